@@ -1,0 +1,98 @@
+"""The bytes of a regular file, and the files that a path or a glob stands for."""
+
+import glob
+import io
+import os
+import re
+from typing import Any
+
+from streammerge.errors import DataError, UsageError, shown, suggest
+
+
+class FileBytes(io.RawIOBase):
+    """A file read by position. Unless `keep_open`, it holds a descriptor only during a read."""
+
+    def __init__(self, path: str, status: os.stat_result, *, keep_open: bool) -> None:
+        self._path = path
+        self._status = status
+        self._keep_open = keep_open
+        self._descriptor: int | None = None
+        self._position = 0
+        # Standard input may be a file that the shell has read a part of.
+        self._start = os.lseek(0, 0, os.SEEK_CUR) if path == "-" else 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._status.st_size - self._start)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        if size < 0:
+            return self.readall()
+        if self._descriptor is None:
+            self._descriptor = os.dup(0) if self._path == "-" else os.open(self._path, os.O_RDONLY)
+        try:
+            now = os.fstat(self._descriptor)
+            if not os.path.samestat(now, self._status) or now.st_size < self._status.st_size:
+                raise DataError(
+                    "the file was replaced or cut short while it was being read.",
+                    "Run again when it is complete, or use --follow.",
+                    input=self._path,
+                )
+            data = os.pread(self._descriptor, size, self._start + self._position)
+        finally:
+            if not self._keep_open:
+                self._release()
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._release()
+        super().close()
+
+    def _release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def is_glob(path: str) -> bool:
+    return not os.path.lexists(path) and re.search(r"[*?]|\[.+\]", path) is not None
+
+
+def natural_order(path: str) -> list[Any]:
+    """part-2 before part-10."""
+    pieces = re.split("([0-9]+)", path)
+    return [[int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path]
+
+
+def matches(pattern: str) -> list[str]:
+    return sorted((path for path in glob.glob(pattern, recursive=True) if not os.path.isdir(path)), key=natural_order)
+
+
+def expand(path: str) -> list[str]:
+    """The inputs that `path` names."""
+    if not is_glob(path):
+        return [path]
+    if found := matches(path):
+        return found
+    raise UsageError(f"no file matches {shown(path, 400)}.", "Check the pattern and the current folder.")
+
+
+def missing(path: str) -> UsageError:
+    folder, name = os.path.split(path)
+    try:
+        close = suggest(name, os.listdir(folder or "."), "files there")
+    except OSError:
+        close = f"There is no folder {shown(folder, 400)}."
+    return UsageError(f"there is no file {shown(path, 400)}.", close)

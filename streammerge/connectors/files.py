@@ -1,0 +1,170 @@
+"""Inputs that are paths: files, standard input and named pipes."""
+
+import io
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Any
+
+import pyarrow as pa
+
+from streammerge.connectors.file_bytes import FileBytes, expand, missing
+from streammerge.connectors.pipe import BlockingPipe, PipeReader
+from streammerge.connectors.source import Source
+from streammerge.errors import DataError, UsageError, shown, system_error
+from streammerge.formats.compression import decompressed
+from streammerge.formats.decoding import Ahead
+from streammerge.formats.names import BINARY_FORMATS, from_name
+from streammerge.formats.text_in import Parsed, TextReader
+from streammerge.options.common import InputOptions
+from streammerge.records.layout import Field, Layout
+from streammerge.runtime.feed import Demand, Feed
+from streammerge.runtime.run import Run
+from streammerge.runtime.threads import in_thread
+
+_MOST_KEPT_OPEN = 64
+
+
+@dataclass(frozen=True)
+class PathPlan:
+    path: str
+    options: InputOptions
+    name: str | None = None
+
+    def start(self, run: Run, demand: Demand) -> list[Feed]:
+        paths = expand(self.path)
+        names = paths if self.name is None else [self.name] if paths == [self.path] else paths
+        return [PathSource(run, path, name, self.options).start() for path, name in zip(paths, names, strict=True)]
+
+
+class PathSource(Source):
+    def __init__(self, run: Run, path: str, name: str, options: InputOptions) -> None:
+        self.path = path
+        self.status = _status(path)
+        by_name, self.compression = from_name(path)
+        format, regular = options.format or by_name, stat.S_ISREG(self.status.st_mode)
+        identity = self.status.st_dev, self.status.st_ino
+        if identity in run.files_read and (path == "-" or not (regular or stat.S_ISCHR(self.status.st_mode))):
+            raise UsageError(f"{shown(path)} is given twice, but can be read only once.", "Give it once.")
+        run.files_read[identity] = path
+        counts = run.add_input("stdin" if name == "-" else name, "record" if format in BINARY_FORMATS else "line")
+        counts.size = self.status.st_size if regular else None
+        super().__init__(run, counts, options, format, live=not regular)
+        if regular and format not in BINARY_FORMATS:
+            self.feed.scan = self._scan
+
+    def start(self) -> Feed:
+        self.run.spawn(self._read(), self.feed.channel).add_done_callback(lambda _: self.settle_format())
+        return self.feed
+
+    async def _read(self) -> None:
+        with self._explained():
+            if not self.feed.live:
+                with self._open() as file:
+                    await self._drain(self._parse(file, counted=True), partial(self.run.compute, size=self.status.st_size))
+                return
+            with closing(PipeReader(self.path)) as pipe:
+                if self.compression or self.format in BINARY_FORMATS:
+                    with BlockingPipe(pipe) as blocking:
+                        await self._drain(self._parse(blocking), partial(in_thread, on_cancel=blocking.abort))
+                else:
+                    await self._read_text(pipe)
+
+    async def _drain(self, results: Iterator[Parsed], call: Callable[[Callable[[], Parsed | None]], Any]) -> None:
+        with closing(results):  # type: ignore[type-var]
+            while parsed := await call(lambda: next(results, None)):
+                await self.deliver(parsed)
+                del parsed
+                await self.feed.channel.room()
+
+    async def _read_text(self, pipe: PipeReader) -> None:
+        reader, ahead = self.text_reader(), Ahead.MORE
+        while ahead is not Ahead.END:
+            chunk = await pipe.read(self.run.budget.block, None if ahead is Ahead.QUIET else reader.patience)
+            ahead = Ahead.MORE if chunk else Ahead.QUIET if chunk is None else Ahead.END
+            self.counts.bytes_read += len(chunk or b"")
+            await self.parse_and_deliver(partial(reader.push, chunk or b"", ahead), reader.pending + len(chunk or b""))
+            await self.feed.channel.room()
+
+    def text_reader(self) -> TextReader:
+        reader = TextReader(self.counts.id, self.options, self.format, self.run.options.max_record_size)
+        reader.modified = None if self.feed.live else self.status.st_mtime
+        return reader
+
+    def _open(self) -> FileBytes:
+        return FileBytes(self.path, self.status, keep_open=self.run.budget.readers <= _MOST_KEPT_OPEN)
+
+    def _parse(self, raw: Any, *, counted: bool = False) -> Iterator[Parsed]:
+        """Blocks, so each step belongs in a thread."""
+        source = decompressed(raw, self.compression)
+        for parsed in self._parse_binary(source) if self.format in BINARY_FORMATS else self._parse_text(source):
+            if counted:
+                self.counts.bytes_read = min(raw.tell(), self.status.st_size)
+            yield parsed
+
+    def _parse_text(self, source: IO[bytes]) -> Iterator[Parsed]:
+        reader = self.text_reader()
+        while chunk := source.read(self.run.budget.block):
+            yield from reader.push(chunk)
+        yield from reader.push(b"", Ahead.END)
+
+    def _parse_binary(self, source: Any) -> Iterator[Parsed]:
+        from streammerge.formats.binary_in import read_binary
+
+        assert self.format
+        with ExitStack() as stack:
+            if self.format == "parquet" and not source.seekable():  # its index is at its end
+                copy = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=self.run.spool.folder))
+                shutil.copyfileobj(source, copy)
+                copy.seek(0)
+                source = copy
+            yield from read_binary(io.BufferedReader(source), self.format, self.counts.id, self.run.budget.block)
+
+    async def _scan(self) -> Layout:
+        """Every field of the file, each typed by its first value."""
+        fields: dict[str, Field] = {}
+
+        def step(results: Iterator[Parsed]) -> bool:
+            parsed = next(results, None)
+            if parsed and parsed.batch:
+                rows = parsed.batch.rows
+                for name in rows.fields():
+                    if name not in fields or not fields[name].type:
+                        found = rows.column(name).first_type()
+                        fields[name] = Field(name, found and replace(found, basis="first value"), json=True)
+            return parsed is not None
+
+        with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
+            while await self.run.compute(partial(step, results), self.status.st_size):
+                pass
+        return Layout(tuple(fields.values()))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise system_error(f"read {self.feed.name}", error) from error
+            raise DataError(
+                f"the file is damaged, cut short or not {self.compression or self.format}: {shown(error, 200)}",
+                "Copy or export it again, or check its name and --from.",
+                input=self.feed.name,
+            ) from error
+
+
+def _status(path: str) -> os.stat_result:
+    try:
+        status = os.fstat(0) if path == "-" else os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise missing(path) from None
+    except OSError as error:
+        raise system_error(f"read {path}", error) from error
+    if stat.S_ISDIR(status.st_mode):
+        raise UsageError(f"{shown(path)} is a folder.", f"Give a glob, such as '{os.path.join(path, '*.csv')}'.")
+    return status

@@ -1,0 +1,70 @@
+"""What every source of bytes does with what its reader has parsed."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+from streammerge.errors import Error
+from streammerge.formats.text_in import Parsed, named_layout
+from streammerge.options.common import InputOptions
+from streammerge.records.origin import Span
+from streammerge.runtime.counters import InputCounts
+from streammerge.runtime.feed import Feed, Later
+from streammerge.runtime.run import Run
+
+
+class Source:
+    """One input: its feed, its counts, and the delivery of its records and rejects."""
+
+    def __init__(self, run: Run, counts: InputCounts, options: InputOptions, format: str | None, *, live: bool) -> None:
+        self.run = run
+        self.counts = counts
+        self.options = options
+        self.format = format
+        self._format = Later[str | None]()
+        run.budget.readers += 1
+        self.feed = Feed(
+            counts.id.name,
+            run.channel(counts.id.name, live=live),
+            spills=live,
+            forgiving=counts.id.forgiving,
+            options=options,
+            layout=None if format in ("parquet", "arrow", "log") else named_layout(options, format),
+            formats=[self._format],
+        )
+        if format and not (format == "log" and options.format is None):  # a .log file may hold JSON
+            self._format.set(format)
+
+    def settle_format(self) -> None:
+        self._format.set(self.format)
+
+    async def deliver(self, parsed: Parsed) -> None:
+        if parsed.format:
+            self.format = parsed.format
+            self.settle_format()
+        if parsed.layout and not self.feed.layout:
+            self.feed.declare(parsed.layout)
+        self.counts.skipped += parsed.skipped
+        batch = parsed.batch
+        rejected, error = await self.run.rejects.submit(parsed.bad, counted=False)
+        if batch and error:
+            assert isinstance(batch.origin, Span)
+            batch = batch.slice(0, bisect_left(batch.origin.numbers, parsed.bad[rejected].place.number))
+        if batch:
+            self.counts.read += len(batch)
+            self.feed.channel.push(batch)
+        if error:
+            raise error
+
+    async def parse_and_deliver(self, parse: Callable[[], Iterable[Parsed]], size: int | None) -> None:
+        """Parse `size` bytes off the loop. What came before an error is still delivered."""
+        results: list[Parsed] = []
+        try:
+            await self.run.compute(lambda: results.extend(parse()), size)
+        except Error:
+            await self._deliver_all(results)
+            raise
+        await self._deliver_all(results)
+
+    async def _deliver_all(self, results: list[Parsed]) -> None:
+        for parsed in results:
+            await self.deliver(parsed)

@@ -1,0 +1,58 @@
+"""Parquet and Arrow IPC to batches."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+
+from streammerge.errors import DataError, shown
+from streammerge.formats.text_in import Parsed
+from streammerge.records.batch import Batch
+from streammerge.records.layout import Field, Layout
+from streammerge.records.origin import InputId, Span
+from streammerge.records.table_rows import TableRows
+
+_FILE_MAGIC = b"ARROW1\x00\x00"
+
+
+def read_binary(source: IO[bytes], format: str, input: InputId, block: int) -> Iterator[Parsed]:
+    """Parquet needs a `source` that can seek, and Arrow one that can peek."""
+    if not source.peek(1):  # type: ignore[attr-defined]
+        return
+    schema, batches = _parquet(source, block) if format == "parquet" else _arrow(source)
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise DataError(f"two columns are named {shown(repeated[0])}.", "Rename one.", input=input.name)
+    empty = TableRows.of(pa.RecordBatch.from_pylist([], schema))
+    layout = Layout(tuple(Field(name, column.type) for name, column in empty.columns.items()))
+    yield Parsed(layout=layout, format=format)
+    done = 0
+    for batch in batches:
+        batch.validate(full=True)
+        step = max(1, block * batch.num_rows // max(batch.nbytes, 1))
+        for start in range(0, batch.num_rows, step):
+            rows = TableRows.of(batch.slice(start, step))
+            yield Parsed(Batch(rows, Span(input, range(done + 1, done + 1 + len(rows)))))
+            done += len(rows)
+
+
+def _parquet(source: IO[bytes], block: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    record_size = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=1)
+    # A dictionary-encoded value is small in the file and whole in memory.
+    count = int(block / max(record_size, 12 * len(file.schema_arrow), 1))
+    return file.schema_arrow, file.iter_batches(max(count, 16), use_threads=False)
+
+
+def _arrow(source: IO[bytes]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    if source.peek(1)[:1] == _FILE_MAGIC[:1]:  # type: ignore[attr-defined]
+        if source.seekable():
+            file = pa.ipc.open_file(source, options=options)
+            return file.schema, map(file.get_batch, range(file.num_record_batches))
+        source.read(len(_FILE_MAGIC))  # the file format is the stream format between a mark and an index
+    stream = pa.ipc.open_stream(source, options=options)
+    return stream.schema, iter(stream)

@@ -1,0 +1,211 @@
+"""CSV in any common dialect to `CsvRows`.
+
+A block that is already as we would write it is only checked, and its bytes become the rows. Any other
+block is cut into columns and joined again.
+"""
+
+import re
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streammerge.formats import decoding
+from streammerge.formats.csv_header import Dialect, read_header
+from streammerge.formats.decoding import Ahead, Decoded, Flaw
+from streammerge.options.common import InputOptions
+from streammerge.records import cells, strings
+from streammerge.records.cells import CR, LF, Quotes
+from streammerge.records.csv_rows import CsvRows, csv_lines
+from streammerge.records.layout import Field, Layout
+from streammerge.records.strings import Array, Ints, Mask
+
+
+class CsvDecoder:
+    def __init__(self, options: InputOptions, line: int, *, tabs: bool) -> None:
+        self.line = line
+        self.patience: float | None = 0.02
+        self.layout: Layout | None = None
+        self._options = options
+        self._tabs = tabs
+        self._dialect: Dialect | None = None
+
+    def decode(self, data: bytes, ahead: Ahead) -> Decoded:
+        if self._dialect:
+            return self._records(data, ahead, self._dialect)
+        header = read_header(data, ahead, self._options, self._tabs, self.line)
+        if header is None or isinstance(header, Flaw):
+            return Decoded(flaws=[header] if header else [])
+        self.line += header.lines
+        decoded = Decoded()
+        if header.dialect:
+            self._adopt(header.dialect)
+            decoded = self._records(data[header.size :], ahead, header.dialect)
+        decoded.used += header.size
+        decoded.skipped += header.skipped
+        return decoded
+
+    def state(self) -> dict[str, Any]:
+        return {"dialect": self._dialect and asdict(self._dialect)}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        if dialect := state["dialect"]:
+            self._adopt(Dialect(**{**dialect, "names": tuple(dialect["names"])}))
+
+    def _adopt(self, dialect: Dialect) -> None:
+        self._dialect, self.patience = dialect, None
+        self.layout = Layout(tuple(map(Field, dialect.names)))
+
+    def _records(self, data: bytes, ahead: Ahead, dialect: Dialect) -> Decoded:
+        text, used = _whole_records(data, ahead, dialect)
+        decoded = Decoded(used)
+        if text:
+            block = _Block(text, dialect, self.line)
+            self.line = block.next_line
+            decoded = block.decode(used)
+        if ahead is Ahead.END and used < len(data):
+            # The rest has no closing quote, so it can be read as if this line were not there.
+            first = re.match(rb"([^\r\n]*)(\r\n|\r|\n|)", data[used:])
+            assert first
+            remedy = 'Close it, or write the cell as "a ""quoted"" word".'
+            decoded.flaws.append(Flaw(self.line, "a quote opens and never closes.", remedy, first[1]))
+            decoded.used += first.end()
+            self.line += 1
+        return decoded
+
+
+def _whole_records(data: bytes, ahead: Ahead, dialect: Dialect) -> tuple[bytes, int]:
+    """The complete records, each ending in LF, and how many bytes of `data` they were."""
+    if b'"' not in data:
+        return decoding.whole_lines(data, ahead)
+    has_cr = b"\r" in data
+    ended = data + b"\n" if ahead is Ahead.END and data[-1:] != b"\n" else data
+    array = np.frombuffer(ended, np.uint8)
+    quotes = Quotes(array, ord(dialect.delimiter), spaced=dialect.spaced)
+    stop = len(ended) - (ended[-1] == CR)  # a last CR may be half of a CRLF
+    while stop := max(ended.rfind(b"\n", 0, stop), ended.rfind(b"\r", 0, stop) if has_cr else -1) + 1:
+        cell = int(np.searchsorted(quotes.opens, stop - 1)) - 1
+        if cell < 0 or quotes.closes[cell] < stop:
+            break
+        stop = int(quotes.opens[cell])
+    if not has_cr:
+        return ended[:stop], min(stop, len(data))
+    block = array[:stop].copy()
+    returns = np.flatnonzero(block == CR)
+    returns = returns[quotes.outside(returns)]
+    paired = array[np.minimum(returns + 1, len(array) - 1)] == LF
+    block[returns[~paired]] = LF
+    return np.delete(block, returns[paired]).tobytes(), min(stop, len(data))
+
+
+class _Block:
+    """Whole records that end in LF, and the positions of their cells."""
+
+    def __init__(self, text: bytes, dialect: Dialect, line: int) -> None:
+        self.source, self.dialect, self.delimiter = text, dialect, dialect.delimiter
+        if self.delimiter != "," and b'"' not in text and b"," not in text:
+            text, self.delimiter = text.replace(self.delimiter.encode(), b","), ","
+        self.text, self.data = text, np.frombuffer(text, np.uint8)
+        self.quotes = Quotes(self.data, ord(self.delimiter), spaced=dialect.spaced) if b'"' in text else None
+        self.marks = marks = cells.separators(self.data, ord(self.delimiter))  # also those in quotes
+        self.ends: Ints = marks[self.quotes.outside(marks)] if self.quotes else marks  # of cells
+        self.last_cells: Ints = np.flatnonzero(self.data[self.ends] == LF)
+        self.counts: Ints = np.diff(self.last_cells, prepend=-1)
+        self.offsets: Ints = np.append(0, self.ends[self.last_cells] + 1)
+        self.records = strings.from_offsets(text, self.offsets)
+        self.lines, self.next_line = self._line_numbers(line)
+
+    def decode(self, used: int) -> Decoded:
+        width, flaws = len(self.dialect.names), self._flaws()
+        blank = self._blank()
+        keep = ~blank
+        keep[list(flaws)] = False
+        if self._is_canonical():
+            whole = keep.all()
+            ends = self.ends.reshape(-1, width) if whole else None
+            rows = CsvRows(self.records if whole else self.records.filter(keep), self.dialect.names, ends)
+        else:
+            chosen = np.flatnonzero(keep)
+            rows = CsvRows(csv_lines([self._column(chosen, index) for index in range(width)]), self.dialect.names)
+        found = sorted(flaw for index, flaw in flaws.items() if not blank[index])
+        longest = decoding.longest(self.records, self.lines)
+        return Decoded(used, rows, self.lines[keep], found, int(blank.sum()), longest)
+
+    def _line_numbers(self, first: int) -> tuple[Ints, int]:
+        count = len(self.records)
+        if self.quotes is None or (b"\r" not in self.text and np.count_nonzero(self.data == LF) == count):
+            return np.arange(first, first + count), first + count
+        breaks = np.flatnonzero((self.data == LF) | ((self.data == CR) & (np.roll(self.data, -1) != LF)))
+        return first + np.searchsorted(breaks, self.offsets[:-1]), first + len(breaks)
+
+    def _blank(self) -> Mask:
+        first = self.data[self.offsets[:-1]]
+        blank: Mask = (first <= 32) | (first == ord(self.delimiter))
+        if blank.any():
+            pattern = rf"[ \t\x{ord(self.delimiter):02x}]*\n"
+            blank[blank] = strings.to_mask(strings.fullmatch(self.records.filter(blank), pattern))
+        return blank
+
+    def _flaws(self) -> dict[int, Flaw]:
+        width, trailing = len(self.dialect.names), self.dialect.trailing
+        ragged = (self.counts < width) | (self.counts > width + trailing)
+        for index in range(width, width + trailing):
+            chosen = np.flatnonzero(~ragged & (self.counts > index))
+            ragged[chosen] = ~strings.to_mask(strings.fullmatch(self._cells(chosen, index), ' *(?:"" *)?'))
+        problems = {index: self._explain_count(int(self.counts[index])) for index in np.flatnonzero(ragged).tolist()}
+        problems |= dict.fromkeys(
+            self._text_after_quote,
+            ("a quoted cell goes on after its closing quote.", 'Close the quote, or double a quote inside it ("").'),
+        )
+        if not problems and decoding.is_utf8(self.text):
+            return {}
+        as_read = strings.from_offsets(self.source, self.offsets)
+        flaws = {
+            index: Flaw(int(self.lines[index]), *problem, as_read.view(strings.BINARY)[index].as_py()[:-1])
+            for index, problem in problems.items()
+        }
+        return flaws if decoding.is_utf8(self.text) else flaws | decoding.utf8_flaws(as_read, self.lines)
+
+    def _explain_count(self, count: int) -> tuple[str, str]:
+        width = len(self.dialect.names)
+        problem = f"the row has {count} cell{'s' * (count != 1)}, but there {'are' if width > 1 else 'is'} {width} field{'s' * (width != 1)}."
+        if count < width:
+            return problem, "Add the missing cells, or quote a value that holds a line break."
+        return problem, "Quote a value that holds the separator, or check --delimiter and --skip-rows."
+
+    @cached_property
+    def _text_after_quote(self) -> list[int]:
+        if self.quotes is None or self.quotes.regular:
+            return []
+        closes = self.quotes.closes
+        tails = strings.from_spans(self.data, closes + 1, self.ends[np.searchsorted(self.ends, closes)])
+        wrong = closes[~strings.to_mask(strings.fullmatch(tails, " *"))]
+        records: list[int] = (np.searchsorted(self.offsets, wrong, "right") - 1).tolist()
+        return records
+
+    def _is_canonical(self) -> bool:
+        if self.delimiter != "," or self.dialect.spaced or self.dialect.trailing:
+            return False
+        if (quotes := self.quotes) is None:
+            return True
+        if not quotes.regular:
+            return False
+        plain = np.searchsorted(self.marks, quotes.opens) == np.searchsorted(self.marks, quotes.closes)
+        if not plain.any():
+            return True
+        insides = strings.from_spans(self.data, quotes.opens[plain] + 1, quotes.closes[plain])
+        return quotes.count > 2 * len(plain) and not pc.match_substring(insides, '"').false_count
+
+    def _cells(self, records: Ints, index: int) -> Array:
+        cell = self.last_cells[records] - self.counts[records] + 1 + index
+        return strings.from_spans(self.data, self.ends[cell - 1] + 1 if index else self.offsets[records], self.ends[cell])
+
+    def _column(self, records: Ints, index: int) -> Array:
+        column = self._cells(records, index)
+        if self.dialect.spaced:
+            column = pc.ascii_ltrim(column, " ")
+        if self.quotes and not self.quotes.regular:
+            column = strings.patched(column, pc.starts_with(column, '"'), lambda quoted: pc.ascii_rtrim(quoted, " "))
+        return cells.unquoted(column)

@@ -1,0 +1,95 @@
+"""What the decoders of text formats have in common."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from streammerge.records import strings
+from streammerge.records.layout import Layout
+from streammerge.records.rows import Indices, Rows
+from streammerge.records.strings import Array
+
+ENCODING_REMEDY = "Name the file's encoding, as in --encoding cp1252 (Windows), latin-1 or utf-16."
+
+
+class Ahead(Enum):
+    """What follows the bytes at hand."""
+
+    MORE = "more"
+    QUIET = "quiet"  # nothing for now, so decide with what there is
+    END = "end"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Flaw:
+    """A record that cannot be parsed."""
+
+    line: int
+    problem: str
+    remedy: str
+    text: bytes = b""
+    fatal: bool = False  # nothing after it can be trusted either
+
+
+@dataclass(slots=True)
+class Decoded:
+    used: int = 0  # bytes; the rest is an unfinished record, to be offered again
+    rows: Rows | None = None
+    lines: Indices = ()  # where each record starts
+    flaws: list[Flaw] = field(default_factory=list)
+    skipped: int = 0
+    longest: tuple[int, int] = (0, 0)  # the size and line of the longest record, good or bad
+
+
+class Decoder(Protocol):
+    line: int  # the number of the first line that has not been used
+    layout: Layout | None  # None until the data shows that there is one
+    patience: float | None  # how long to wait for more before deciding with `Ahead.QUIET`
+
+    def decode(self, data: bytes, ahead: Ahead) -> Decoded: ...
+
+    def state(self) -> dict[str, Any]:
+        """What must be known, as JSON, to go on from the first unused byte."""
+
+    def resume(self, state: dict[str, Any]) -> None: ...
+
+
+def is_utf8(data: bytes) -> bool:
+    if data.isascii():
+        return True
+    try:
+        strings.from_offsets(data, np.array([0, len(data)])).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def utf8_flaws(records: Array, lines: Indices) -> dict[int, Flaw]:
+    """The records that are not UTF-8, by index."""
+    flaws = {}
+    for index, record in enumerate(records.view(strings.BINARY).to_pylist()):
+        try:
+            record.decode()
+        except UnicodeDecodeError as error:
+            problem = f"the text is not UTF-8 (byte 0x{record[error.start]:02x})."
+            flaws[index] = Flaw(int(lines[index]), problem, ENCODING_REMEDY, record.rstrip(b"\n"))
+    return flaws
+
+
+def longest(records: Array, lines: Indices) -> tuple[int, int]:
+    sizes = np.diff(strings.buffers(records)[1])
+    return (int(sizes.max()) - 1, int(lines[int(sizes.argmax())])) if len(sizes) else (0, 0)
+
+
+def whole_lines(data: bytes, ahead: Ahead) -> tuple[bytes, int]:
+    """The complete lines of `data` with LF for every line end, and how many bytes they were."""
+    used = len(data) if ahead is Ahead.END else data.rfind(b"\n") + 1
+    if not used:  # lines may end in CR alone; a last CR may be half of a CRLF
+        used = data.rfind(b"\r", 0, -1) + 1
+    block = data[:used]
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return block if block[-1:] in b"\n" else block + b"\n", used

@@ -1,0 +1,28 @@
+"""Which format and compression a file name stands for."""
+
+import os
+
+BINARY_FORMATS = ("parquet", "arrow")
+JSON_FORMATS = ("jsonl", "json")
+READABLE = "The formats that can be read are CSV, TSV, JSON Lines, JSON, Parquet, Arrow and logs."
+
+_FORMATS = {
+    **{f".{name}": name for name in ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "log")},
+    **{".ndjson": "jsonl", ".tab": "tsv", ".feather": "arrow", ".arrows": "arrow", ".ipc": "arrow", ".pq": "parquet"},
+}
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+_UNWRITABLE = (".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".xz", ".avro", ".orc", ".xml", ".pdf")
+
+
+def from_name(path: str) -> tuple[str | None, str | None]:
+    """The format and the compression. A rotated log, such as app.log.1, is still a log."""
+    stem, extension = os.path.splitext(path.lower())
+    if compression := _COMPRESSIONS.get(extension):
+        stem, extension = os.path.splitext(stem)
+    if extension[1:].isdigit() and stem.endswith(".log"):
+        extension = ".log"
+    return _FORMATS.get(extension), compression
+
+
+def names_another_format(path: str) -> bool:
+    return path.lower().endswith(_UNWRITABLE)

@@ -1,0 +1,1 @@
+"""Coroutines from channels to channels. They start no task and open no file."""

@@ -1,0 +1,1 @@
+"""Every option, declared once for the library, the flags and job files."""

@@ -1,0 +1,1 @@
+"""How each operation is wired: its inputs, layouts, keys and operators."""

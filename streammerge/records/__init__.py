@@ -1,0 +1,1 @@
+"""Batches, types, keys and layouts: synchronous, with no I/O."""

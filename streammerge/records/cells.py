@@ -1,0 +1,72 @@
+"""Finding the cells of CSV text with numpy, without looking at them one by one."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streammerge.records import strings
+from streammerge.records.strings import Array, Bytes, Ints, Mask
+
+QUOTE, COMMA, LF, CR = b'",\n\r'
+
+
+class Quotes:
+    """Where the quoted cells of a block are. The block starts at the start of a record.
+
+    `opens` and `closes` are the positions of each such cell's outer quotes. One that is still open
+    closes at the block's length. A quote that does not start a cell is text, like an inch mark.
+    """
+
+    def __init__(self, data: Bytes, delimiter: int = COMMA, *, spaced: bool = False) -> None:
+        marks = np.flatnonzero(data == QUOTE)
+        self.count = len(marks)
+        opens, closes = marks[0::2], np.append(marks, len(data))[1::2]
+        doubled = opens[1:] == closes[:-1] + 1
+        if doubled.any():
+            opens, closes = opens[np.append(True, ~doubled)], closes[np.append(~doubled, True)]
+        edges = np.concatenate([data[opens[opens > 0] - 1], data[closes[closes < len(data) - 1] + 1]])
+        self.regular = bool(((edges == delimiter) | (edges == LF) | (edges == CR)).all())
+        if not self.regular:
+            opens, closes = _search(data, delimiter, spaced)
+        self.opens: Ints = opens
+        self.closes: Ints = closes
+
+    def outside(self, positions: Ints) -> Mask:
+        """Which of these ascending positions are in no quoted cell."""
+        first, past = np.searchsorted(positions, self.opens), np.searchsorted(positions, self.closes)
+        counts = past - first
+        mask = np.ones(len(positions), np.bool_)
+        mask[np.repeat(past - np.cumsum(counts), counts) + np.arange(counts.sum())] = False
+        return mask
+
+
+def _search(data: Bytes, delimiter: int, spaced: bool) -> tuple[Ints, Ints]:
+    edge = b"[^%s\r\n]" % re.escape(bytes([delimiter]))
+    start = b'(?<!%s) *+"' % edge if spaced else b'"(?<!%s")' % edge
+    spans = [cell.span(1) for cell in re.finditer(start + b'((?:[^"]++|"")*+)"?', data.data)]
+    insides = np.array(spans, np.int64).reshape(-1, 2)
+    return insides[:, 0] - 1, insides[:, 1]
+
+
+def separators(data: Bytes, delimiter: int = COMMA) -> Ints:
+    """The position of every delimiter and line feed, quoted or not."""
+    found = data == delimiter
+    found |= data == LF
+    return np.flatnonzero(found)
+
+
+def unquoted(cells: Array) -> Array:
+    """The values of well-formed cells, with null for an empty one."""
+
+    def inside(quoted: Array) -> Array:
+        text = strings.cut(quoted, 1, -1)
+        return pc.replace_substring(text, '""', '"') if strings.has_any(text, b'"') else text
+
+    if strings.has_any(cells, b'"'):
+        cells = strings.patched(cells, pc.starts_with(cells, '"'), inside)
+    return strings.empty_to_null(cells)
+
+
+def quoted(text: Array) -> Array:
+    return strings.joined('"', pc.replace_substring(text, '"', '""'), '"')

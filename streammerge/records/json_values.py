@@ -1,0 +1,72 @@
+"""Python objects to and from JSON text, with every digit kept."""
+
+import base64
+import uuid
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import orjson
+
+from streammerge.errors import DataError
+
+
+def _number(text: str) -> Decimal | float:
+    return float(text) if "e" in text or "E" in text else Decimal(text)
+
+
+_NATURAL = msgspec.json.Decoder(float_hook=_number)
+_EXACT = msgspec.json.Decoder(float_hook=Decimal)
+loads = _NATURAL.decode
+loads_lines = _NATURAL.decode_lines
+
+
+def same_value(a: str, b: str) -> bool:
+    """Whether two JSON texts mean the same: 1.0 is 1, but true is not."""
+    return _tagged(_EXACT.decode(a)) == _tagged(_EXACT.decode(b))
+
+
+def _tagged(value: Any) -> object:
+    if isinstance(value, dict):
+        return {name: _tagged(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_tagged(item) for item in value]
+    return (value,) if isinstance(value, bool) else value
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
+    except TypeError as error:
+        # orjson stops at 64 bits, and does not ask `default` about larger integers.
+        if "64-bit" in str(error) and (widened := _with_long_integers(value)) != value:
+            return dumps(widened)
+        raise DataError(
+            f"a record cannot be written as JSON: {error.__cause__ or error}.",
+            "Give dicts of text, numbers, booleans, dates, lists and dicts.",
+        ) from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            return str(value)
+        return orjson.Fragment(format(value, "f") if -100 < value.adjusted() < 0 else str(value))
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _with_long_integers(value: Any) -> object:
+    if isinstance(value, dict):
+        return {name: _with_long_integers(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_long_integers(item) for item in value]
+    return orjson.Fragment(str(Decimal(value))) if type(value) is int else value

@@ -1,0 +1,163 @@
+"""What a keyer does for one input, and the keyer of Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import Decimal
+from operator import index as as_index
+from operator import itemgetter
+from typing import Any, Protocol
+
+from streammerge.errors import UsageError, shown, suggest
+from streammerge.records.keys import Keys, ListKeys
+from streammerge.records.keyspec import SYNTAX, KeyPart
+from streammerge.records.rows import Rows
+from streammerge.records.scalars import read_value
+
+Misfit = tuple[int, str, str]  # a record's index, what is wrong with its key, and the remedy
+
+
+class Keyer(Protocol):
+    def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
+        """A key for every record, and the records whose key is no good."""
+
+    def show(self, rows: Rows, index: int) -> str:
+        """One record's key, as `17` or `(Oslo, 17)`."""
+
+    @property
+    def name(self) -> str:
+        """The key's fields, as `id` or `(city, id)`."""
+
+    def explain_disorder(self, before: Rows, after: Rows, input: str) -> tuple[str, str]:
+        """The problem and the remedy when the one record of `after` follows that of `before`."""
+
+
+def together(words: Sequence[str]) -> str:
+    return words[0] if len(words) == 1 else f"({', '.join(words)})"
+
+
+@dataclass(frozen=True, slots=True)
+class Null:
+    """A null key part: below every value, or above."""
+
+    first: bool
+
+    def __lt__(self, other: object) -> bool:
+        return self.first and not isinstance(other, Null)
+
+    def __gt__(self, other: object) -> bool:
+        return not self.first and not isinstance(other, Null)
+
+
+@dataclass(frozen=True, slots=True)
+class Descending:
+    value: Any
+
+    def __lt__(self, other: object) -> bool:
+        return bool(other.value < self.value) if isinstance(other, Descending) else NotImplemented
+
+
+_ITSELF = KeyPart("key")
+_ABSENT = object()
+
+
+@dataclass
+class ObjectKeyer:
+    """Keys of Python objects: fields by a key spec, a function's result, or the item itself."""
+
+    parts: Sequence[KeyPart] = ()
+    function: Callable[[Any], Any] | None = None
+    counting: bool = False  # the keys must be integers
+    _unseen: dict[str, Any] = field(default_factory=dict)  # fields that no record has had, with one such record
+    _seen: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return together([shown(part.field) for part in self.parts or [_ITSELF]])
+
+    def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
+        misfits: list[Misfit] = []
+        columns = self.columns(rows, misfits)
+        return ListKeys(columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))), sorted(misfits)
+
+    def columns(self, rows: Rows, misfits: list[Misfit]) -> list[list[Any]]:
+        items = rows.objects()
+        return [self._comparable(self._values(items, part), part, misfits) for part in self.parts or [_ITSELF]]
+
+    def show(self, rows: Rows, index: int) -> str:
+        items = rows.slice(index, index + 1).objects()
+        return together([shown(self._values(items, part)[0]) for part in self.parts or [_ITSELF]])
+
+    def explain_disorder(self, before: Rows, after: Rows, input: str) -> tuple[str, str]:
+        order = "descending" if self.parts and self.parts[0].descending else "ascending"
+        return (
+            f"{self.name} {self.show(after, 0)} follows {self.show(before, 0)}, but this input must be {order}.",
+            "Sort it first (sm.sort), or give the order that it has.",
+        )
+
+    def check_fields_were_seen(self) -> None:
+        """Objects have no layout, so a misspelt key shows only as a field that none of them had."""
+        for name, item in self._unseen.items():
+            if name not in self._seen:
+                names = map(str, item) if isinstance(item, Mapping) else (n for n in dir(item) if n[0] != "_")
+                remedy = SYNTAX if ":" in name else suggest(name, names)
+                raise UsageError(f"key: no record has a field {shown(name)}.", remedy)
+
+    def _values(self, items: list[Any], part: KeyPart) -> list[Any]:
+        if not self.parts:
+            return list(map(self.function, items)) if self.function else items
+        try:
+            values = list(map(itemgetter(part.field), items))
+        except (LookupError, TypeError):
+            values = [_member(item, part.field) for item in items]
+            if all(value is _ABSENT for value in values):
+                self._unseen.setdefault(part.field, items[0])
+                return [None] * len(items)
+            values = [None if value is _ABSENT else value for value in values]
+        if items:
+            self._seen.add(part.field)
+        return values
+
+    def _comparable(self, values: list[Any], part: KeyPart, misfits: list[Misfit]) -> list[Any]:
+        classes = set(map(type, values))
+        plain = classes == {int} or not (self.counting or classes & {type(None), float, Decimal})
+        if plain and not (part.type or part.ignore_case or (str in classes and self.parts and "" in values)):
+            if not part.descending:
+                return values
+            return list(map(Descending, values))
+        keys: list[Any] = []
+        null = Null(part.nulls_first)
+        for index, value in enumerate(values):
+            try:
+                key = self._converted(value, part)
+            except (ValueError, TypeError):
+                wanted = "an integer" if self.counting else f"of type {part.type}" if part.type else "comparable"
+                misfits.append((index, f"{shown(part.field)} {shown(value)} is not {wanted}.", "Correct the record."))
+                key = None
+            keys.append(null if key is None else Descending(key) if part.descending else key)
+        return keys
+
+    def _converted(self, value: Any, part: KeyPart) -> Any:
+        if self.parts and isinstance(value, str) and not value:
+            value = None
+        if value is not None and part.type:
+            if isinstance(value, date | datetime | time):
+                value = value.strftime(part.type.format) if part.type.format else value.isoformat()
+            value = read_value(str(value), part.type)
+            value = int(value) if part.type.kind == "int" else value
+        if self.counting:
+            return as_index(value)
+        if isinstance(value, float | Decimal) and value != value:
+            raise ValueError(value)
+        return value.casefold() if part.ignore_case and isinstance(value, str) else value
+
+
+def _member(item: Any, path: str) -> Any:
+    value = item.get(path, _ABSENT) if isinstance(item, Mapping) else getattr(item, path, _ABSENT)
+    if value is _ABSENT and "." in path:
+        first, rest = path.split(".", 1)
+        parent = _member(item, first)
+        return parent if parent is _ABSENT or parent is None else _member(parent, rest)
+    return value

@@ -1,0 +1,163 @@
+"""Where each record of a batch came from."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Literal
+
+from streammerge.errors import DataError
+from streammerge.records.rows import Indices, pick
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class InputId:
+    """An input of a run."""
+
+    number: int  # among all the inputs of the run
+    name: str
+    unit: Literal["line", "record"] = "line"
+    forgiving: bool = False  # its data errors are rejects, since its sender cannot be asked to fix a file
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """One record's position in its input."""
+
+    input: InputId
+    number: int
+    cursor: Any = None  # where the input can be reopened to read this record again
+
+    def __str__(self) -> str:
+        return f"{self.input.name}, {self.input.unit} {self.number}"
+
+    def error(self, problem: str, remedy: str = "") -> DataError:
+        if self.input.unit == "line":
+            return DataError(problem, remedy, input=self.input.name, line=self.number)
+        return DataError(problem, remedy, input=self.input.name, record=self.number)
+
+
+@dataclass(frozen=True, slots=True)
+class BadRecord:
+    """A record that cannot go on. It is rejected if rejects are kept and it is not `fatal`."""
+
+    place: Place
+    problem: str
+    remedy: str
+    text: str
+    fatal: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Span:
+    """Records of one block of one input."""
+
+    input: InputId
+    numbers: Indices
+    cursor: Any = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def at(self, index: int) -> Place:
+        return Place(self.input, int(self.numbers[index]), self.cursor)
+
+    def slice(self, start: int, stop: int) -> Span:
+        return Span(self.input, self.numbers[start:stop], self.cursor)
+
+    def take(self, indices: Indices) -> Origin:
+        return Gathered([self], indices)
+
+    def inputs(self) -> list[InputId]:
+        return [self.input] * len(self)
+
+    def resolved(self) -> Scattered:
+        import numpy as np
+
+        numbers = self.numbers
+        array = np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else np.asarray(numbers)
+        return Scattered([self.input], np.zeros(len(self), np.uint8), array)
+
+
+@dataclass(eq=False, slots=True)
+class Gathered:
+    """Records picked by `order` from `parts` laid end to end. Only an error or a spill resolves them."""
+
+    parts: Sequence[Origin]
+    order: Indices
+
+    @staticmethod
+    def of(parts: Sequence[Origin]) -> Gathered:
+        return Gathered(parts, range(sum(map(len, parts))))
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def at(self, index: int) -> Place:
+        position = int(self.order[index])
+        starts = list(accumulate(map(len, self.parts), initial=0))
+        part = bisect_right(starts, position) - 1
+        return self.parts[part].at(position - starts[part])
+
+    def slice(self, start: int, stop: int) -> Origin:
+        order = self.order[start:stop]
+        if not isinstance(order, range) or not order:
+            return Gathered(self.parts, order)
+        # A queue's remainder is joined to what arrives, again and again. That must not nest.
+        pieces = [
+            part.slice(max(order.start - first, 0), min(order.stop - first, len(part)))
+            for part, first in zip(self.parts, accumulate(map(len, self.parts), initial=0), strict=False)
+            if first < order.stop and order.start < first + len(part)
+        ]
+        return pieces[0] if len(pieces) == 1 else Gathered.of(pieces)
+
+    def take(self, indices: Indices) -> Origin:
+        return Gathered([self], indices)
+
+    def inputs(self) -> list[InputId]:
+        return pick([input for part in self.parts for input in part.inputs()], self.order)
+
+    def resolved(self) -> Scattered:
+        import numpy as np
+
+        parts = [part.resolved() for part in self.parts]
+        inputs = {input: None for part in parts for input in part.distinct}
+        codes, small = {input: code for code, input in enumerate(inputs)}, np.min_scalar_type(len(inputs))
+        which = [np.array([codes[input] for input in part.distinct], small)[part.which] for part in parts]
+        whole = Scattered(list(inputs), np.concatenate(which), np.concatenate([part.numbers for part in parts]))
+        return whole.slice(self.order.start, self.order.stop) if isinstance(self.order, range) else whole.take(self.order)
+
+
+@dataclass(eq=False, slots=True)
+class Scattered:
+    """Records from anywhere, each with its own input and number."""
+
+    distinct: list[InputId]
+    which: NDArray[Any]
+    numbers: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def at(self, index: int) -> Place:
+        return Place(self.distinct[self.which[index]], int(self.numbers[index]))
+
+    def slice(self, start: int, stop: int) -> Scattered:
+        return Scattered(self.distinct, self.which[start:stop], self.numbers[start:stop])
+
+    def take(self, indices: Indices) -> Scattered:
+        return Scattered(self.distinct, self.which.take(indices), self.numbers.take(indices))
+
+    def inputs(self) -> list[InputId]:
+        return pick(self.distinct, self.which)
+
+    def resolved(self) -> Scattered:
+        return self
+
+
+Origin = Span | Gathered | Scattered

@@ -1,0 +1,125 @@
+"""The values of Parquet and Arrow columns as text and as JSON."""
+
+import base64
+from decimal import Decimal
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.types as is_
+
+from streammerge.records import strings
+from streammerge.records.strings import NULL, STRING, Array
+from streammerge.records.types import Kind, Type
+
+# Decimal columns are written wide, so that any later value fits. This field metadata gives
+# the number of decimals that the values had, and zeros past it are not shown.
+SHOWN_SCALE = b"streammerge.scale"
+_UNIT_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+
+
+def type_of(field: pa.Field) -> Type | None:
+    arrow = field.type
+    if is_.is_null(arrow):
+        return None
+    kind = _kind(arrow)
+    digits = scale = 0
+    if kind == "int":
+        digits = 20 if is_.is_uint64(arrow) else 0
+    elif is_.is_decimal(arrow):
+        shown = (field.metadata or {}).get(SHOWN_SCALE, b"")
+        digits, scale = arrow.precision - arrow.scale, int(shown) if shown.isdigit() else arrow.scale
+    elif kind in ("time", "datetime"):
+        scale = _UNIT_SCALES[arrow.unit]
+    zoned = getattr(arrow, "tz", None) is not None
+    return Type(kind, basis="stored", digits=digits, scale=scale, zoned=zoned, stored=arrow)
+
+
+def _kind(arrow: pa.DataType) -> Kind:
+    tests: dict[Kind, bool] = {
+        "int": is_.is_integer(arrow),
+        "decimal": is_.is_decimal(arrow),
+        "float": is_.is_floating(arrow),
+        "bool": is_.is_boolean(arrow),
+        "date": is_.is_date(arrow),
+        "time": is_.is_time(arrow),
+        "datetime": is_.is_timestamp(arrow),
+        "binary": "binary" in str(arrow) and not is_.is_nested(arrow) and not is_.is_dictionary(arrow),
+    }
+    return next((kind for kind, holds in tests.items() if holds), "text")
+
+
+def to_text(values: Array, scale: int | None = None) -> Array:
+    """Spell stored values. Decimals show at least `scale` digits after the point."""
+    arrow, kind = values.type, _kind(values.type)
+    if is_.is_dictionary(arrow):
+        return to_text(values.dictionary_decode())
+    if isinstance(arrow, pa.BaseExtensionType):
+        return strings.each(str)(values) if arrow == pa.uuid() else to_text(values.storage)
+    if is_.is_nested(arrow):
+        return _nested(values)
+    if kind == "binary":
+        return strings.each(base64.b64encode)(values)
+    if is_.is_duration(arrow) or is_.is_interval(arrow):
+        return strings.with_end(values.cast(pa.int64()).cast(STRING), 0, arrow.unit)
+    if kind == "datetime":
+        text = pc.utf8_replace_slice(values.cast(pa.timestamp(arrow.unit)).cast(STRING), 10, 11, "T")
+        text = _trimmed(text, 0) if arrow.unit != "s" else text
+        return strings.with_end(text, 0, "Z") if arrow.tz else text
+    text = values.cast(STRING)
+    if kind == "float":
+        return strings.patched(text, strings.fullmatch(text, "-?[0-9]+"), lambda t: strings.joined(t, ".0"))
+    if kind == "decimal":
+        plain = strings.each(lambda number: format(Decimal(number), "f"))
+        text = strings.patched(text, pc.match_substring(text, "E"), plain)
+        return _trimmed(text, scale) if scale is not None and scale < arrow.scale else text
+    return _trimmed(text, 0) if kind == "time" and arrow.unit != "s" else text
+
+
+def _trimmed(text: Array, keep: int) -> Array:
+    """Drop the zeros that end a fraction, down to `keep` digits."""
+    if not keep:
+        return pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    return pc.replace_substring_regex(text, rf"(\.[0-9]{{{keep}}}[0-9]*?)0+$", r"\1")
+
+
+def to_json(values: Array, scale: int | None = None) -> Array:
+    """Stored values as JSON text; null stays null."""
+    if is_.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    text, kind = to_text(values, scale), _kind(values.type)
+    if kind == "float":
+        return strings.patched(text, pc.invert(pc.is_finite(values.cast(pa.float64()))), quoted)
+    return text if kind in ("int", "decimal", "bool") or is_.is_nested(values.type) else quoted(text)
+
+
+def quoted(text: Array) -> Array:
+    """Text as JSON strings."""
+    result = strings.joined('"', text, '"')
+    if not strings.has_any(text, b'"\\', control=True):
+        return result
+    special = pc.match_substring_regex(text, r'["\\\x00-\x1f]')
+    return strings.patched(result, special, strings.each(lambda value: orjson.dumps(value[1:-1])))
+
+
+def _nested(values: Array) -> Array:
+    def spelt(array: Array) -> Array:
+        return to_json(array).fill_null("null")
+
+    if is_.is_struct(values.type):
+        members = [
+            strings.joined(orjson.dumps(field.name).decode() + ":", spelt(child))
+            for field, child in zip(values.type, values.flatten(), strict=True)
+        ]
+        body = strings.joined(*members, separator=",") if members else ""
+        return pc.if_else(values.is_valid(), strings.joined("{", body, "}"), NULL)
+    if is_.is_map(values.type):
+        values = values.view(pa.list_(values.type.field(0)))
+        names, items = values.flatten().flatten()
+        brackets, members = "{}", strings.joined(quoted(to_text(names)), ":", spelt(items))
+    else:
+        brackets, members = "[]", spelt(values.flatten())
+    offsets = np.append(0, np.cumsum(pc.list_value_length(values).fill_null(0).to_numpy()))
+    body = pc.binary_join(pa.LargeListArray.from_arrays(offsets, members), strings.literal(","))
+    return pc.if_else(values.is_valid(), strings.joined(brackets[0], body, brackets[1]), NULL)

@@ -1,0 +1,111 @@
+"""Arrow string arrays as numpy sees them: views, cuts and joins that copy as little as they can."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # a pyarrow array; the library ships no usable types
+Bytes: TypeAlias = NDArray[np.uint8]
+Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+STRING = pa.large_string()
+BINARY = pa.large_binary()
+NULL = pa.scalar(None, STRING)
+_FAR = 1 << 40
+
+
+def literal(text: str) -> Any:
+    return pa.scalar(text, STRING)
+
+
+def from_offsets(data: Any, offsets: Ints) -> Array:
+    """View a buffer of valid UTF-8 as strings."""
+    return pa.Array.from_buffers(STRING, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def from_spans(data: Any, starts: Ints, stops: Ints) -> Array:
+    """Copy ascending, disjoint spans out of a buffer."""
+    if not len(starts):
+        return pa.array([], STRING)
+    offsets = np.empty(2 * len(starts), np.int64)
+    offsets[0::2], offsets[1::2] = starts, stops
+    return from_offsets(data, offsets).take(np.arange(0, len(offsets), 2))
+
+
+def from_lines(data: bytes) -> Array:
+    """View text that ends in a line feed as its lines, each with its line feed."""
+    return from_offsets(data, np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == 10) + 1))
+
+
+def buffers(array: Array) -> tuple[Bytes, Ints]:
+    """The bytes of all the strings, and each one's offset into them."""
+    _, raw_offsets, data = array.buffers()
+    if not len(array) or data is None:
+        return np.empty(0, np.uint8), np.zeros(len(array) + 1, np.int64)
+    offsets = np.frombuffer(raw_offsets, np.int64, len(array) + 1, 8 * array.offset)
+    start = int(offsets[0])
+    return np.frombuffer(data, np.uint8, int(offsets[-1]) - start, start), offsets - start if start else offsets
+
+
+def has_any(array: Array, characters: bytes, *, control: bool = False) -> bool:
+    """Whether any string may hold one of these ASCII characters, or a control character."""
+    data, _ = buffers(array)
+    if control and len(data) and data.min() < 32:
+        return True
+    return any((data == character).any() for character in characters)
+
+
+def fullmatch(array: Array, pattern: str) -> Array:
+    return pc.match_substring_regex(array.view(BINARY), f"^(?:{pattern})$")
+
+
+def cut(array: Array, start: int, stop: int = _FAR) -> Array:
+    """Slice each string by bytes."""
+    return pc.binary_slice(array.view(BINARY), start, stop).view(STRING)
+
+
+def with_end(array: Array, drop: int, end: str) -> Array:
+    """Replace the last `drop` bytes of each string."""
+    return pc.binary_replace_slice(array.view(BINARY), -drop or _FAR, _FAR, end).view(STRING)
+
+
+def joined(*pieces: Array | str, separator: str = "") -> Array:
+    """Concatenate strings across arrays; null wherever a piece is null."""
+    operands = [literal(piece) if isinstance(piece, str) else piece for piece in pieces]
+    return pc.binary_join_element_wise(*operands, literal(separator))
+
+
+def patched(array: Array, mask: Array, change: Callable[[Array], Array]) -> Array:
+    """Apply a costly change only to the values that need it."""
+    mask = mask.fill_null(False)
+    if not mask.true_count:
+        return array
+    if mask.true_count == len(array):
+        return change(array)
+    return pc.replace_with_mask(array, mask, change(array.filter(mask)))
+
+
+def each(function: Callable[[Any], str | bytes | None]) -> Callable[[Array], Array]:
+    """Lift a Python function to an array, for what Arrow has no kernel for."""
+    return lambda array: pa.array([None if v is None else function(v) for v in array.to_pylist()], STRING)
+
+
+def empty_to_null(array: Array) -> Array:
+    _, offsets = buffers(array)
+    empty = offsets[1:] == offsets[:-1]
+    return pc.if_else(empty, NULL, array) if empty.any() else array
+
+
+def to_mask(array: Array) -> Mask:
+    """A boolean array as numpy's, with null as false."""
+    mask: Mask = array.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def concat(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

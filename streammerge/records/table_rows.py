@@ -1,0 +1,59 @@
+"""Records held as columns."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streammerge.records import stored
+from streammerge.records.column import Column
+from streammerge.records.rows import Indices, Rows
+
+
+@dataclass(eq=False, slots=True)
+class TableRows(Rows):
+    columns: Mapping[str, Column]
+    length: int
+
+    @staticmethod
+    def of(batch: pa.RecordBatch) -> "TableRows":
+        columns = {}
+        for field, values in zip(batch.schema, batch.columns, strict=True):
+            if pa.types.is_dictionary(field.type):
+                values = values.dictionary_decode()
+            if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
+                values = values.cast(pa.string() if pa.types.is_string_view(values.type) else pa.binary())
+            columns[field.name] = Column(values, "stored", stored.type_of(field.with_type(values.type)))
+        return TableRows(columns, batch.num_rows)
+
+    def __len__(self) -> int:
+        return self.length
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.values.nbytes for column in self.columns.values())
+
+    @property
+    def kin(self) -> Hashable:
+        return TableRows, *((name, c.form, c.type, c.values.type) for name, c in self.columns.items())
+
+    def joined(self, parts: Sequence["TableRows"]) -> "TableRows":
+        columns = {
+            name: column.with_values(pa.concat_arrays([part.columns[name].values for part in parts]))
+            for name, column in self.columns.items()
+        }
+        return TableRows(columns, sum(map(len, parts)))
+
+    def slice(self, start: int, stop: int) -> "TableRows":
+        return TableRows({name: c.with_values(c.values[start:stop]) for name, c in self.columns.items()}, stop - start)
+
+    def take(self, indices: Indices) -> "TableRows":
+        chosen = pa.array(np.asarray(indices, np.int64))
+        return TableRows({name: c.with_values(c.values.take(chosen)) for name, c in self.columns.items()}, len(chosen))
+
+    def fields(self) -> Sequence[str]:
+        return list(self.columns)
+
+    def column(self, name: str) -> Column:
+        return self.columns[name] if name in self.columns else Column.absent(self.length)

@@ -1,0 +1,275 @@
+"""The bounded queue of batches between a producer and an operator.
+
+A channel is open, ended or failed. `peek` waits and consumes nothing, and `take` does not wait, so a
+cancelled wait loses nothing. Records lie in three stretches, oldest first: `_front` in memory,
+`_spilled` on disk, and `_back` in memory.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from streammerge.records.batch import Batch
+from streammerge.records.origin import Place
+from streammerge.records.rows import ObjectRows
+from streammerge.runtime.budget import Budget
+from streammerge.runtime.spool import Spool, Ticket
+
+_BATCH_OVERHEAD = 2048
+_LARGEST_SAMPLE = 64 << 20
+_RECHECK = 0.05
+
+
+@dataclass
+class Overflow:
+    """Where a full channel may spill, and whether it should now."""
+
+    spool: Spool
+    compute: Callable[[Callable[[], Any]], Awaitable[Any]]
+    wanted: Callable[[], bool]
+
+
+@dataclass(eq=False)
+class _Spilled:
+    batch: Batch | None  # until it is on disk
+    ticket: Ticket | None = None
+
+
+class Channel:
+    def __init__(self, name: str, budget: Budget, buffer: int = 1024, *, live: bool = False) -> None:
+        self.name = name
+        self.live = live
+        self.buffer = buffer
+        self.overflow: Overflow | None = None
+        self.peers: Sequence[Channel] = ()  # the inputs of the same operator, which its failure interrupts
+        self.ended = False
+        self.error: BaseException | None = None
+        self.pushed = 0  # records, since the start
+        self.taken = 0
+        self.visited = False  # its consumer has come to it
+        self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
+        self._budget = budget
+        self._front: list[Batch] = []
+        self._spilled: deque[_Spilled] = deque()
+        self._back: list[Batch] = []
+        self._front_load = self._back_load = 0.0  # 1 is full
+        self._wanted = 0
+        self._last_taken: Batch | None = None
+        self._interruption: BaseException | None = None
+        self._readers: set[asyncio.Future[None]] = set()
+        self._writers: set[asyncio.Future[None]] = set()
+
+    def __len__(self) -> int:
+        return self.pushed - self.taken
+
+    def __bool__(self) -> bool:
+        return True
+
+    # The producer's side
+
+    @property
+    def full(self) -> bool:
+        if len(self) < self._wanted and sum(batch.nbytes for batch in self._front) < _LARGEST_SAMPLE:
+            return False
+        return bool(self._spilled) or self._front_load + self._back_load >= 1
+
+    @property
+    def fill(self) -> float:
+        return min(self._front_load + self._back_load + len(self._spilled), 1.0)
+
+    def push(self, batch: Batch) -> None:
+        """Add a batch without waiting for room."""
+        if not batch:
+            return
+        if self._back or (self.overflow and self.full):
+            self._back.append(batch)
+            self._back_load += self._load(batch)
+        else:
+            self._front.append(batch)
+            self._front_load += self._load(batch)
+        self.pushed += len(batch)
+        _wake(self._readers)
+
+    async def put(self, batch: Batch) -> None:
+        """Add a batch at once, then wait until there is room for another."""
+        self.push(batch)
+        await self.room()
+
+    async def room(self) -> None:
+        while self.full:
+            if self.overflow and self.overflow.wanted():
+                return await self._spill(self.overflow)
+            await _signalled([self._writers], _RECHECK if self.overflow else None)
+        return None
+
+    def end(self) -> None:
+        self.ended = self.error is None
+        self.nudge()
+
+    def fail(self, error: BaseException) -> None:
+        """The consumer gets `error` after the records before it."""
+        if self.error is None and not self.ended:
+            self.error = error
+            self.nudge()
+            for peer in self.peers:
+                peer._interruption = peer._interruption or error
+                peer.nudge()
+
+    def nudge(self) -> None:
+        _wake(self._readers)
+
+    # The consumer's side
+
+    @property
+    def ready(self) -> bool:
+        """Whether `peek` can answer without waiting for the producer."""
+        return self.pushed > self.taken or self.ended or self.error is not None
+
+    @property
+    def done(self) -> bool:
+        return self.ended and self.pushed == self.taken
+
+    @property
+    def last_in_view(self) -> bool:
+        """Whether `peek` shows every record that there will be."""
+        return self.ended and not self._spilled and not self._back
+
+    @property
+    def position(self) -> Place | None:
+        """Where the last record taken came from."""
+        return self._last_taken.place(len(self._last_taken) - 1) if self._last_taken else None
+
+    async def peek(self) -> Batch | None:
+        """The records at the front; None at the end."""
+        self.visited = True
+        while not self._front:
+            if self._spilled:
+                await self._load_spilled()
+            elif self._back:
+                self._front, self._front_load, self._back, self._back_load = self._back, self._back_load, [], 0
+            elif self.error is not None:
+                raise self.error
+            elif self.ended:
+                return None
+            else:
+                await any_ready([self], starving=True)
+        if len(self._front) > 1:
+            self._front = [Batch.concat(self._front)]
+        return self._front[0]
+
+    def take(self, count: int) -> Batch:
+        """Consume the first `count` of the records that `peek` showed."""
+        head = self._front[0]
+        if not count:
+            return head.slice(0, 0)
+        if count == len(head):
+            del self._front[0]
+            self._front_load = sum(map(self._load, self._front))
+        else:
+            self._front[0] = head.slice(count)
+            self._front_load *= 1 - count / sum(map(len, [head, *self._front[1:]]))
+        self.taken += count
+        self._last_taken = taken = head.slice(0, count)
+        _wake(self._writers)
+        return taken
+
+    async def next(self) -> Batch | None:
+        """Consume whatever is at the front."""
+        return self.take(len(batch)) if (batch := await self.peek()) else None
+
+    async def fill_to(self, count: int, timeout: float | None) -> None:
+        """Let the producer bring `count` records, however little room there is, and wait for any news."""
+        self._wanted = count
+        _wake(self._writers)
+        try:
+            if self._interruption:
+                raise self._interruption
+            await _signalled([self._readers], timeout)
+        finally:
+            self._wanted = 0
+
+    def remaining(self) -> Iterable[Batch]:
+        """What has not been taken. This blocks to read what was spilled."""
+        yield from self._front
+        for spilled in self._spilled:
+            assert self.overflow
+            yield spilled.batch or self.overflow.spool.read(spilled.ticket)  # type: ignore[arg-type]
+        yield from self._back
+
+    def _load(self, batch: Batch) -> float:
+        if isinstance(batch.rows, ObjectRows):
+            return len(batch) / self.buffer * 1.000001  # so that `buffer` single records add up to full
+        return (batch.nbytes + _BATCH_OVERHEAD) / self._budget.block
+
+    async def _spill(self, overflow: Overflow) -> None:
+        if self._back_load < 0.5:
+            return
+        batch = Batch.concat(self._back)
+        spilled = _Spilled(batch)
+        self._spilled.append(spilled)
+        self._back, self._back_load = [], 0
+        ticket = await overflow.compute(partial(overflow.spool.write, batch))
+        if self._spilled and self._spilled[-1] is spilled:
+            spilled.ticket, spilled.batch = ticket, None
+        else:  # the consumer caught up meanwhile
+            overflow.spool.release(ticket)
+
+    async def _load_spilled(self) -> None:
+        assert self.overflow
+        spilled, spool = self._spilled[0], self.overflow.spool
+        batch = spilled.batch or await self.overflow.compute(partial(spool.read, spilled.ticket))  # type: ignore[arg-type]
+        if self._spilled and self._spilled[0] is spilled:
+            self._spilled.popleft()
+            self._front.append(batch)
+            self._front_load += self._load(batch)
+            if spilled.ticket:
+                spool.release(spilled.ticket)
+
+
+async def any_ready(channels: Sequence[Channel], *, starving: bool = False, timeout: float | None = None) -> None:
+    """Wait until one of the channels is ready, is nudged, or the time is up.
+
+    `starving` says that other inputs have records which must wait for these, and may need to spill.
+    """
+    if any(channel.ready for channel in channels):
+        return
+    now = asyncio.get_running_loop().time()
+    for channel in channels:
+        if channel._interruption:
+            raise channel._interruption
+        if starving:
+            channel.awaited_since = now
+    try:
+        await _signalled([channel._readers for channel in channels], timeout)
+    finally:
+        for channel in channels:
+            channel.awaited_since = None
+
+
+async def any_room(channels: Sequence[Channel]) -> None:
+    while all(channel.full for channel in channels):
+        await _signalled([channel._writers for channel in channels], None)
+
+
+async def _signalled(waiting_lists: Sequence[set[asyncio.Future[None]]], timeout: float | None) -> None:
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+    timer = None if timeout is None else loop.call_later(timeout, _wake, [future])
+    for waiters in waiting_lists:
+        waiters.add(future)
+    try:
+        await future
+    finally:
+        if timer:
+            timer.cancel()
+        for waiters in waiting_lists:
+            waiters.discard(future)
+
+
+def _wake(waiters: Iterable[asyncio.Future[None]]) -> None:
+    for future in waiters:
+        if not future.done():
+            future.set_result(None)

@@ -1,0 +1,49 @@
+"""What a run has read and written, and the summary that users get of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from streammerge.records.origin import InputId
+
+
+@dataclass
+class InputCounts:
+    """Each line or record of an input counts once: as read, skipped (blank) or rejected."""
+
+    id: InputId
+    read: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    bytes_read: int = 0
+    size: int | None = None  # in bytes, if it is known
+
+
+class Summary(dict[str, Any]):
+    """The counts of a run, as `--summary` writes them. Each key is also an attribute."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@dataclass
+class Counters:
+    inputs: list[InputCounts] = field(default_factory=list)
+    written: int = 0
+    events: Counter[str] = field(default_factory=Counter)  # late, duplicates, gaps
+    flags: Counter[str] = field(default_factory=Counter)
+    unpaired: Counter[str] = field(default_factory=Counter)  # by side, "a" and "b"
+    sides: dict[int, str] = field(default_factory=dict)  # the side that an input stands for
+
+    def summary(self) -> Summary:
+        inputs = [
+            Summary(name=counts.id.name, read=counts.read, skipped=counts.skipped, rejected=counts.rejected)
+            for counts in self.inputs
+        ]
+        for number, side in self.sides.items():
+            inputs[number]["unpaired"] = self.unpaired[side]
+        tables = {name: Summary(table) for name, table in (("flags", self.flags), ("unpaired", self.unpaired)) if table}
+        return Summary(inputs=inputs, written=self.written, **self.events, **tables)

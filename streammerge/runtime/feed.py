@@ -1,0 +1,81 @@
+"""The feed: a running stream of records, as whoever reads it sees it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from streammerge.options.common import InputOptions
+from streammerge.records.batch import Batch
+from streammerge.records.layout import Layout
+from streammerge.runtime.channel import Channel
+from streammerge.runtime.run import Run
+
+T = TypeVar("T")
+
+
+class Later(Generic[T]):
+    """A value that is set once. Unlike a future, it is not cancelled when someone stops waiting for it."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    @staticmethod
+    def of(value: T) -> "Later[T]":
+        later = Later[T]()
+        later.set(value)
+        return later
+
+    def set(self, value: T) -> None:
+        if not self._event.is_set():
+            self._value = value
+            self._event.set()
+
+    async def get(self) -> T:
+        await self._event.wait()
+        return self._value
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What the reader of a feed needs of it."""
+
+    format: Later[str | None]  # that the records are written in; None if they are read as objects
+    streaming: bool = True  # records are wanted as they come, so a live input's sample is cut short
+    buffer: int = 1024
+
+    async def header(self) -> bool:
+        """Whether every field must be known before the first record."""
+        return await self.format.get() not in (None, "json", "jsonl")
+
+
+@dataclass(eq=False)
+class Feed:
+    name: str
+    channel: Channel
+    objects: bool = False  # its records are a caller's own Python objects
+    spills: bool = False  # it has a writer that must not be kept waiting
+    endless: bool = False  # it is followed or comes from the network
+    forgiving: bool = False  # no record of it may stop the run
+    options: InputOptions | None = None
+    layout: Layout | None = None  # what is known without a sample; set before the first record
+    scan: Callable[[], Awaitable[Layout]] | None = None  # reads a whole JSON input for its fields
+    formats: list[Later[str | None]] = field(default_factory=list)  # of the inputs behind it, in order
+    inputs: list["Feed"] = field(default_factory=list)  # of the operation that makes it
+    held: Callable[[], Iterable[Batch]] | None = tuple  # records on their way here; None if they cannot be had
+    add: Callable[["Plan"], None] | None = None
+    numbers: range = range(0)  # the run's inputs that are behind it
+
+    @property
+    def live(self) -> bool:
+        return self.channel.live
+
+    def declare(self, layout: Layout) -> None:
+        self.layout = layout
+        self.channel.nudge()
+
+
+class Plan(Protocol):
+    """An inert description of one or several inputs."""
+
+    def start(self, run: Run, demand: Demand) -> list[Feed]: ...

@@ -1,0 +1,110 @@
+"""The disk that batches spill to. It knows nothing of their order.
+
+Batches are pickled into a few shared segment files that have no name, so that no other user can read
+them and even a killed process leaves nothing behind. A segment goes when its last batch is released.
+"""
+
+import os
+import pickle
+import shutil
+import tempfile
+import threading
+from dataclasses import dataclass
+from typing import IO
+
+from streammerge.errors import DataError, ResourceError, system_error
+from streammerge.options.values import size_text
+from streammerge.records.batch import Batch
+
+
+@dataclass(eq=False)
+class _Segment:
+    file: IO[bytes]
+    size: int = 0
+    holders: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    segment: _Segment
+    offset: int
+    size: int
+
+
+class Spool:
+    """`write` and `read` block, and may be called from any thread."""
+
+    def __init__(self, folder: str | None, quota: int | None) -> None:
+        self._folder = folder
+        self._quota = quota
+        self._segments: list[_Segment] = []
+        self._lock = threading.Lock()
+        self.size = 0
+
+    @property
+    def folder(self) -> str:
+        return self._folder or tempfile.gettempdir()
+
+    def write(self, batch: Batch) -> Ticket:
+        try:
+            data = pickle.dumps(batch.compact(), pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"records must be pickled to spill to disk, and one cannot be: {error}.",
+                "Use records that can be pickled, or give a larger memory= or buffer=.",
+            ) from error
+        return self.write_bytes(data)
+
+    def read(self, ticket: Ticket) -> Batch:
+        batch: Batch = pickle.loads(self.read_bytes(ticket))
+        return batch
+
+    def write_bytes(self, data: bytes) -> Ticket:
+        try:
+            ticket = self._reserve(len(data))
+            done = 0
+            while done < len(data):
+                done += os.pwrite(ticket.segment.file.fileno(), memoryview(data)[done:], ticket.offset + done)
+        except OSError as error:
+            raise system_error(f"spill to {self.folder}", error, "Make room, or choose a --temp-dir.") from error
+        return ticket
+
+    def read_bytes(self, ticket: Ticket) -> bytes:
+        try:
+            return os.pread(ticket.segment.file.fileno(), ticket.size, ticket.offset)
+        except OSError as error:
+            raise system_error(f"read what was spilled to {self.folder}", error) from error
+
+    def release(self, ticket: Ticket) -> None:
+        with self._lock:
+            segment = ticket.segment
+            segment.holders -= 1
+            if not segment.holders:
+                self._segments.remove(segment)
+                self.size -= segment.size
+                segment.file.close()
+
+    def close(self) -> None:
+        while self._segments:
+            self._segments.pop().file.close()
+        self.size = 0
+
+    def _reserve(self, size: int) -> Ticket:
+        with self._lock:
+            if self._quota is None:
+                self._quota = shutil.disk_usage(self.folder).free // 2
+            if self.size + size > self._quota:
+                raise ResourceError(
+                    f"the records spilled to {self.folder} have reached the limit of {size_text(self._quota)}.",
+                    "Raise --max-spool, or choose a --temp-dir with more room.",
+                )
+            # Segments grow with the spool, so that there are never more than a few hundred.
+            full = max(min(64 << 20, self._quota // 16), self.size // 32)
+            if not self._segments or self._segments[-1].size >= full:
+                self._segments.append(_Segment(tempfile.TemporaryFile(buffering=0, dir=self.folder)))  # noqa: SIM115
+            segment = self._segments[-1]
+            ticket = Ticket(segment, segment.size, size)
+            segment.size += size
+            segment.holders += 1
+            self.size += size
+            return ticket
