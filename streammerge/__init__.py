@@ -1,0 +1,1 @@
+"""Merge, split, sort, diff and join record streams."""
