@@ -1,0 +1,1 @@
+"""Running a job for as long as its inputs last, and through crashes."""
