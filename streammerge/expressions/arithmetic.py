@@ -1,0 +1,150 @@
+"""The arithmetic operators and numeric functions, with the types of their results."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammerge.expressions import exact, text
+from streammerge.expressions.errors import Place
+from streammerge.expressions.exact import MAX_DIGITS, Exact, Rounding
+from streammerge.expressions.nodes import Computed, Constant, Frame, Node, counts, kind_of, require_number
+from streammerge.expressions.untyped import numeric_pairs
+from streammerge.expressions.values import DECIMAL, FLOAT, Values
+from streammerge.records import strings
+from streammerge.records.strings import Array
+from streammerge.records.types import NUMBERS, TEXT, Type
+
+_EXACT = {
+    "+": exact.add,
+    "-": exact.subtract,
+    "*": exact.multiply,
+    "div": exact.quotient,
+    "%": exact.remainder,
+}
+_FLOAT = {"+": pc.add, "-": pc.subtract, "*": pc.multiply, "/": pc.divide}
+
+
+def _exact_type(integral: bool, digits: int, scale: int) -> Type:
+    """Digits and scale are what the samples suggest. They choose a column type in binary output."""
+    if integral:
+        return Type("int", digits=digits + (digits == 19))  # 19 digits may be more than 64 bits
+    return Type("decimal", digits=min(digits, MAX_DIGITS), scale=min(scale, MAX_DIGITS))
+
+
+def _limited(frame: Frame, place: Place, numbers: Exact) -> Exact:
+    remedy = "Round an operand, or compute approximately with toFloat."
+    frame.check(exact.too_long(numbers), place, f"has more than {MAX_DIGITS} digits.", remedy)
+    return numbers
+
+
+def _finite(frame: Frame, place: Place, result: Array, *operands: Array) -> Array:
+    """Infinities and NaN may be passed along, but not made."""
+    bad = strings.to_mask(pc.invert(pc.is_finite(result)))
+    for operand in operands if bad.any() else ():
+        bad = bad & strings.to_mask(pc.is_finite(operand))
+    frame.check(bad, place, "is too large for a float.")
+    return result
+
+
+def plus(place: Place, left: Node, right: Node) -> Computed:
+    kinds = kind_of(left), kind_of(right)
+    if kinds == (None, None):
+        return Computed(place, None, lambda frame: _untyped_sum(frame, place, left, right), fielded=True)
+    if "text" not in kinds:
+        return operate(place, "+", left, right)
+    if left.fielded and right.fielded and any(kind in NUMBERS for kind in kinds):
+        words, number = (left, right) if kinds[0] == "text" else (right, left)
+        raise place.refusal(
+            f"{words.place} is text and {number.place} is a number, so + could add or concatenate.",
+            "To add, declare the text field with --type FIELD=decimal. To concatenate, use concat(a, b).",
+        )
+    return text.concat(place, left, right)
+
+
+def _untyped_sum(frame: Frame, place: Place, left: Node, right: Node) -> Array:
+    a, b = left.read(frame, TEXT), right.read(frame, TEXT)
+    numeric, first, second = numeric_pairs(a, b)
+    sums = exact.spell(_limited(frame, place, exact.add(first, second)))
+    return pc.if_else(numeric, sums, text.joined([a, b]))
+
+
+def operate(place: Place, operator: str, left: Node, right: Node) -> Computed:
+    require_number(left)
+    require_number(right)
+    a, b = left.type or DECIMAL, right.type or DECIMAL
+
+    def approximately(frame: Frame) -> Array:
+        first, second = left.read(frame, FLOAT), right.read(frame, FLOAT)
+        if operator == "/":
+            second = pc.if_else(pc.equal(second, 0.0), pa.scalar(None, pa.float64()), second)
+        return _finite(frame, place, _FLOAT[operator](first, second), first, second)
+
+    def exactly(frame: Frame) -> Values:
+        first, second = left.read(frame, DECIMAL), right.read(frame, DECIMAL)
+        if operator == "/":
+            return _finite(frame, place, exact.ratio(first, second))
+        return _limited(frame, place, _EXACT[operator](first, second))
+
+    fielded = left.fielded or right.fielded
+    if "float" in (a.kind, b.kind) and operator in _FLOAT:
+        return Computed(place, FLOAT, approximately, fielded)
+    integral = a.kind == b.kind == "int"
+    if operator == "/":
+        type = FLOAT
+    elif operator == "*":
+        type = _exact_type(integral, a.digits + b.digits, a.scale + b.scale)
+    elif operator == "div":
+        type = _exact_type(True, a.digits + b.scale, 0)
+    else:
+        type = _exact_type(integral, max(a.digits, b.digits), max(a.scale, b.scale))
+    return Computed(place, type, exactly, fielded)
+
+
+def signed(place: Place, operator: str, node: Node) -> Node:
+    """The operator is `+`, `-` or `abs`."""
+    require_number(node)
+    if operator == "+":
+        return node
+    own = node.type or DECIMAL
+    if operator == "-" and isinstance(node, Constant) and node.text and node.text.strip("0."):
+        return Constant(place, own, node.text[1:] if node.text.startswith("-") else "-" + node.text)
+    if own.kind == "float":
+        change = pc.negate if operator == "-" else pc.abs
+        return Computed(place, FLOAT, lambda frame: change(node.read(frame, FLOAT)), node.fielded)
+
+    def compute(frame: Frame) -> Exact:
+        numbers = node.read(frame, DECIMAL)
+        units = -numbers.units if operator == "-" else abs(numbers.units)
+        return _limited(frame, place, numbers._replace(units=units))
+
+    return Computed(place, _exact_type(own.kind == "int", own.digits, own.scale), compute, node.fielded)
+
+
+def absolute(place: Place, number: Node) -> Node:
+    return signed(place, "abs", number)
+
+
+def to_whole(how: Rounding, place: Place, number: Node) -> Computed:
+    require_number(number)
+    type = _exact_type(True, (number.type or DECIMAL).digits, 0)
+    return Computed(place, type, lambda f: _limited(f, place, exact.rounded(number.read(f, DECIMAL), how)))
+
+
+def round_to(place: Place, number: Node, digits: Node | None = None) -> Node:
+    integral = to_whole("round", place, number)
+    if digits is None:
+        return integral
+    require_number(digits)
+
+    def compute(frame: Frame) -> Exact:
+        numbers, (places, valid) = number.read(frame, DECIMAL), counts(frame, digits)
+        frame.check(valid & (abs(places) > MAX_DIGITS), digits.place, f"is not within {MAX_DIGITS} of zero.")
+        numbers = numbers._replace(valid=numbers.valid & valid)
+        return _limited(frame, place, exact.rounded(numbers, "round", np.where(valid, places, 0)))
+
+    fixed = int(digits.text or 0) if isinstance(digits, Constant) and kind_of(digits) == "int" else None
+    if fixed is not None and fixed <= 0:
+        return replace(integral, compute=compute)
+    return Computed(place, _exact_type(False, (number.type or DECIMAL).digits, fixed or 0), compute)

@@ -1,0 +1,136 @@
+"""From a parse tree to typed nodes, with every name resolved."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from lark import Token, Tree
+
+from streammerge.errors import shown, suggest
+from streammerge.expressions import arithmetic, functions, logic
+from streammerge.expressions.errors import Place, Side
+from streammerge.expressions.exact import MAX_DIGITS
+from streammerge.expressions.nodes import Computed, Constant, FieldNode, Node, chained
+from streammerge.expressions.syntax import parse
+from streammerge.expressions.values import BOOL, FLOAT
+from streammerge.records.layout import Field, Layout
+from streammerge.records.types import TEXT, detect
+
+# Plans from Ataccama 8 on call the sides left and right.
+SIDES: dict[str, Side] = {"in_a": "a", "in_b": "b", "in_left": "a", "in_right": "b"}
+
+
+@dataclass
+class Checker:
+    column: str | None
+    expression: str
+    layouts: Mapping[Side, Layout]
+    used: list[FieldNode] = field(default_factory=list)  # the fields met so far
+
+    def check(self) -> Node:
+        return self._node(parse(self.column, self.expression))
+
+    def _place(self, start: int, stop: int, since: int | None = None) -> Place:
+        sides = set() if since is None else {node.side for node in self.used[since:]}
+        return Place(self.column, self.expression, start, stop, sides.pop() if len(sides) == 1 else None)
+
+    def _token(self, token: Token) -> Place:
+        return self._place(token.start_pos or 0, token.end_pos or 0)
+
+    def _node(self, tree: Tree[Any]) -> Node:
+        since, children = len(self.used), tree.children
+        tokens = [child for child in children if isinstance(child, Token)]
+        # An unknown function is reported before anything that is wrong with its arguments.
+        function = functions.find(self._token(tokens[0]), tokens[0]) if tree.data == "call" else ""
+        nodes = [self._node(child) for child in children if isinstance(child, Tree)]
+        place = self._place(tree.meta.start_pos, tree.meta.end_pos, since)
+        match tree.data:
+            case "literal":
+                return _literal(place, tokens[0])
+            case "field":
+                return self._field(place, tokens)
+            case "call":
+                return functions.call(place, function, nodes)
+            case "prefix" if tokens[0].type == "NOT":
+                return logic.invert(place, nodes[0])
+            case "prefix":
+                return arithmetic.signed(place, str(tokens[0]), nodes[0])
+            case "is_null" | "member_of":
+                test = (
+                    logic.is_null(place, *nodes)
+                    if tree.data == "is_null"
+                    else logic.compare(place, "=", *nodes)
+                )
+                return logic.invert(place, test) if any(token.type == "NOT" for token in tokens) else test
+            case "chain":
+                stops = [child.meta.end_pos for child in children if isinstance(child, Tree)]
+                operations = [
+                    partial(_binary, replace(place, stop=stop), token.lower(), right=right)
+                    for token, right, stop in zip(tokens, nodes[1:], stops[1:], strict=True)
+                ]
+                return chained(nodes[0], operations)
+            case _:
+                return nodes[0]
+
+    def _field(self, place: Place, tokens: list[Token]) -> Node:
+        *prefix, last = tokens
+        name = last[1:-1].replace("]]", "]") if last.type == "BRACKETED" else str(last)
+        if prefix and prefix[0].lower() not in SIDES:
+            raise self._token(prefix[0]).refusal(
+                f"{shown(prefix[0])} is not a side of the join.",
+                "Write in_a.NAME or in_b.NAME. A name with a dot goes in brackets: [a.b].",
+            )
+        node = self.field(place, SIDES[prefix[0].lower()] if prefix else None, name)
+        self.used.append(node)
+        return node
+
+    def field(self, place: Place, side: Side | None, name: str) -> FieldNode:
+        layouts = {side: self.layouts[side]} if side else self.layouts
+        found = {key: match for key, layout in layouts.items() if (match := layout.find(name))}
+        found = {key: match for key, match in found.items() if match.name == name} or found
+        # An empty input has no layout to check a name against.
+        found = found or {key: Field(name) for key, layout in layouts.items() if not layout.fields}
+        if not found:
+            where = f"in_{side}" if side else "either input"
+            remedy = suggest(name, [known for layout in layouts.values() for known in layout.names])
+            if side and self.layouts[other := "b" if side == "a" else "a"].find(name):
+                remedy = f"It is in in_{other}."
+            raise place.refusal(f"there is no field {shown(name)} in {where}.", remedy)
+        if len(found) > 1 and all(layout.fields for layout in layouts.values()):
+            raise place.refusal(f"both inputs have a field {shown(name)}.", "Put in_a. or in_b. before it.")
+        side, source = next(iter(found.items()))
+        return FieldNode(replace(place, side=side), source.type, side, source)
+
+
+def _binary(place: Place, operator: str, left: Node, right: Node) -> Computed:
+    if operator in logic.COMPARISONS:
+        return logic.compare(place, operator, left, right)
+    if operator in ("and", "xor", "or"):
+        return logic.connect(place, operator, left, right)
+    return (
+        arithmetic.plus(place, left, right)
+        if operator == "+"
+        else arithmetic.operate(place, operator, left, right)
+    )
+
+
+def _literal(place: Place, token: Token) -> Constant:
+    if token.type == "TEXT":
+        return Constant(place, TEXT, token[1:-1].replace(token[0] * 2, token[0]))
+    if token.type == "NULL":
+        return Constant(place, None, None)
+    if token.type != "NUMBER":
+        return Constant(place, BOOL, token.lower())
+    if "e" in token.lower():
+        if math.isinf(float(token)):
+            raise place.refusal("this number is too large for a float.")
+        return Constant(place, FLOAT, repr(float(token)))
+    text = format(Decimal(token), "f")
+    if len(text.removeprefix("0.").replace(".", "")) > MAX_DIGITS:
+        raise place.refusal(
+            f"this number has more than {MAX_DIGITS} digits.", "Write it as a float, as in 1e40."
+        )
+    return Constant(place, detect([text]), text)

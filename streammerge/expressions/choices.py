@@ -1,0 +1,79 @@
+"""nvl, iif and case. A branch is evaluated only for the records that take it, and its value is passed on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streammerge.expressions import values
+from streammerge.expressions.errors import Place
+from streammerge.expressions.logic import require_condition
+from streammerge.expressions.nodes import Constant, Frame, Node, as_moment
+from streammerge.expressions.values import BOOL, Values
+from streammerge.records import strings
+from streammerge.records.strings import Array, Mask
+from streammerge.records.types import Type, widen
+
+
+@dataclass(eq=False)
+class Choice:
+    """The first branch whose condition is true or, lacking one, that has a value; else the last."""
+
+    place: Place
+    type: Type | None
+    conditions: Sequence[Node | None]
+    branches: Sequence[Node]
+    fielded: bool
+
+    def read(self, frame: Frame, wanted: Type) -> Values:
+        return self._choose(frame, lambda node, part: node.read(part, wanted), values.present)
+
+    def json(self, frame: Frame) -> Array:
+        return self._choose(
+            frame, lambda node, part: node.json(part), lambda json: strings.to_mask(pc.not_equal(json, '""'))
+        )
+
+    def _choose(
+        self, frame: Frame, view: Callable[[Node, Frame], Values], present: Callable[[Values], Mask]
+    ) -> Values:
+        pieces, waiting = [], np.arange(len(frame))
+        for condition, branch in zip(self.conditions, self.branches, strict=False):
+            if condition:
+                taken = strings.to_mask(condition.read(frame.only(waiting), BOOL))
+                chosen = view(branch, frame.only(waiting[taken]))
+            else:
+                chosen = view(branch, frame.only(waiting))
+                taken = present(chosen)
+                chosen = chosen if taken.all() else values.take(chosen, np.flatnonzero(taken))
+            pieces.append((waiting[taken], chosen))
+            waiting = waiting[~taken]
+            if not len(waiting):
+                return values.interleave(pieces)
+        return values.interleave([*pieces, (waiting, view(self.branches[-1], frame.only(waiting)))])
+
+
+def _choice(place: Place, conditions: Sequence[Node | None], branches: Sequence[Node]) -> Choice:
+    leading = reduce(widen, (node.type for node in branches if not isinstance(node, Constant)), None)
+    branches = [as_moment(node, leading) for node in branches]
+    type = reduce(widen, (node.type for node in branches), leading)
+    if type and type.kind == "text":
+        type = replace(type, stored=None)  # a nested column cannot be rebuilt from its JSON
+    return Choice(place, type, conditions, branches, any(node.fielded for node in branches))
+
+
+def nvl(place: Place, first: Node, *others: Node) -> Node:
+    return _choice(place, [None] * len(others), [first, *others])
+
+
+def case(place: Place, condition: Node, then: Node, *others: Node) -> Node:
+    arguments = [condition, then, *others]
+    otherwise = arguments.pop() if len(arguments) % 2 else Constant(place, None, None)
+    for node in arguments[::2]:
+        require_condition(node)
+    return _choice(place, arguments[::2], [*arguments[1::2], otherwise])
+
+
+def iif(place: Place, condition: Node, then: Node, otherwise: Node) -> Node:
+    return case(place, condition, then, otherwise)

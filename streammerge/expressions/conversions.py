@@ -1,0 +1,129 @@
+"""The conversion functions, and what a type after a column's name does to its values."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streammerge.errors import UsageError
+from streammerge.expressions import arithmetic, exact, moments
+from streammerge.expressions.errors import Place
+from streammerge.expressions.moments import DAY, Moments
+from streammerge.expressions.nodes import (
+    Computed,
+    Frame,
+    Node,
+    constant_text,
+    kind_of,
+    parsed,
+    require,
+    whole,
+)
+from streammerge.expressions.values import DECIMAL, FLOAT, INT
+from streammerge.records import strings
+from streammerge.records.strings import Array
+from streammerge.records.types import DATES, NUMBERS, TEXT, Kind, Type, parse_type
+
+_GUARD = "Correct the value, or convert only what fits, using iif and matches."
+_FORMATS = "Give a strptime format, such as '%d/%m/%Y'."
+_KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
+
+
+def _from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
+    result = replace(type, format=None, basis="detected")
+    return Computed(
+        place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy)
+    )
+
+
+def to_integer(place: Place, value: Node) -> Node:
+    require(value, [*NUMBERS, "text"], "a number or text")
+    if kind_of(value) == "text":
+        return _from_text(place, value, INT)
+    return arithmetic.to_whole("truncate", place, value)
+
+
+def to_float(place: Place, value: Node) -> Node:
+    require(value, [*NUMBERS, "text"], "a number or text")
+    if kind_of(value) == "text":
+        return _from_text(place, value, FLOAT)
+    return Computed(place, FLOAT, lambda frame: value.read(frame, FLOAT))
+
+
+def to_moment(kind: Kind, place: Place, value: Node, format: Node | None = None) -> Node:
+    own = value.type or TEXT
+    type = Type(kind, zone=own.zone, scale=own.scale if own.kind in DATES else 0, zoned=own.zoned)
+    if format:
+        spelling = constant_text(format, "a format such as '%d/%m/%Y'")
+        try:
+            type = replace(type, format=parse_type(f"{kind}({spelling})").format, zoned="%z" in spelling)
+        except UsageError:
+            raise format.place.refusal(f"{format.place} is not a date format.", _FORMATS) from None
+        return _from_text(place, value, type)
+    require(value, [*DATES, "text"], "a date or text", _FORMATS)
+    if kind_of(value) == "text":
+        return _from_text(
+            place, value, type, f"If it is not ISO 8601, give its format: to{kind.title()}(x, '%d/%m/%Y')."
+        )
+    instant = replace(type, kind="datetime")
+
+    def compute(frame: Frame) -> Moments:
+        given: Moments = value.read(frame, instant)
+        if kind == "datetime":
+            return given
+        return given._replace(
+            seconds=moments.wall(given, instant) // DAY * DAY, nanos=np.zeros_like(given.nanos)
+        )
+
+    return Computed(place, type, compute)
+
+
+def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
+    """The type of a column that is declared as `type`, and its text.
+
+    Every value must fit. One that is already spelt as the type wants keeps its spelling.
+    """
+    own = node.type or TEXT
+    type = replace(type, zone=own.zone)
+    if type.kind == "text":
+        return type, lambda frame: node.read(frame, TEXT)
+    family = next((kinds for kinds in (NUMBERS, DATES) if type.kind in kinds), (type.kind,))
+    require(
+        node,
+        [*family, "text"],
+        f"a value of type {type.kind}",
+        "Change the column's type, or the expression.",
+    )
+    type = replace(type, digits=own.digits, scale=own.scale, zoned=own.zoned)
+
+    def checked(frame: Frame) -> Array:
+        text = node.read(frame, TEXT)
+        parsed(frame, node.place, text, type, "Correct the value, or change the column's type.")
+        return strings.empty_to_null(text)
+
+    def number(frame: Frame) -> Array:
+        if type.kind == "int":
+            spelt = exact.spell(
+                whole(frame, node, "Round it with round, floor or ceil, or declare a decimal.")
+            )
+        elif type.kind == "decimal" or own.kind != "float" or type.format:
+            spelt = exact.spell(node.read(frame, DECIMAL))
+        else:
+            spelt = Computed(node.place, FLOAT, lambda part: node.read(part, FLOAT)).read(frame, TEXT)
+        if own.format != type.format:
+            return pc.replace_substring(spelt, ".", type.format or ".")
+        text = node.read(frame, TEXT)
+        kept = strings.fullmatch(strings.empty_to_null(text), _KEPT_SPELLINGS[type.kind])
+        return pc.if_else(kept, text, spelt)
+
+    def moment(frame: Frame) -> Array:
+        source = node if type.kind == "time" else to_moment(type.kind, node.place, node)
+        return moments.spell(source.read(frame, replace(type, format=None)), type)
+
+    if own.kind in NUMBERS:
+        return type, number
+    return type, checked if own.kind == "text" or (own.kind, own.format) == (
+        type.kind,
+        type.format,
+    ) else moment

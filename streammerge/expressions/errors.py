@@ -1,0 +1,51 @@
+"""Places in an expression, and the two kinds of error that point at them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streammerge.errors import Error, UsageError, shown
+
+Side = Literal["a", "b"]
+_CONTEXT = 40  # characters shown on each side of a caret
+
+
+class BadValue(Error):
+    """A record that an expression cannot compute. Whoever knows its input and line makes a DataError of it.
+
+    `index` counts from 0 within the batch. `side` is None unless the value came from one side alone.
+    """
+
+    exit_code = 3
+
+    def __init__(self, index: int, problem: str, remedy: str = "", side: Side | None = None) -> None:
+        super().__init__(problem, remedy)
+        self.args = (index, problem, remedy, side)  # so that it can be pickled
+        self.index = index
+        self.side = side
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A stretch of one column's expression, and the side that all its fields come from, if they do."""
+
+    column: str | None
+    expression: str
+    start: int
+    stop: int
+    side: Side | None = None
+
+    def __str__(self) -> str:
+        return shown(self.expression[self.start : self.stop], _CONTEXT)
+
+    def about(self, problem: str) -> str:
+        return f"column {shown(self.column)}: {problem}" if self.column else problem
+
+    def refusal(self, problem: str, remedy: str = "") -> UsageError:
+        """A usage error that shows the expression with this stretch marked."""
+        first, last = max(self.start - _CONTEXT, 0), min(self.stop, self.start + _CONTEXT)
+        lead = "..." * (first > 0) + self.expression[first : self.start]
+        line = lead + self.expression[self.start : last + _CONTEXT]
+        line += "..." * (last + _CONTEXT < len(self.expression))
+        line = "".join(character if character.isprintable() else " " for character in line)
+        carets = " " * len(lead) + "^" * max(last - self.start, 1)
+        return UsageError(f"{self.about(problem)}\n  {line}\n  {carets}", remedy)

@@ -1,0 +1,209 @@
+"""Exact arithmetic on arrays of decimals, each value with a scale of its own.
+
+Units are 64-bit while the largest possible result fits, and Python integers otherwise. numpy runs the same
+code on both, so a result never depends on which other values share its batch.
+"""
+
+import math
+from decimal import Decimal
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streammerge.records import strings
+from streammerge.records.scalars import read_value
+from streammerge.records.strings import NULL, STRING, Array, Ints, Mask
+from streammerge.records.types import Type
+
+MAX_DIGITS = 38
+_MAX_READ = 400  # digits on each side of the point: room for any float, but not for 1e999999999
+_SAFE = 2**62  # two such units can be added
+_POWERS = 10 ** np.arange(19, dtype=np.int64)
+
+Units = NDArray[Any]
+Rounding = Literal["round", "floor", "ceil", "truncate"]
+
+
+class Exact(NamedTuple):
+    """The numbers units / 10**scale."""
+
+    units: Units
+    scale: Ints
+    valid: Mask
+
+
+def integers(units: Units, valid: Mask) -> Exact:
+    return Exact(units, np.zeros(len(units), np.int64), valid)
+
+
+def parse(text: Array, type: Type) -> Exact:
+    """Text that does not fit `type` gives null."""
+    digits, scale = text, np.zeros(len(text), np.int64)
+    plain = strings.to_mask(pc.ascii_is_decimal(text))
+    if plain.sum() < len(text) - text.null_count:
+        pointed = type.kind != "int" and not type.format
+        plain = strings.to_mask(strings.fullmatch(text, "-?[0-9]+" + r"(?:\.[0-9]{1,40})?" * pointed))
+        if pointed and strings.has_any(text, b"."):
+            point = pc.find_substring(text, ".").fill_null(-1).to_numpy()
+            scale = np.where(plain & (point >= 0), _lengths(text) - point - 1, 0)
+            digits = pc.replace_substring(text, ".", "")
+    if (_lengths(digits) > 18).any():
+        plain = plain & (_lengths(pc.ascii_ltrim(digits, "-0")) <= 18)
+    digits = digits if plain.all() else pc.if_else(plain, digits, strings.literal("0"))
+    units = digits.cast(pa.int64()).to_numpy()
+    others = np.flatnonzero(~plain & (_lengths(text) > 0) & strings.to_mask(text.is_valid()))
+    if len(others):
+        units, plain = units.astype(object), plain.copy()
+        read = [_read(value, type) for value in text.take(others).to_pylist()]
+        units[others], scale[others], plain[others] = zip(*read, strict=True)
+    return Exact(_narrowed(units), scale, plain)
+
+
+def _lengths(text: Array) -> Ints:
+    return np.diff(strings.buffers(text)[1])
+
+
+def _read(text: str, type: Type) -> tuple[int, int, bool]:
+    try:
+        value = read_value(text, type)
+    except ValueError:
+        return 0, 0, False
+    assert isinstance(value, Decimal)
+    scale = max(-int(value.as_tuple().exponent), 0)
+    if max(value.adjusted(), scale) > _MAX_READ:
+        return 0, 0, False
+    numerator, denominator = value.as_integer_ratio()
+    return numerator * 10**scale // denominator, scale, True
+
+
+def spell(numbers: Exact) -> Array:
+    units, scale, valid = numbers
+    if not scale.any():
+        return _digits(units, valid)
+    text = _digits(abs(units), valid)
+    for places in np.flatnonzero(np.bincount(scale)).tolist():
+        if places:
+            text = strings.patched(text, pa.array(scale == places), partial(_pointed, places=places))
+    return strings.patched(text, pa.array(units < 0), lambda part: strings.joined("-", part))
+
+
+def _digits(units: Units, valid: Mask) -> Array:
+    if units.dtype == object:
+        return pc.if_else(valid, pa.array(map(str, units), STRING), NULL)
+    return pa.array(units, mask=~valid).cast(STRING)
+
+
+def _pointed(digits: Array, places: int) -> Array:
+    return pc.binary_replace_slice(pc.ascii_lpad(digits, places + 1, "0"), -places, -places, ".")
+
+
+def _largest(units: Units) -> int:
+    return max(int(units.max(initial=0)), -int(units.min(initial=0)))
+
+
+def _narrowed(units: Units) -> Units:
+    return units.astype(np.int64 if _largest(units) < _SAFE else object, copy=False)
+
+
+def _product(a: Units, b: Units) -> Units:
+    fits = _largest(a) * _largest(b) < _SAFE
+    product: Units = a * b if fits else a.astype(object) * b.astype(object)
+    return product
+
+
+def _tens(exponents: Ints) -> Units:
+    return _POWERS[exponents] if exponents.max(initial=0) < len(_POWERS) else 10 ** exponents.astype(object)
+
+
+def _shifted(units: Units, places: Ints) -> Units:
+    return _product(units, _tens(places)) if places.any() else units
+
+
+def aligned(a: Exact, b: Exact) -> tuple[Units, Units, Ints]:
+    """The units of both at the larger scale of each pair, and that scale."""
+    scale = np.maximum(a.scale, b.scale)
+    return _shifted(a.units, scale - a.scale), _shifted(b.units, scale - b.scale), scale
+
+
+def negated(a: Exact) -> Exact:
+    return a._replace(units=-a.units)
+
+
+def add(a: Exact, b: Exact) -> Exact:
+    left, right, scale = aligned(a, b)
+    return Exact(_narrowed(left + right), scale, a.valid & b.valid)
+
+
+def subtract(a: Exact, b: Exact) -> Exact:
+    return add(a, negated(b))
+
+
+def multiply(a: Exact, b: Exact) -> Exact:
+    return Exact(_product(a.units, b.units), a.scale + b.scale, a.valid & b.valid)
+
+
+def _division(a: Exact, b: Exact) -> tuple[Units, Units, Ints, Mask]:
+    left, right, scale = aligned(a, b)
+    return left, np.where(right == 0, 1, right), scale, a.valid & b.valid & (right != 0)
+
+
+def quotient(a: Exact, b: Exact) -> Exact:
+    left, right, _, valid = _division(a, b)
+    return integers(abs(left) // abs(right) * np.sign(left) * np.sign(right), valid)
+
+
+def remainder(a: Exact, b: Exact) -> Exact:
+    left, right, scale, valid = _division(a, b)
+    return Exact(abs(left) % abs(right) * np.sign(left), scale, valid)
+
+
+def ratio(a: Exact, b: Exact) -> Array:
+    """The floats nearest to the true quotients, so that 0.3 / 0.1 is 3.0."""
+    left, right, _, valid = _division(a, b)
+    if max(_largest(left), _largest(right)) <= 2**53:
+        floats = left.astype(np.float64) / right.astype(np.float64)
+    else:
+        floats = np.fromiter(map(_nearest, left.tolist(), right.tolist()), np.float64, len(left))
+    return pa.array(floats + 0.0, mask=~valid)  # the sum turns -0.0 into 0.0
+
+
+def _nearest(a: int, b: int) -> float:
+    try:
+        return a / b
+    except OverflowError:
+        return math.inf if (a < 0) == (b < 0) else -math.inf
+
+
+def to_float(a: Exact) -> Array:
+    return ratio(a, integers(np.ones(len(a.units), np.int64), a.valid))
+
+
+def rounded(a: Exact, how: Rounding, places: Ints | int = 0) -> Exact:
+    """To `places` after the point; a negative count rounds to tens, hundreds and so on."""
+    wanted = np.zeros_like(a.scale) + places
+    unit, size, negative = _tens(np.maximum(a.scale - wanted, 0)), abs(a.units), a.units < 0
+    rest = size % unit
+    away = {
+        "round": 2 * rest >= unit,
+        "floor": negative & (rest != 0),
+        "ceil": ~negative & (rest != 0),
+        "truncate": np.zeros_like(negative),
+    }[how]
+    units = (size // unit + away.astype(np.int64)) * np.sign(a.units)
+    scale = np.maximum(wanted, 0)
+    return Exact(_narrowed(_shifted(units, scale - np.minimum(wanted, a.scale))), scale, a.valid)
+
+
+def fractional(a: Exact) -> Mask:
+    mask: Mask = a.valid & (a.units % _tens(a.scale) != 0)
+    return mask
+
+
+def too_long(a: Exact) -> Mask:
+    long = a.scale > MAX_DIGITS
+    mask: Mask = a.valid & (long | (abs(a.units) >= 10**MAX_DIGITS) if a.units.dtype == object else long)
+    return mask

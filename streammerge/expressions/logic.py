@@ -1,0 +1,104 @@
+"""Comparisons and SQL's three-valued logic."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammerge.expressions import exact, values
+from streammerge.expressions.errors import Place
+from streammerge.expressions.nodes import Computed, Frame, Node, as_moment, kind_of, require
+from streammerge.expressions.untyped import numeric_pairs
+from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
+from streammerge.records import strings
+from streammerge.records.strings import Array
+from streammerge.records.types import DATES, NUMBERS, TEXT, Type, widen
+
+# Arrow and numpy give these functions the same names.
+COMPARISONS = {
+    "=": "equal",
+    "==": "equal",
+    "<>": "not_equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+
+
+def require_condition(node: Node) -> None:
+    require(node, ["bool"], "true or false", "Compare it with something, or test it with is null.")
+
+
+def _common_type(nodes: Sequence[Node]) -> Type | None:
+    """The type in which these are compared."""
+    like = next((node.type for node in nodes if kind_of(node) in MOMENTS), None)
+    typed = [as_moment(node, like) for node in nodes if node.type]
+    for node in typed[1:]:
+        kinds = {kind_of(typed[0]), kind_of(node)}
+        if len(kinds) > 1 and not kinds <= {*NUMBERS} and not kinds <= {*DATES}:
+            raise node.place.refusal(
+                f"{typed[0].place} is {kind_of(typed[0])} and cannot be compared with "
+                f"{node.place}, which is {kind_of(node)}.",
+                "Convert one of them (toString, toInteger, toFloat, toDate), or declare a field with --type."
+                + " Write dates and times as in '2024-01-31' and '09:30:00'." * (like is not None),
+            )
+    type = reduce(widen, (node.type for node in typed), None)
+    return type and (DECIMAL if type.kind in EXACT else Type(type.kind, zone=type.zone))
+
+
+def _compared(name: str, a: Values, b: Values, type: Type | None) -> Array:
+    if type is None:
+        numeric, left, right = numeric_pairs(a, b)
+        return pc.if_else(numeric, _compared(name, left, right, DECIMAL), _compared(name, a, b, TEXT))
+    if type.kind in EXACT:
+        first, second, _ = exact.aligned(a, b)
+    elif type.kind in MOMENTS:
+        tied = a.seconds == b.seconds
+        first, second = np.where(tied, a.nanos, a.seconds), np.where(tied, b.nanos, b.seconds)
+    else:
+        return pc.call_function(name, [a, b])
+    return pa.array(getattr(np, name)(first, second), mask=~(a.valid & b.valid))
+
+
+def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
+    """Whether the comparison holds with any of the others, which makes `in` a case of `=`."""
+    type = _common_type([left, *others])
+
+    def compute(frame: Frame) -> Array:
+        subject = left.read(frame, type or TEXT)
+        results = (
+            _compared(COMPARISONS[operator], subject, n.read(frame, type or TEXT), type) for n in others
+        )
+        return reduce(pc.or_kleene, results)
+
+    return Computed(place, BOOL, compute)
+
+
+def is_null(place: Place, node: Node) -> Computed:
+    return Computed(place, BOOL, lambda frame: pa.array(~values.present(node.read(frame, TEXT))))
+
+
+def invert(place: Place, node: Node) -> Computed:
+    require_condition(node)
+    return Computed(place, BOOL, lambda frame: pc.invert(node.read(frame, BOOL)))
+
+
+def connect(place: Place, operator: str, left: Node, right: Node) -> Computed:
+    """`and` and `or` evaluate their right side only where the left has not settled the answer."""
+    require_condition(left)
+    require_condition(right)
+
+    def compute(frame: Frame) -> Array:
+        first = left.read(frame, BOOL)
+        if operator == "xor":
+            return pc.xor(first, right.read(frame, BOOL))
+        open = ~strings.to_mask(first if operator == "or" else pc.invert(first))
+        second = right.read(frame.only(np.flatnonzero(open)), BOOL)
+        spread = second.take(pa.array(np.cumsum(open) - 1, mask=~open))
+        return pc.call_function(f"{operator}_kleene", [first, spread])
+
+    return Computed(place, BOOL, compute)

@@ -1,0 +1,130 @@
+"""Arrays of dates, times and datetimes, to the nanosecond in any year, and the calendar that moves them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammerge.records import casts, strings
+from streammerge.records.scalars import SECOND, read_value, zone_named
+from streammerge.records.strings import STRING, Array, Ints, Mask
+from streammerge.records.types import ZONE, Type
+
+DAY = 86_400
+_EPOCH = datetime(1970, 1, 1)
+FIRST, LAST = ((limit - _EPOCH) // timedelta(seconds=1) for limit in (datetime.min, datetime.max))
+
+
+class Moments(NamedTuple):
+    """A datetime counts from 1970 in UTC, a date from 1970 on the wall clock, and a time from midnight."""
+
+    seconds: Ints
+    nanos: Ints
+    zoned: Mask  # it was written with a zone, so what is computed from it is too
+    valid: Mask
+
+
+def parse(text: Array, type: Type) -> Moments:
+    """Text that does not fit `type` gives null."""
+    text = strings.empty_to_null(text)
+    target = pa.date32() if type.kind == "date" else pa.timestamp("ns", "UTC")
+    quick = None if type.kind == "time" else casts.quick_cast(text, type, target)
+    if quick is None:
+        distinct = text.fill_null("").dictionary_encode()
+        read = np.array([_read(value, type) for value in distinct.dictionary.to_pylist()], np.int64)
+        seconds, nanos, valid = read.reshape(-1, 3)[distinct.indices.to_numpy()].T
+    elif type.kind == "date":
+        seconds = quick.cast(pa.int32()).fill_null(0).to_numpy().astype(np.int64) * DAY
+        nanos, valid = np.zeros_like(seconds), strings.to_mask(quick.is_valid())
+    else:
+        seconds, nanos = np.divmod(quick.cast(pa.int64()).fill_null(0).to_numpy(), SECOND)
+        valid = strings.to_mask(quick.is_valid())
+    if type.format or type.kind != "datetime":
+        zoned = np.full(len(text), "%z" in (type.format or ""))
+    else:
+        zoned = strings.to_mask(strings.fullmatch(text, rf".*[0-9][Tt ][0-9:.,]+{ZONE}\s*"))
+    return Moments(seconds, nanos, zoned, valid.astype(bool))
+
+
+def _read(text: str, type: Type) -> tuple[int, int, bool]:
+    try:
+        return *divmod(int(read_value(text, type)), SECOND), True
+    except (ValueError, OverflowError):
+        return 0, 0, False
+
+
+def spell(moments: Moments, type: Type) -> Array:
+    """In ISO 8601, or the type's format. A datetime is shown on the clock of the type's zone."""
+    clock, nanos = wall(moments, type), moments.nanos
+    if type.format:
+        pairs = zip(clock.tolist(), (clock - moments.seconds).tolist(), nanos.tolist(), strict=True)
+        text = pa.array([_formatted(*pair, type.format) for pair in pairs], STRING)
+        return pc.if_else(moments.valid, text, strings.NULL)
+    text = pa.array(clock, pa.timestamp("s"), mask=~moments.valid).cast(STRING)
+    if type.kind == "date":
+        return strings.cut(text, 0, 10)
+    if nanos.any():
+        fraction = pc.binary_replace_slice(pa.array(nanos + SECOND).cast(STRING), 0, 1, ".")
+        text = strings.joined(text, pc.ascii_rtrim(pc.ascii_rtrim(fraction, "0"), "."))
+    if type.kind == "time":
+        return strings.cut(text, 11)
+    text = pc.binary_replace_slice(text, 10, 11, "T")
+    if zone_named(type.zone) is UTC:
+        return strings.patched(text, pa.array(moments.zoned), lambda part: strings.joined(part, "Z"))
+    offsets, which = np.unique(clock - moments.seconds, return_inverse=True)
+    return strings.joined(text, pa.array(map(_offset, offsets.tolist()), STRING).take(which))
+
+
+def _offset(seconds: int) -> str:
+    hours, rest = divmod(abs(seconds), 3600)
+    # The local mean times of before 1900 have seconds in their offset, which ISO 8601 cannot write.
+    return "" if rest % 60 else f"{'-' if seconds < 0 else '+'}{hours:02}:{rest // 60:02}"
+
+
+def _formatted(clock: int, offset: int, nanos: int, format: str) -> str:
+    moment = _EPOCH + timedelta(seconds=min(max(clock, FIRST), LAST), microseconds=nanos // 1000)
+    return moment.replace(tzinfo=zone_named(_offset(offset) or "UTC")).strftime(format)
+
+
+def wall(moments: Moments, type: Type) -> Ints:
+    """The seconds that a clock in the type's zone shows."""
+    zone = zone_named(type.zone)
+    return moments.seconds + _offsets(
+        moments.seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone)
+    )
+
+
+def from_wall(clock: Ints, type: Type) -> Ints:
+    zone = zone_named(type.zone)
+    return clock - _offsets(clock, type, lambda at: at.replace(tzinfo=zone))
+
+
+def _offsets(seconds: Ints, type: Type, located: Callable[[datetime], datetime]) -> Ints | int:
+    if type.kind != "datetime" or zone_named(type.zone) is UTC:
+        return 0
+    distinct, which = np.unique(seconds.clip(FIRST + DAY, LAST - DAY), return_inverse=True)
+    offsets = [located(moment).utcoffset() for moment in distinct.astype("M8[s]").tolist()]
+    return np.array(offsets, "m8[s]").astype(np.int64)[which]
+
+
+def count(clock: Ints, unit: Any) -> Ints:
+    """The number since 1970 of the month ("M") or year ("Y") that holds each second."""
+    return clock.astype("M8[s]").astype(f"M8[{unit}]").astype(np.int64)
+
+
+def start(counts: Ints, unit: Any) -> Ints:
+    """The first second of each month or year."""
+    return counts.astype(f"M8[{unit}]").astype("M8[s]").astype(np.int64)
+
+
+def plus_months(clock: Ints, months: Ints) -> Ints:
+    """A day that the new month lacks becomes its last."""
+    month = count(clock, "M")
+    day, time = np.divmod(clock - start(month, "M"), DAY)
+    moved: Ints = (
+        np.minimum(start(month + months, "M") + day * DAY, start(month + months + 1, "M") - DAY) + time
+    )
+    return moved

@@ -1,0 +1,220 @@
+"""The parts of a checked expression, and the records that they are evaluated on.
+
+A node is read as the type that its parent asks for, so a value that is only passed on is never parsed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from streammerge.errors import shown
+from streammerge.expressions import exact, values
+from streammerge.expressions.errors import BadValue, Place, Side
+from streammerge.expressions.values import DECIMAL, EXACT, MOMENTS, Values
+from streammerge.records.column import Column
+from streammerge.records.layout import Field
+from streammerge.records.rows import Rows
+from streammerge.records.strings import Array, Ints, Mask
+from streammerge.records.types import DATES, NUMBERS, TEXT, Kind, Type
+
+_LARGEST_COUNT = 2**39  # more seconds than in 10,000 years, and small enough to multiply by a week's
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    """The records of a batch that have come down one branch of an expression."""
+
+    sides: Mapping[Side, Rows]
+    indices: Ints
+    fetched: dict[tuple[Side, str, str], Array] = field(default_factory=dict)  # for the whole batch
+    carried: dict[int, Values] = field(default_factory=dict)  # the running value of each chain
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def only(self, positions: Ints) -> "Frame":
+        return (
+            self if len(positions) == len(self) else Frame(self.sides, self.indices[positions], self.fetched)
+        )
+
+    def fetch(self, side: Side, source: Field, view: Callable[[Column], Array]) -> Array:
+        key = side, source.name, view.__name__
+        if key not in self.fetched:
+            self.fetched[key] = self.sides[side].convert(
+                source.name, lambda column: view(replace(column, type=column.type or source.type))
+            )
+        whole = self.fetched[key]
+        return whole if len(whole) == len(self) else whole.take(self.indices)
+
+    def check(self, bad: Mask, place: Place, problem: str, remedy: str = "", text: Array = None) -> None:
+        """Fail at the first bad record. The problem is that of the place, or of its value in `text`."""
+        if bad.any():
+            first = int(bad.argmax())
+            subject = place if text is None else f"{shown(text[first].as_py())} in {place}"
+            raise BadValue(int(self.indices[first]), place.about(f"{subject} {problem}"), remedy, place.side)
+
+
+class Node(Protocol):
+    place: Place
+    type: Type | None  # None for the null literal, and for a field that has shown no value
+    fielded: bool  # its type is that of a field, and so may have been detected wrongly
+
+    def read(self, frame: Frame, wanted: Type) -> Values: ...
+
+    def json(self, frame: Frame) -> Array: ...
+
+
+def parsed(frame: Frame, place: Place, text: Array, type: Type, remedy: str = "") -> Values:
+    """The values of text that must fit `type`."""
+    result = values.parse(text, type)
+    bad = values.present(text) & ~values.present(result)
+    frame.check(bad, place, f"is not {'a number' if type == DECIMAL else f'a valid {type}'}.", remedy, text)
+    return result
+
+
+def _converted(frame: Frame, place: Place, own: Values, type: Type, wanted: Type) -> Values:
+    if type.kind == wanted.kind or (type.kind in EXACT and wanted.kind in EXACT):
+        return own
+    if type.kind in EXACT and wanted.kind == "float":
+        return exact.to_float(own)
+    text = values.spell(own, replace(type, format=None))
+    return text if wanted.kind == "text" else parsed(frame, place, text, wanted)
+
+
+@dataclass(eq=False)
+class FieldNode:
+    place: Place
+    type: Type | None
+    side: Side
+    source: Field
+    fielded: bool = True
+
+    def read(self, frame: Frame, wanted: Type) -> Values:
+        text = frame.fetch(self.side, self.source, Column.text)
+        if wanted.kind == "text":
+            return text
+        own = self.type or wanted
+        # A sample of integers or dates is no promise that the rest has no fractions or times.
+        if not own.certain and own.kind == "int":
+            own = DECIMAL
+        elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
+            own = replace(own, kind="datetime")
+        remedy = (
+            f"Correct the value, or declare the field with --type {shown(self.source.name)}=text "
+            "and convert it where it fits, using iif and matches."
+        )
+        return _converted(frame, self.place, parsed(frame, self.place, text, own, remedy), own, wanted)
+
+    def json(self, frame: Frame) -> Array:
+        return frame.fetch(self.side, self.source, Column.json)
+
+
+@dataclass(eq=False)
+class Constant:
+    place: Place
+    type: Type | None
+    text: str | None
+    fielded: bool = False
+    _read: dict[Type, Values] = field(default_factory=dict)
+
+    def read(self, frame: Frame, wanted: Type) -> Values:
+        return values.take(self.value(wanted), np.zeros(len(frame), np.int64))
+
+    def value(self, wanted: Type) -> Values:
+        """An array of one."""
+        if wanted not in self._read:
+            self._read[wanted] = values.parse(self._column().text(), wanted)
+        return self._read[wanted]
+
+    def json(self, frame: Frame) -> Array:
+        return self._column().json().take(np.zeros(len(frame), np.int64))
+
+    def _column(self) -> Column:
+        return Column.absent(1) if self.text is None else Column.constant(self.text, 1, self.type)
+
+
+@dataclass(eq=False)
+class Computed:
+    """`compute` gives values of `type`, or text if that is None."""
+
+    place: Place
+    type: Type | None
+    compute: Callable[[Frame], Values]
+    fielded: bool = False
+
+    def read(self, frame: Frame, wanted: Type) -> Values:
+        return _converted(frame, self.place, self.compute(frame), self.type or TEXT, wanted)
+
+    def json(self, frame: Frame) -> Array:
+        return self.column(frame).json()
+
+    def column(self, frame: Frame) -> Column:
+        if self.type and self.type.kind in ("float", "bool"):
+            return Column(self.compute(frame), "stored", self.type)
+        text = self.read(frame, TEXT)
+        if self.type and self.type.kind in EXACT:
+            # As JSON, 11.5 stays a number even where integers were expected.
+            return Column(text.fill_null("null"), "json", self.type)
+        return Column(text, "text", self.type)
+
+
+def chained(first: Node, operations: Sequence[Callable[[Node], Computed]]) -> Computed:
+    """Apply operations from left to right, in a loop, so that a long run of them needs no deep stack."""
+    steps = [operations[0](first)]
+    for operation in operations[1:]:
+        steps.append(operation(replace(steps[-1], compute=lambda frame: frame.carried.pop(id(steps)))))
+
+    def compute(frame: Frame) -> Values:
+        for step in steps:
+            frame.carried[id(steps)] = step.compute(frame)
+        return frame.carried.pop(id(steps))
+
+    return replace(steps[-1], compute=compute)
+
+
+def kind_of(node: Node) -> Kind | None:
+    return node.type.kind if node.type else None
+
+
+def require(node: Node, kinds: Sequence[Kind], what: str, remedy: str = "") -> None:
+    if node.type and node.type.kind not in kinds:
+        if node.fielded and node.type.kind == "text":
+            remedy = f"If the field should be {what}, declare it with --type. {remedy}".strip()
+        raise node.place.refusal(f"{node.place} is {node.type.kind}, but {what} is needed here.", remedy)
+
+
+def require_number(node: Node) -> None:
+    remedy = "Move a date with dateAdd, and subtract dates with dateDiff." * (kind_of(node) in DATES)
+    require(node, NUMBERS, "a number", remedy or "toInteger and toFloat convert text.")
+
+
+def constant_text(node: Node, what: str) -> str:
+    if isinstance(node, Constant) and kind_of(node) == "text" and node.text is not None:
+        return node.text
+    raise node.place.refusal(f"{what} must be written here, in quotes.")
+
+
+def as_moment(node: Node, like: Type | None) -> Node:
+    """Quoted ISO text as the date or time that it spells, if `like` is one too; any other node as it is."""
+    if isinstance(node, Constant) and kind_of(node) == "text" and like and like.kind in MOMENTS:
+        spelt = Column.constant(node.text or "", 1).detect()
+        if spelt and spelt.kind in MOMENTS and values.present(node.value(spelt))[0]:
+            return Constant(node.place, replace(spelt, zone=like.zone), node.text)
+    return node
+
+
+def whole(frame: Frame, node: Node, remedy: str = "Round it with round, floor or ceil.") -> exact.Exact:
+    numbers = node.read(frame, DECIMAL)
+    if not numbers.scale.any():
+        return exact.integers(numbers.units, numbers.valid)
+    if (bad := exact.fractional(numbers)).any():
+        frame.check(bad, node.place, "is not a whole number.", remedy, exact.spell(numbers))
+    return exact.rounded(numbers, "truncate")
+
+
+def counts(frame: Frame, node: Node) -> tuple[Ints, Mask]:
+    """Whole numbers of characters, digits or days, and where they are not null."""
+    units, _, valid = whole(frame, node)
+    return units.clip(-_LARGEST_COUNT, _LARGEST_COUNT).astype(np.int64), valid

@@ -1,0 +1,95 @@
+"""The grammar of expressions, and the limits that keep their trees shallow enough to recurse over."""
+
+from functools import cache
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+
+from streammerge.errors import shown
+from streammerge.expressions.errors import Place
+
+MAX_LENGTH = 20_000
+MAX_DEPTH = 64
+
+# A run of operators of one precedence is one flat `chain`, so its length costs no depth.
+_GRAMMAR = r"""
+?start: either
+?either: exclusive | exclusive (OR exclusive)+ -> chain
+?exclusive: both | both (XOR both)+ -> chain
+?both: negation | negation (AND negation)+ -> chain
+?negation: member | NOT negation -> prefix
+?member: nullness | nullness [NOT] "in"i "(" either ("," either)* ")" -> member_of
+?nullness: comparison | comparison "is"i [NOT] NULL -> is_null
+?comparison: sum | sum COMPARE sum -> chain
+?sum: product | product (SIGN product)+ -> chain
+?product: signed | signed ((TIMES | DIV) signed)+ -> chain
+?signed: atom | SIGN signed -> prefix
+?atom: (NUMBER | TEXT | TRUE | FALSE | NULL) -> literal
+     | (NAME ".")? (NAME | BRACKETED) -> field
+     | NAME "(" (either ("," either)*)? ")" -> call
+     | "(" either ")" -> group
+
+OR: "or"i
+XOR: "xor"i
+AND: "and"i
+NOT: "not"i
+DIV: "div"i
+NULL: "null"i
+TRUE: "true"i
+FALSE: "false"i
+COMPARE: /==|<>|!=|<=|>=|[=<>]/
+SIGN: /[+-]/
+TIMES: /[*\/%]/
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?(?!\w)/
+TEXT: /'([^']|'')*'|"([^"]|"")*"/
+NAME: /[^\W0-9]\w*/
+BRACKETED: /\[([^\]]|\]\])+\]/
+%ignore /\s+/
+"""
+
+_HINTS = {
+    "'": "Close the quote; to include a quote in text, double it.",
+    '"': "Close the quote; to include a quote in text, double it.",
+    "[": "Close the bracket, as in in_a.[last name].",
+    "&": "Write and for logic, or + to join text.",
+    "|": "Write or for logic, or + to join text.",
+    "!": "Write not, or != to compare.",
+}
+_NAMES = "A field name with spaces or signs goes in brackets, as in in_a.[last name]."
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", propagate_positions=True)
+
+
+def parse(column: str | None, expression: str) -> Tree[Token]:
+    def at(start: int, length: int = 1) -> Place:
+        return Place(column, expression, start, start + length)
+
+    if len(expression) > MAX_LENGTH:
+        raise at(MAX_LENGTH).refusal(
+            f"the expression is longer than {MAX_LENGTH:,} characters.", "Shorten it."
+        )
+    try:
+        expression.encode()
+        tree = _parser().parse(expression)
+    except UnicodeEncodeError as error:
+        raise at(error.start).refusal("the expression is not valid UTF-8.") from None
+    except UnexpectedCharacters as error:
+        problem = f"{shown(error.char)} is not expected here."
+        raise at(error.pos_in_stream or 0).refusal(problem, _HINTS.get(error.char, _NAMES)) from None
+    except UnexpectedToken as error:
+        if error.token.type == "$END":
+            remedy = "Look for a missing value or closing bracket."
+            raise at(len(expression)).refusal("the expression ends too soon.", remedy) from None
+        place = at(error.token.start_pos or 0, len(error.token))
+        raise place.refusal(f"{place} is not expected here.", _NAMES * (error.token.type == "NAME")) from None
+    level = [tree]
+    for _ in range(MAX_DEPTH + 1):
+        level = [child for parent in level for child in parent.children if isinstance(child, Tree)]
+    if level:
+        raise at(level[0].meta.start_pos).refusal(
+            f"the expression is nested more than {MAX_DEPTH} levels deep.",
+            "Flatten it: case and nvl take any number of arguments.",
+        )
+    return tree

@@ -1,0 +1,154 @@
+"""The text functions. They take a value of any type as it is spelt, and count in code points."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammerge.expressions import exact
+from streammerge.expressions.errors import Place
+from streammerge.expressions.nodes import Computed, Constant, Frame, Node, counts, require_number
+from streammerge.expressions.values import BOOL, INT
+from streammerge.records import strings
+from streammerge.records.strings import NULL, STRING, Array, Ints
+from streammerge.records.types import TEXT
+
+_RE2 = "The syntax is RE2's, which has no look-around or back-references."
+
+
+def joined(pieces: Sequence[Array]) -> Array:
+    return pc.binary_join_element_wise(*pieces, strings.literal(""), null_handling="replace")
+
+
+def concat(place: Place, first: Node, *others: Node) -> Computed:
+    return Computed(place, TEXT, lambda frame: joined([node.read(frame, TEXT) for node in (first, *others)]))
+
+
+def to_string(place: Place, value: Node) -> Node:
+    return Computed(place, TEXT, lambda frame: value.read(frame, TEXT))
+
+
+def _recased(place: Place, node: Node, ascii: Callable[[Array], Array], full: Callable[[str], str]) -> Node:
+    def compute(frame: Frame) -> Array:
+        text = ascii(node.read(frame, TEXT))
+        # Arrow maps one character to one, so it would not make SS of ß.
+        return strings.patched(text, pc.invert(pc.string_is_ascii(text)), strings.each(full))
+
+    return Computed(place, TEXT, compute)
+
+
+def upper(place: Place, text: Node) -> Node:
+    return _recased(place, text, pc.ascii_upper, str.upper)
+
+
+def lower(place: Place, text: Node) -> Node:
+    return _recased(place, text, pc.ascii_lower, str.lower)
+
+
+def trim(place: Place, text: Node) -> Node:
+    return Computed(place, TEXT, lambda frame: pc.utf8_trim_whitespace(text.read(frame, TEXT)))
+
+
+def length(place: Place, text: Node) -> Node:
+    def compute(frame: Frame) -> exact.Exact:
+        lengths = pc.utf8_length(text.read(frame, TEXT))
+        return exact.integers(lengths.fill_null(0).to_numpy(), strings.to_mask(lengths.is_valid()))
+
+    return Computed(place, INT, compute)
+
+
+def _sliced(
+    place: Place, node: Node, numbers: Sequence[Node], bounds: Callable[..., tuple[Ints, Ints]]
+) -> Node:
+    """`bounds` takes the length of each text and the numbers, and says where to start and stop."""
+    for number in numbers:
+        require_number(number)
+
+    def compute(frame: Frame) -> Array:
+        text = node.read(frame, TEXT)
+        amounts, valid = zip(*(counts(frame, number) for number in numbers), strict=True)
+        data, offsets = strings.buffers(text)
+        # The byte at which each character starts, unless every character is one byte.
+        places = np.flatnonzero(np.append(data & 0xC0, 0) != 0x80) if data.max(initial=0) > 127 else None
+        firsts = offsets if places is None else np.searchsorted(places, offsets)
+        lengths = np.diff(firsts)
+        start, stop = bounds(lengths, *amounts)
+        start = start.clip(0, lengths)
+        spans = [firsts[:-1] + start, firsts[:-1] + stop.clip(start, lengths)]
+        pieces = strings.from_spans(data, *(span if places is None else places[span] for span in spans))
+        return pc.if_else(np.logical_and.reduce([strings.to_mask(text.is_valid()), *valid]), pieces, NULL)
+
+    return Computed(place, TEXT, compute)
+
+
+def _from_end_if_negative(position: Ints, lengths: Ints) -> Ints:
+    return np.where(position < 0, np.maximum(lengths + position, 0), position)
+
+
+def left(place: Place, text: Node, count: Node) -> Node:
+    return _sliced(place, text, [count], lambda size, n: (np.zeros_like(n), _from_end_if_negative(n, size)))
+
+
+def right(place: Place, text: Node, count: Node) -> Node:
+    return _sliced(place, text, [count], lambda size, n: (size - _from_end_if_negative(n, size), size))
+
+
+def substr(place: Place, text: Node, start: Node, length: Node | None = None) -> Node:
+    def bounds(size: Ints, first: Ints, most: Ints | None = None) -> tuple[Ints, Ints]:
+        first = _from_end_if_negative(first, size)
+        return first, size if most is None else first + most
+
+    return _sliced(place, text, [start, length] if length else [start], bounds)
+
+
+def replace(place: Place, text: Node, old: Node, new: Node) -> Node:
+    def compute(frame: Frame) -> Array:
+        subject = text.read(frame, TEXT)
+        if isinstance(old, Constant) and isinstance(new, Constant) and old.text and new.text is not None:
+            return pc.replace_substring(subject, old.text, new.text)
+        columns = subject, old.read(frame, TEXT), new.read(frame, TEXT)
+        return pa.array(map(_replaced, *(column.to_pylist() for column in columns)), STRING)
+
+    return Computed(place, TEXT, compute)
+
+
+def _replaced(text: str | None, old: str | None, new: str | None) -> str | None:
+    if text is None or old is None or new is None:
+        return None
+    return text.replace(old, new) if old else text
+
+
+def matches(place: Place, regex: Node, text: Node) -> Node:
+    if isinstance(regex, Constant) and (fault := _fault(regex.text or "")):
+        raise regex.place.refusal(f"this is not a regular expression: {fault}.", _RE2)
+
+    def compute(frame: Frame) -> Array:
+        subject = text.read(frame, TEXT)
+        if isinstance(regex, Constant) and regex.text is not None:
+            return _matching(subject, regex.text)
+        patterns = regex.read(frame, TEXT)
+        result = pa.nulls(len(frame), pa.bool_())
+        for pattern in patterns.drop_null().unique().to_pylist():
+            users = pc.equal(patterns, pattern).fill_null(False)
+            if fault := _fault(pattern):
+                problem = f"is not a regular expression: {fault}."
+                frame.check(strings.to_mask(users), regex.place, problem, _RE2, patterns)
+            result = pc.replace_with_mask(result, users, _matching(subject.filter(users), pattern))
+        return result
+
+    return Computed(place, BOOL, compute)
+
+
+def _matching(text: Array, pattern: str) -> Array:
+    return pc.match_substring_regex(text, rf"\A(?:{pattern})\z")
+
+
+def _fault(pattern: str) -> str | None:
+    probe = pa.array([""], STRING)
+    try:
+        pc.match_substring_regex(probe, pattern)  # alone too, or `a)(b` would pair up with our brackets
+        _matching(probe, pattern)
+    except pa.ArrowInvalid as error:
+        return str(error).removeprefix("Invalid regular expression: ")
+    return None
