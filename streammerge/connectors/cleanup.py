@@ -22,7 +22,9 @@ def is_in_finally(awaitable: Any) -> bool:
         elif isinstance(awaitable, CoroutineType):
             frame, awaitable = awaitable.cr_frame, awaitable.cr_await
         elif type(awaitable).__name__.startswith("async_generator_a"):  # a step of a generator hides which
-            awaitable = next((each for each in gc.get_referents(awaitable) if isinstance(each, AsyncGeneratorType)), None)
+            awaitable = next(
+                (each for each in gc.get_referents(awaitable) if isinstance(each, AsyncGeneratorType)), None
+            )
         else:
             return False
         if frame and any(frame.f_lasti in span for span in _awaits_in_finally(frame.f_code)):

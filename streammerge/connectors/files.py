@@ -66,7 +66,9 @@ class PathSource(Source):
         with self._explained():
             if not self.feed.live:
                 with self._open() as file:
-                    await self._drain(self._parse(file, counted=True), partial(self.run.compute, size=self.status.st_size))
+                    await self._drain(
+                        self._parse(file, counted=True), partial(self.run.compute, size=self.status.st_size)
+                    )
                 return
             with closing(PipeReader(self.path)) as pipe:
                 if self.compression or self.format in BINARY_FORMATS:
@@ -88,8 +90,10 @@ class PathSource(Source):
             chunk = await pipe.read(self.run.budget.block, None if ahead is Ahead.QUIET else reader.patience)
             ahead = Ahead.MORE if chunk else Ahead.QUIET if chunk is None else Ahead.END
             self.counts.bytes_read += len(chunk or b"")
-            await self.parse_and_deliver(partial(reader.push, chunk or b"", ahead), reader.pending + len(chunk or b""))
-            await self.feed.channel.room()
+            with self.feed.channel.busy():
+                size = reader.pending + len(chunk or b"")
+                await self.parse_and_deliver(partial(reader.push, chunk or b"", ahead), size)
+                await self.feed.channel.room()
 
     def text_reader(self) -> TextReader:
         reader = TextReader(self.counts.id, self.options, self.format, self.run.options.max_record_size)

@@ -40,7 +40,9 @@ class _Producer:
         self._check_at = 1  # the one comparison that each record costs
         self._iterator: Any = None
         self._closing = False
-        self.feed = Feed(self._channel.name, self._channel, objects=True, formats=[Later.of("jsonl")])
+        self.feed = Feed(
+            self._channel.name, self._channel, id=self._counts.id, objects=True, formats=[Later.of("jsonl")]
+        )
         if isinstance(plan.items, Collection) and not plan.batched:
             self.feed.scan = self._scan
         run.spawn(self._produce(), self._channel, tidying=lambda: self._closing or is_in_finally(self._iterator))

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-from streammerge.connectors.targets import Target
+from streammerge.connectors.targets import Target, writing
 from streammerge.errors import UsageError, shown
-from streammerge.formats.names import BINARY_FORMATS, from_name, names_another_format
+from streammerge.formats.compression import decompressed
+from streammerge.formats.names import APPENDABLE, BINARY_FORMATS, from_name, names_another_format
 from streammerge.formats.output import Encoding
 from streammerge.options.common import OUTPUT_FORMATS, OutputOptions
 from streammerge.records.layout import Layout
@@ -22,7 +23,9 @@ def named_format(path: str, options: OutputOptions) -> str | None:
     by_name, compression = from_name(path)
     format = options.format or by_name
     if format is None and names_another_format(path):
-        raise UsageError(f"the format of {shown(path)} cannot be written.", f"The formats are {', '.join(OUTPUT_FORMATS)}.")
+        raise UsageError(
+            f"the format of {shown(path)} cannot be written.", f"The formats are {', '.join(OUTPUT_FORMATS)}."
+        )
     if compression and format in BINARY_FORMATS:
         raise UsageError(f"{shown(path)}: only text formats can be compressed this way.", "Drop the last extension.")
     if options.delimiter and format not in (None, "csv", "tsv"):
@@ -40,29 +43,60 @@ async def inherited_format(formats: Sequence[Later[str | None]]) -> str:
     return "csv"
 
 
-async def write_feed(run: Run, feed: Feed, target: Target, format: str, options: OutputOptions) -> None:
-    """Write every record, and finish the target. Committing it is left to the caller."""
-    channel = feed.channel
-    while feed.layout is None and not channel.ready:
-        await any_ready([channel])
-    if not len(channel) and channel.error:
-        raise channel.error
+async def layout_of(feed: Feed) -> Layout:
+    """Wait until a feed has been planned."""
+    while feed.layout is None and not feed.channel.ready:
+        await any_ready([feed.channel])
+    if not len(feed.channel) and feed.channel.error:
+        raise feed.channel.error
+    return feed.layout or Layout()
+
+
+async def write_feed(
+    run: Run, feed: Feed, target: Target, format: str, options: OutputOptions, limit: int | None = None
+) -> None:
+    """Write every record, or `limit` of them, and finish the target. Committing it is left to the caller."""
+    channel, layout, compression = feed.channel, await layout_of(feed), from_name(target.name)[1]
+    if feed.endless and format not in APPENDABLE and target.seekable:
+        raise UsageError(
+            f"a {format} file is readable only once it ends, and a followed input never does.", "Use --to jsonl."
+        )
     encoding = Encoding(
         format,
-        feed.layout or Layout(),
-        compression=from_name(target.name)[1],
+        layout,
+        compression=compression,
         delimiter=options.delimiter,
         seekable=target.seekable,
         colour=target.terminal and not os.environ.get("NO_COLOR"),
     )
-    await target.write(encoding.begin())
-    while batch := await channel.next():
+    if target.continues:
+        start = Encoding(format, layout, delimiter=options.delimiter).begin()
+        await target.write(await run.compute(partial(check_continuation, target.continues, b"".join(start))))
+    else:
+        await target.write(encoding.begin())
+    stop = None if limit is None else channel.taken + limit
+    while channel.taken != stop and (batch := await channel.peek()):
+        batch = channel.take(len(batch) if stop is None else min(len(batch), stop - channel.taken))
         await target.write(await run.compute(partial(encoding.encode, batch), batch.nbytes))
         run.counters.written += len(batch)
         del batch
-        if channel.live and not target.seekable:
+        if channel.live and (feed.endless or not target.seekable):
             await any_ready([channel], timeout=_QUIET)
             if not channel.ready:
-                await target.write(await run.compute(encoding.flush, 0))
+                await target.write(encoding.flush())
     await target.write(await run.compute(encoding.finish, None if format in BINARY_FORMATS else 0))
     await target.finish()
+
+
+def check_continuation(path: str, header: bytes) -> list[bytes]:
+    """Refuse to add to a file that has another header. Gives what ends its last line, if that is open."""
+    compression = from_name(path)[1]
+    with writing(path), open(path, "rb") as file:
+        open_line = not compression and os.pread(file.fileno(), 1, os.fstat(file.fileno()).st_size - 1) != b"\n"
+        start = decompressed(file, compression).read(len(header)) if header else b""
+    if start.rstrip(b"\r\n") != header.rstrip(b"\n"):
+        raise UsageError(
+            f"{shown(path, 400)} does not start with this output's header, {shown(header.decode().strip(), 200)}.",
+            "Write to another file.",
+        )
+    return [b"\n"] if open_line else []

@@ -25,6 +25,7 @@ class Source:
         self.feed = Feed(
             counts.id.name,
             run.channel(counts.id.name, live=live),
+            id=counts.id,
             spills=live,
             forgiving=counts.id.forgiving,
             options=options,
@@ -58,13 +59,12 @@ class Source:
     async def parse_and_deliver(self, parse: Callable[[], Iterable[Parsed]], size: int | None) -> None:
         """Parse `size` bytes off the loop. What came before an error is still delivered."""
         results: list[Parsed] = []
+        failure = None
         try:
             await self.run.compute(lambda: results.extend(parse()), size)
-        except Error:
-            await self._deliver_all(results)
-            raise
-        await self._deliver_all(results)
-
-    async def _deliver_all(self, results: list[Parsed]) -> None:
+        except Error as error:
+            failure = error
         for parsed in results:
             await self.deliver(parsed)
+        if failure:
+            raise failure

@@ -15,6 +15,7 @@ class Target(Protocol):
     name: str
     seekable: bool  # it is a file, not a stream that someone is reading
     terminal: bool
+    continues: str | None  # the file whose records these are added to
 
     async def write(self, chunks: Sequence[Any]) -> None: ...
 
@@ -25,15 +26,29 @@ class Target(Protocol):
         """Every output of the run has finished."""
 
 
-def open_target(run: Run, path: str) -> Target:
-    """`-` is standard output. The run cleans up after the target."""
+def open_target(run: Run, path: str, *, growing: bool = False, append: bool = False) -> Target:
+    """`-` is standard output. A `growing` file is written as the records come. The run cleans up."""
     with writing(path):
         status = os.fstat(1) if path == "-" else existing(path)
         claim(run, path, status)
-        is_descriptor = path == "-" or os.path.abspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
-        if status is None or (stat.S_ISREG(status.st_mode) and not is_descriptor):
+        if status and not is_plain_file(path, status):
+            return Direct(run, path, status)
+        if not growing:
+            if append:
+                raise UsageError("--append needs --follow.", "Without it, the output is replaced whole or not at all.")
             return WholeFile(run, path, status)
-        return Direct(run, path, status)
+        if status and status.st_size and not append:
+            raise UsageError(f"{shown(path, 400)} already has data.", "Remove it, or add --append or --state.")
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+        target = Direct(run, path, os.stat(path))
+        target.continues = path if status and status.st_size else None
+        return target
+
+
+def is_plain_file(path: str, status: os.stat_result) -> bool:
+    """Not a pipe or device, nor a name for a descriptor that the shell has opened."""
+    is_descriptor = path == "-" or os.path.abspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+    return stat.S_ISREG(status.st_mode) and not is_descriptor
 
 
 def existing(path: str) -> os.stat_result | None:
@@ -41,7 +56,9 @@ def existing(path: str) -> os.stat_result | None:
         return os.stat(path)
     except FileNotFoundError:
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
-            raise UsageError(f"there is no folder {shown(folder, 400)} to write {shown(path, 400)} in.", "Create it first.") from None
+            raise UsageError(
+                f"there is no folder {shown(folder, 400)} to write {shown(path, 400)} in.", "Create it first."
+            ) from None
         return None
 
 
@@ -53,7 +70,9 @@ def claim(run: Run, path: str, status: os.stat_result | None) -> None:
     if status and not (stat.S_ISREG(status.st_mode) or stat.S_ISFIFO(status.st_mode)):
         return
     if status and (input := run.files_read.get((status.st_dev, status.st_ino))):
-        raise UsageError(f"the output {name} is also the input {shown(input, 400)}.", "Write to another file, then rename it.")
+        raise UsageError(
+            f"the output {name} is also the input {shown(input, 400)}.", "Write to another file, then rename it."
+        )
     identity = (status.st_dev, status.st_ino) if status else os.path.realpath(path)
     if identity in run.files_written and not (status and stat.S_ISFIFO(status.st_mode)):
         raise UsageError(f"{name} is given as two outputs.", "Give each output its own file.")
@@ -82,6 +101,7 @@ class WholeFile:
 
     seekable = True
     terminal = False
+    continues: str | None = None
 
     def __init__(self, run: Run, path: str, old: os.stat_result | None) -> None:
         self.name = path
@@ -128,6 +148,7 @@ class Direct:
         self.name = path
         self.seekable = stat.S_ISREG(status.st_mode)
         self.terminal = path == "-" and os.isatty(1)
+        self.continues: str | None = None
         self._run = run
         self._descriptor: int | None = None
         run.cleanup.callback(self._close)

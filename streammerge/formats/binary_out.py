@@ -72,7 +72,8 @@ def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
         text = strings.empty_to_null(batch.rows.text(field.name))
         if (index := pc.index(pc.and_(values.is_null(), text.is_valid()), True).as_py()) >= 0:
             raise batch.place(index).error(
-                f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, which is {field.type} ({arrow}).",
+                f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "
+                f"which is {field.type} ({arrow}).",
                 f"Declare a type that holds every value, such as --type {shown(field.name)}=text.",
             )
     return values

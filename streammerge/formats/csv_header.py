@@ -71,7 +71,9 @@ def read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, li
     dialect = _dialect(first.text, chosen)
     if len(dialect.names) > MAX_FIELDS:
         return flaw(f"the header has more than {MAX_FIELDS:,} fields.", "Check the file's line ends and --delimiter.")
-    if any(cell.startswith('"') and not re.fullmatch(r'(?s)"(?:[^"]|"")*" *', cell) for cell in _split(first.text, chosen)):
+    if any(
+        cell.startswith('"') and not re.fullmatch(r'(?s)"(?:[^"]|"")*" *', cell) for cell in _split(first.text, chosen)
+    ):
         return flaw("a quote in the header is not closed where its name ends.", "Correct the header.")
     if repeated := [name for name, count in Counter(dialect.names).items() if count > 1]:
         return flaw(

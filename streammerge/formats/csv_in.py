@@ -170,7 +170,7 @@ class _Block:
 
     def _explain_count(self, count: int) -> tuple[str, str]:
         width = len(self.dialect.names)
-        problem = f"the row has {count} cell{'s' * (count != 1)}, but there {'are' if width > 1 else 'is'} {width} field{'s' * (width != 1)}."
+        problem = f"the row has {count} cell{'s' * (count != 1)} for {width} field{'s' * (width != 1)}."
         if count < width:
             return problem, "Add the missing cells, or quote a value that holds a line break."
         return problem, "Quote a value that holds the separator, or check --delimiter and --skip-rows."
@@ -200,7 +200,9 @@ class _Block:
 
     def _cells(self, records: Ints, index: int) -> Array:
         cell = self.last_cells[records] - self.counts[records] + 1 + index
-        return strings.from_spans(self.data, self.ends[cell - 1] + 1 if index else self.offsets[records], self.ends[cell])
+        return strings.from_spans(
+            self.data, self.ends[cell - 1] + 1 if index else self.offsets[records], self.ends[cell]
+        )
 
     def _column(self, records: Ints, index: int) -> Array:
         column = self._cells(records, index)

@@ -4,11 +4,17 @@ import os
 
 BINARY_FORMATS = ("parquet", "arrow")
 JSON_FORMATS = ("jsonl", "json")
+APPENDABLE = ("csv", "tsv", "jsonl", "log", "table")  # a file is whole after any record
 READABLE = "The formats that can be read are CSV, TSV, JSON Lines, JSON, Parquet, Arrow and logs."
 
 _FORMATS = {
     **{f".{name}": name for name in ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "log")},
-    **{".ndjson": "jsonl", ".tab": "tsv", ".feather": "arrow", ".arrows": "arrow", ".ipc": "arrow", ".pq": "parquet"},
+    ".ndjson": "jsonl",
+    ".tab": "tsv",
+    ".feather": "arrow",
+    ".arrows": "arrow",
+    ".ipc": "arrow",
+    ".pq": "parquet",
 }
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _UNWRITABLE = (".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".xz", ".avro", ".orc", ".xml", ".pdf")

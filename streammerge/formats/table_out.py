@@ -57,7 +57,9 @@ class TableEncoder(Encoder):
         for flag, changes in zip(*(batch.rows.text(name).to_pylist() for name in marks), strict=True):
             changed = json_values.loads(changes) if changes else {}
             rest = _FLAG_COLOURS[flag] * (flag != "changed")
-            colours.append([_MARKED if name in changed else rest for name in self._layout.names[:-1]] + [_FLAG_COLOURS[flag]])
+            colours.append(
+                [_MARKED if name in changed else rest for name in self._layout.names[:-1]] + [_FLAG_COLOURS[flag]]
+            )
         return colours
 
     def _line(self, cells: list[str], colours: list[str]) -> str:

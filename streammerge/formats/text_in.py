@@ -23,7 +23,10 @@ _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or archive", f"Save it as CSV. {READABLE}"),
     (b"PAR1\x15",): ("Parquet", "Use --from parquet."),
     (b"ARROW1\x00", b"\xff\xff\xff\xff"): ("Arrow", "Use --from arrow."),
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh91AY"): ("compressed", "Name it .gz, .zst or .bz2, or decompress it first."),
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh91AY"): (
+        "compressed",
+        "Name it .gz, .zst or .bz2, or decompress it first.",
+    ),
     (b"\xff\xfe", b"\xfe\xff"): ("UTF-16, not UTF-8", "Use --encoding utf-16."),
     (b"%PDF-", b"\x89PNG", b"\xfd7zXZ", b"Obj\x01", b"SQLite format 3\x00"): ("a binary file", READABLE),
 }
@@ -99,7 +102,11 @@ class TextReader:
         self._pending.append(chunk := self._transcoded(chunk, ahead))
         self._size += len(chunk)
         # One long record must not be scanned again for each chunk of it.
-        if ahead is Ahead.MORE and _RESCAN_FREELY < self._stuck_at and self._size < min(2 * self._stuck_at, self._limit):
+        if (
+            ahead is Ahead.MORE
+            and self._stuck_at > _RESCAN_FREELY
+            and self._size < min(2 * self._stuck_at, self._limit)
+        ):
             return
         data = b"".join(self._pending)
         if self._decoder is None:
@@ -110,7 +117,9 @@ class TextReader:
             data = data[decoded.used :]
             self._offset += decoded.used
             yield self._parsed(decoded, cursor)
-            if not decoded.used or (decoded.rows is not None and ahead is not Ahead.END and self._decoder_name != "json"):
+            if not decoded.used or (
+                decoded.rows is not None and ahead is not Ahead.END and self._decoder_name != "json"
+            ):
                 break
         self._pending, self._size, self._stuck_at = [data], len(data), len(data)
         if len(data) > self._limit:

@@ -73,7 +73,11 @@ class CsvEncoder(Encoder):
         """A reader skips a line of nothing but spaces and separators, unless its first cell is quoted."""
         mark = rf"\x{ord(self._delimiter):02x}"
         blank = strings.fullmatch(lines, rf"[ \t{mark}]*\n")
-        return strings.patched(lines, blank, lambda some: pc.replace_substring_regex(some, rf"^([^{mark}\n]*)", r'"\1"', max_replacements=1))
+        return strings.patched(
+            lines,
+            blank,
+            lambda some: pc.replace_substring_regex(some, rf"^([^{mark}\n]*)", r'"\1"', max_replacements=1),
+        )
 
 
 class JsonLinesEncoder(Encoder):

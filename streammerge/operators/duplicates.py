@@ -8,6 +8,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer
 from streammerge.records.origin import BadRecord
 from streammerge.records.rows import Indices
+from streammerge.runtime.counters import Counters
 
 
 @dataclass
@@ -20,8 +21,8 @@ class Distinct:
     policy: Literal["error", "first", "last"]
     keyer: Keyer
     remedy: str
+    counters: Counters
     held: Batch | None = None
-    dropped: int = 0
 
     def __call__(self, batch: Batch) -> tuple[Batch, list[BadRecord]]:
         """The records to pass on, and the repeats if they are errors."""
@@ -30,14 +31,14 @@ class Distinct:
         carried = 1 if self.held else 0
         whole = Batch.concat([self.held, batch]) if self.held else batch
         starts = whole.keys.starts()
-        self.dropped += len(whole) - len(starts)
         kept = len(whole) - 1 if self.policy == "last" else int(starts[-1])
-        self.held = whole.slice(kept, kept + 1).compact()
+        self.held = whole.record(kept)
         if len(starts) == len(whole):
             return whole.slice(0, kept) if self.policy == "last" else batch, []
-        if self.policy == "last":
-            return whole.slice(0, kept + 1).take(_before(starts[1:])), []
-        return whole.take(starts[carried:]), self._repeats(whole, starts) if self.policy == "error" else []
+        if self.policy == "error":
+            return whole.take(starts[carried:]), self._repeats(whole, starts)
+        self.counters.events["duplicates"] += len(whole) - len(starts)
+        return whole.take(_before(starts[1:]) if self.policy == "last" else starts[carried:]), []
 
     def rest(self) -> Batch | None:
         """At the end of the stream."""

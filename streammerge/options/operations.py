@@ -93,10 +93,9 @@ class MergeOptions(LayoutOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         is_sorted, is_sequence = self.chosen == "sorted", self.chosen == "sequence"
-        self.refuse_unless(is_sorted or is_sequence, "-s sorted or -s sequence", "key", "duplicates", "window")
+        self.refuse_unless(is_sorted or is_sequence, "-s sorted or -s sequence", "key", "duplicates", "window", "late")
         self.refuse_unless(is_sorted, "-s sorted", "idle_timeout", "lateness")
         self.refuse_unless(is_sequence, "-s sequence", "start", "expect", "drop_key", "gaps", "gap_timeout")
-        self.refuse_unless(self.may_be_late, "--idle-timeout, --window, --lateness, --gaps or --gap-timeout", "late")
         if not is_sequence:
             return
         self.refuse_unless(self.duplicates in ("error", "first"), "to be error or first in a sequence", "duplicates")

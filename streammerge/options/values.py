@@ -107,6 +107,9 @@ def _names(value: Any) -> tuple[str, ...]:
 NAMES = Value("A,B", "field names separated by commas", _names, _STRINGS, repeated=True)
 
 
+PATHS = Value("PATH", "a path", lambda value: tuple(map(PATH.read, _several(value))), _STRINGS, repeated=True)
+
+
 def _key(value: Any) -> tuple[KeyPart, ...] | Callable[[Any], Any]:
     if callable(value):
         return value  # type: ignore[no-any-return]

@@ -57,6 +57,10 @@ class ArrayKeys(Keys):
     def nbytes(self) -> int:
         return self.values.nbytes * (16 if self.values.dtype == object else 1)
 
+    @property
+    def work(self) -> int:
+        return self.nbytes // 32
+
     def joined(self, parts: Sequence["ArrayKeys"]) -> "ArrayKeys":
         arrays = [part.values for part in parts]
         if any(array.dtype != np.int64 for array in arrays):

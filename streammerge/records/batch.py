@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streammerge.records.keys import Keys, ListKeys
-from streammerge.records.origin import BadRecord, Gathered, Origin, Place
+from streammerge.records.origin import BadRecord, Gathered, Origin, Place, Span
 from streammerge.records.rows import Indices, ObjectRows, Rows, as_record, united
 
 _NO_KEYS = ListKeys([])
@@ -79,6 +79,11 @@ class Batch:
         """A copy that keeps no other records alive, to hold for long or to spill."""
         origin = self.origin.resolved() if isinstance(self.origin, Gathered) else self.origin
         return Batch(self.rows.joined([self.rows]), origin, self.keys.joined([self.keys]))
+
+    def record(self, index: int) -> Batch:
+        """One record, compact."""
+        one, place = self.slice(index, index + 1), self.place(index)
+        return Batch(one.rows, Span(place.input, [place.number]), one.keys).compact()
 
     def place(self, index: int) -> Place:
         return self.origin.at(index)

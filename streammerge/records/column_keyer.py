@@ -15,7 +15,7 @@ from streammerge.records.column import Column
 from streammerge.records.json_rows import member
 from streammerge.records.key_parts import Encoded
 from streammerge.records.key_types import KeySample, order_type
-from streammerge.records.keyer import Misfit, together
+from streammerge.records.keyer import Misfit, Time, as_time, together
 from streammerge.records.keys import Keys
 from streammerge.records.keyspec import KeyPart
 from streammerge.records.rows import Rows
@@ -27,7 +27,8 @@ class Comparison:
     """How all the inputs compare one part of the key."""
 
     type: Type | None  # None until some input has had a value
-    by_text: bool = False
+    untyped: bool = False  # nobody declared the type, so keys match by their text
+    by_text: bool = False  # and are ordered by it too, with plain integers first
 
 
 @dataclass
@@ -39,6 +40,7 @@ class BoundPart:
     path: Sequence[str]  # into the field's JSON
     comparison: Comparison
     spelling: Type = TEXT  # gives this input's format and zone
+    insists: bool = True  # an ambiguous notation is an error
 
     def column(self, rows: Rows) -> Column:
         column = rows.column(self.field)
@@ -68,7 +70,7 @@ class BoundPart:
             if present.true_count:
                 first = pc.index(present, True).as_py()
                 sample = self.sample(rows.slice(first, first + 1), "the first value")
-                self.comparison.type = order_type(self.part.field, [sample])
+                self.comparison.type = order_type(self.part.field, [sample], insist=self.insists)
         return key_parts.by_value(self.column(rows), self.part, self.type)
 
 
@@ -134,6 +136,13 @@ class ColumnKeyer:
             f"Sort it first (streammerge sort -k {spec(part)} {shlex.quote(input)}), "
             f"or give the order it has ({' or '.join(f'-k {spec(other)}' for other in fitting)}).",
         )
+
+    def times(self, rows: Rows) -> list[Time]:
+        first = self.bound[0]
+        if first.type and first.type.kind == "datetime" and (instants := first.encode(rows).as_ints()) is not None:
+            found: list[Time] = instants.tolist()
+            return found
+        return [as_time(value, first.type, first.part) for value in first.column(rows).text().to_pylist()]
 
     def _numbers(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
         (each,) = self.bound

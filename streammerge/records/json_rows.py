@@ -151,7 +151,7 @@ def raw_lines(records: list[RawRecord]) -> Array:
 
 
 def _column(values: list[msgspec.Raw]) -> Column:
-    lines = strings.from_lines(b"\n".join([*values, b""]))  # type: ignore[list-item]
+    lines = strings.from_lines(b"\n".join([*values, b""]))
     return Column(strings.empty_to_null(strings.cut(lines, 0, -1)), "json")
 
 

@@ -34,8 +34,11 @@ class KeySample:
     strings: Sequence[str] = ()  # values whose format says that they are text, so are not numbers
 
 
-def order_type(field: str, samples: Sequence[KeySample]) -> Type | None:
-    """The type that most of the sampled values have, or None if there are none."""
+def order_type(field: str, samples: Sequence[KeySample], *, insist: bool = True) -> Type | None:
+    """The type that most of the sampled values have, or None if there are none.
+
+    An ambiguous notation is an error; without `insist`, its values are left to be bad records instead.
+    """
     counts: Counter[str] = Counter()
     examples: dict[str, tuple[str, str]] = {}
     for sample in samples:
@@ -48,6 +51,8 @@ def order_type(field: str, samples: Sequence[KeySample]) -> Type | None:
                 counts[notation] += 1
                 examples.setdefault(notation, (sample.input, value))
     total = counts.total()
+    if not insist:
+        counts.update(number=counts.pop("other number", 0), datetime=counts.pop("other date", 0))
     if counts["other number"] and 2 * (counts["number"] + counts["other number"]) > total:
         input, value = examples["other number"]
         raise UsageError(

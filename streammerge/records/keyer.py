@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
@@ -14,9 +15,11 @@ from streammerge.errors import UsageError, shown, suggest
 from streammerge.records.keys import Keys, ListKeys
 from streammerge.records.keyspec import SYNTAX, KeyPart
 from streammerge.records.rows import Rows
-from streammerge.records.scalars import read_value
+from streammerge.records.scalars import SECOND, read_value
+from streammerge.records.types import DATES, NUMBERS, Type, detect
 
 Misfit = tuple[int, str, str]  # a record's index, what is wrong with its key, and the remedy
+Time = int | float
 
 
 class Keyer(Protocol):
@@ -32,6 +35,26 @@ class Keyer(Protocol):
 
     def explain_disorder(self, before: Rows, after: Rows, input: str) -> tuple[str, str]:
         """The problem and the remedy when the one record of `after` follows that of `before`."""
+
+    def times(self, rows: Rows) -> list[Time]:
+        """The key's first part in nanoseconds, rising with the key."""
+
+
+def as_time(value: Any, type: Type | None, part: KeyPart) -> Time:
+    """A number counts as seconds. Null is before every time."""
+    if value is None or value == "":
+        return -math.inf
+    if isinstance(value, date | time):
+        value, type = value.isoformat(), Type("time" if isinstance(value, time) else "datetime")
+    type = type or (detect([value]) if isinstance(value, str) else None)
+    if type and type.kind in (*DATES, "time"):
+        found: Time = int(read_value(str(value), type))
+    elif type.kind in NUMBERS if type else isinstance(value, int | float | Decimal):
+        number = Decimal(read_value(str(value), type or Type("decimal")))  # type: ignore[arg-type]
+        found = int(number * SECOND) if number.is_finite() and number.adjusted() < 30 else float(number)
+    else:
+        raise UsageError("--lateness needs a key that is a time, or a number of seconds.", "Use --window N instead.")
+    return -found if part.descending else found
 
 
 def together(words: Sequence[str]) -> str:
@@ -96,6 +119,10 @@ class ObjectKeyer:
             f"{self.name} {self.show(after, 0)} follows {self.show(before, 0)}, but this input must be {order}.",
             "Sort it first (sm.sort), or give the order that it has.",
         )
+
+    def times(self, rows: Rows) -> list[Time]:
+        part = self.parts[0] if self.parts else _ITSELF
+        return [as_time(value, part.type, part) for value in self._values(rows.objects(), part)]
 
     def check_fields_were_seen(self) -> None:
         """Objects have no layout, so a misspelt key shows only as a field that none of them had."""

@@ -24,6 +24,11 @@ class Keys(ABC):
     @abstractmethod
     def nbytes(self) -> int: ...
 
+    @property
+    def work(self) -> int:
+        """How much there is to gain from sorting these in a thread, in the terms of `Run.compute`."""
+        return 0
+
     @abstractmethod
     def joined(self, parts: Sequence[Self]) -> Self: ...
 
@@ -112,8 +117,10 @@ class ListKeys(Keys):
         return next(compress(count(1), map(lt, islice(self.values, 1, None), self.values)), None)
 
     def highest_so_far(self) -> list[int]:
-        values = self.values
-        return list(accumulate(range(len(values)), lambda best, i: best if values[i] < values[best] else i))
+        def higher(best: int, index: int) -> int:
+            return best if self.values[index] < self.values[best] else index
+
+        return list(accumulate(range(len(self.values)), higher))
 
     def behind(self) -> list[int]:
         return list(compress(count(), map(ne, self.highest_so_far(), count())))

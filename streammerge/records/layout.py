@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from streammerge.errors import DataError, UsageError, listed, shown, suggest
-from streammerge.records.types import Type, widen
+from streammerge.records.types import Type, type_to_json, widen
 
 Policy = Literal["union", "common", "strict", "keep"]
 
@@ -66,6 +66,17 @@ class Layout:
     def without(self, names: Iterable[str]) -> "Layout":
         unwanted = set(names)
         return self.only(name for name in self.by_name if name not in unwanted)
+
+
+def layout_to_json(layout: Layout) -> dict[str, Any]:
+    """For checkpoints. Stored types are not kept: their file declares them again."""
+    fields = [[field.name, field.json, type_to_json(field.type)] for field in layout]
+    return {"fields": fields, "open": layout.open}
+
+
+def layout_from_json(saved: Mapping[str, Any]) -> Layout:
+    fields = (Field(name, type and Type(**type), json) for name, json, type in saved["fields"])
+    return Layout(tuple(fields), saved["open"])
 
 
 def loose(name: str) -> str:
@@ -127,7 +138,7 @@ def differences(layouts: Sequence[tuple[str, Layout]], *, types: bool, most: int
         found = match(own, first)
         lacks, adds = first.without(found).names, own.without(found.values()).names
         notes = [f"{verb} {listed(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names]
-        notes += [f"{shown(a)} nearly matches {shown(b)}" for a, b in _near(lacks, adds).items()]
+        notes += [f"{shown(a)} nearly matches {shown(b)}" for a, b in near_matches(lacks, adds).items()]
         for shared_name, own_name in found.items() if types else ():
             expected, actual = first.by_name[shared_name].type, own.by_name[own_name].type
             if expected and actual and types_conflict(expected, actual):
@@ -146,7 +157,9 @@ def types_conflict(a: Type, b: Type) -> bool:
     return a.kind != b.kind
 
 
-def _near(lacks: Sequence[str], adds: Sequence[str]) -> Mapping[str, str]:
+def near_matches(lacks: Sequence[str], adds: Sequence[str]) -> Mapping[str, str]:
+    """For each added name, a lacking one that is nearly the same."""
+
     def bare(name: str) -> str:
         return re.sub(r"[\W_]", "", loose(name))
 

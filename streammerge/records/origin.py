@@ -130,7 +130,9 @@ class Gathered:
         codes, small = {input: code for code, input in enumerate(inputs)}, np.min_scalar_type(len(inputs))
         which = [np.array([codes[input] for input in part.distinct], small)[part.which] for part in parts]
         whole = Scattered(list(inputs), np.concatenate(which), np.concatenate([part.numbers for part in parts]))
-        return whole.slice(self.order.start, self.order.stop) if isinstance(self.order, range) else whole.take(self.order)
+        return (
+            whole.slice(self.order.start, self.order.stop) if isinstance(self.order, range) else whole.take(self.order)
+        )
 
 
 @dataclass(eq=False, slots=True)

@@ -69,7 +69,7 @@ class Shape:
 
     def apply(self, record: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
         shaped = {
-            slot.name: record[slot.source] if slot.source in record else defaults[slot.name]
+            slot.name: record[slot.source] if slot.source is not None and slot.source in record else defaults[slot.name]
             for slot in self.slots
             if self.pad or slot.source in record
         }
@@ -143,6 +143,26 @@ class Rows(ABC):
         from streammerge.records.views import Shaped
 
         return Shaped(self, shape)
+
+    def having(self, name: str) -> list[int]:
+        """The indices of the records that have a field."""
+        import numpy as np
+
+        column = self.column(name)
+        present = np.asarray(column.values.is_valid()) if column.form == "json" else np.ones(len(self))
+        indices: list[int] = np.flatnonzero(present).tolist()
+        return indices
+
+    def constant(self, name: str, text: str) -> Rows:
+        """As many records, with this one field."""
+        from streammerge.records.column import Column
+        from streammerge.records.table_rows import TableRows
+
+        return TableRows({name: Column.constant(text, len(self))}, len(self))
+
+    def defragmented(self) -> Rows:
+        """The same records, in few enough parts to be worked on quickly."""
+        return self
 
     def lean(self) -> Rows:
         """The same records without what was kept from parsing them."""
@@ -218,6 +238,12 @@ class ObjectRows(Rows):
         defaults = {slot.name: _default(slot) for slot in shape.slots}
         items = [shape.apply(record, defaults) for record in self._records()]
         return ObjectRows(items, {slot.name: slot.type for slot in shape.slots})
+
+    def having(self, name: str) -> list[int]:
+        return [index for index, record in enumerate(self._records()) if name in record]
+
+    def constant(self, name: str, text: str) -> ObjectRows:
+        return ObjectRows([{name: text}] * len(self), {name: TEXT})
 
     def spelt(self, index: int) -> str:
         return repr(self.items[index])

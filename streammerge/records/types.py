@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any, Literal, cast, get_args
 
@@ -69,6 +69,11 @@ class Type:
 
 
 TEXT = Type("text")
+
+
+def type_to_json(type: Type | None) -> dict[str, Any] | None:
+    """The arguments that make `type` again, but for the Arrow type."""
+    return {m.name: getattr(type, m.name) for m in fields(type) if m.name != "stored"} if type else None
 
 
 def is_type_name(text: str) -> bool:

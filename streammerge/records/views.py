@@ -251,6 +251,9 @@ class Mixed(Rows):
     def lean(self) -> Rows:
         return Mixed([part.lean() for part in self.parts], self.order)
 
+    def defragmented(self) -> Rows:
+        return self.joined([self]) if len(self.parts) > 4 else self
+
     def unshaped(self) -> Rows:
         return Mixed([part.unshaped() for part in self.parts], self.order)
 

@@ -7,7 +7,8 @@ cancelled wait loses nothing. Records lie in three stretches, oldest first: `_fr
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -45,6 +46,9 @@ class Channel:
         self.buffer = buffer
         self.overflow: Overflow | None = None
         self.peers: Sequence[Channel] = ()  # the inputs of the same operator, which its failure interrupts
+        self.upstream: Channel | None = None  # whose records come here through a stage
+        self.reorders = False  # that stage holds records back
+        self.working = False  # the producer has records in hand, or is held back
         self.ended = False
         self.error: BaseException | None = None
         self.pushed = 0  # records, since the start
@@ -52,12 +56,13 @@ class Channel:
         self.visited = False  # its consumer has come to it
         self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
         self._budget = budget
+        self._now = asyncio.get_running_loop().time
+        self._active_at = self._now()
         self._front: list[Batch] = []
         self._spilled: deque[_Spilled] = deque()
         self._back: list[Batch] = []
         self._front_load = self._back_load = 0.0  # 1 is full
         self._wanted = 0
-        self._last_taken: Batch | None = None
         self._interruption: BaseException | None = None
         self._readers: set[asyncio.Future[None]] = set()
         self._writers: set[asyncio.Future[None]] = set()
@@ -82,7 +87,7 @@ class Channel:
 
     def push(self, batch: Batch) -> None:
         """Add a batch without waiting for room."""
-        if not batch:
+        if not batch or self.ended:
             return
         if self._back or (self.overflow and self.full):
             self._back.append(batch)
@@ -91,6 +96,7 @@ class Channel:
             self._front.append(batch)
             self._front_load += self._load(batch)
         self.pushed += len(batch)
+        self._active_at, self.awaited_since = self._now(), None
         _wake(self._readers)
 
     async def put(self, batch: Batch) -> None:
@@ -105,9 +111,22 @@ class Channel:
             await _signalled([self._writers], _RECHECK if self.overflow else None)
         return None
 
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """The producer has something in hand, so its input does not count as silent."""
+        self.working = True
+        try:
+            yield
+        finally:
+            self.working, self._active_at = False, self._now()
+
     def end(self) -> None:
-        self.ended = self.error is None
+        """Whatever is pushed after this is not passed on."""
+        self.ended, self.awaited_since = self.error is None, None
         self.nudge()
+
+    def reopen(self) -> None:
+        self.ended = False
 
     def fail(self, error: BaseException) -> None:
         """The consumer gets `error` after the records before it."""
@@ -132,15 +151,22 @@ class Channel:
     def done(self) -> bool:
         return self.ended and self.pushed == self.taken
 
+    def all_shown(self, count: int) -> bool:
+        """Whether these `count` records at the front are all that there will be."""
+        return self.ended and count == len(self)
+
     @property
-    def last_in_view(self) -> bool:
-        """Whether `peek` shows every record that there will be."""
-        return self.ended and not self._spilled and not self._back
+    def silent_since(self) -> float | None:
+        """Since when the input has been empty and being read, if it is."""
+        if len(self) or self.working or not self.live:
+            return None
+        since = self.upstream.silent_since if self.upstream else self._active_at
+        return since if since is None or self.reorders else max(since, self._active_at)
 
     @property
     def position(self) -> Place | None:
-        """Where the last record taken came from."""
-        return self._last_taken.place(len(self._last_taken) - 1) if self._last_taken else None
+        """Where the next record comes from, which is where its input must be reopened."""
+        return next((batch.place(0) for batch in self.remaining()), None)
 
     async def peek(self) -> Batch | None:
         """The records at the front; None at the end."""
@@ -163,33 +189,36 @@ class Channel:
     def take(self, count: int) -> Batch:
         """Consume the first `count` of the records that `peek` showed."""
         head = self._front[0]
+        self.drop(count)
+        return head.slice(0, count)
+
+    def drop(self, count: int) -> None:
+        """Like `take`, for a consumer that has the records from `peek`."""
         if not count:
-            return head.slice(0, 0)
+            return
+        head = self._front[0]
         if count == len(head):
             del self._front[0]
             self._front_load = sum(map(self._load, self._front))
         else:
+            self._front_load *= 1 - count / sum(map(len, self._front))
             self._front[0] = head.slice(count)
-            self._front_load *= 1 - count / sum(map(len, [head, *self._front[1:]]))
         self.taken += count
-        self._last_taken = taken = head.slice(0, count)
+        self._active_at = self._now()
         _wake(self._writers)
-        return taken
 
     async def next(self) -> Batch | None:
         """Consume whatever is at the front."""
         return self.take(len(batch)) if (batch := await self.peek()) else None
 
-    async def fill_to(self, count: int, timeout: float | None) -> None:
-        """Let the producer bring `count` records, however little room there is, and wait for any news."""
+    def want(self, count: int) -> None:
+        """Let the producer bring `count` records, however little room there is."""
         self._wanted = count
         _wake(self._writers)
-        try:
-            if self._interruption:
-                raise self._interruption
-            await _signalled([self._readers], timeout)
-        finally:
-            self._wanted = 0
+
+    async def news(self, timeout: float | None) -> None:
+        """Wait for more records, the end, or a nudge."""
+        await _signalled([self._readers], timeout)
 
     def remaining(self) -> Iterable[Batch]:
         """What has not been taken. This blocks to read what was spilled."""
@@ -240,13 +269,9 @@ async def any_ready(channels: Sequence[Channel], *, starving: bool = False, time
     for channel in channels:
         if channel._interruption:
             raise channel._interruption
-        if starving:
+        if starving and channel.awaited_since is None:
             channel.awaited_since = now
-    try:
-        await _signalled([channel._readers for channel in channels], timeout)
-    finally:
-        for channel in channels:
-            channel.awaited_since = None
+    await _signalled([channel._readers for channel in channels], timeout)
 
 
 async def any_room(channels: Sequence[Channel]) -> None:

@@ -34,6 +34,7 @@ class Counters:
     inputs: list[InputCounts] = field(default_factory=list)
     written: int = 0
     events: Counter[str] = field(default_factory=Counter)  # late, duplicates, gaps
+    gap: tuple[int, int] | None = None  # the missing numbers that a sequence is waiting for
     flags: Counter[str] = field(default_factory=Counter)
     unpaired: Counter[str] = field(default_factory=Counter)  # by side, "a" and "b"
     sides: dict[int, str] = field(default_factory=dict)  # the side that an input stands for

@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from streammerge.errors import UsageError
 from streammerge.options.common import InputOptions
 from streammerge.records.batch import Batch
 from streammerge.records.layout import Layout
+from streammerge.records.origin import InputId
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
 
@@ -30,6 +32,9 @@ class Later(Generic[T]):
         if not self._event.is_set():
             self._value = value
             self._event.set()
+
+    def now(self) -> T | None:
+        return self._value if self._event.is_set() else None
 
     async def get(self) -> T:
         await self._event.wait()
@@ -63,16 +68,36 @@ class Feed:
     formats: list[Later[str | None]] = field(default_factory=list)  # of the inputs behind it, in order
     inputs: list["Feed"] = field(default_factory=list)  # of the operation that makes it
     held: Callable[[], Iterable[Batch]] | None = tuple  # records on their way here; None if they cannot be had
+    revive: Callable[[Batch], Batch] = lambda batch: batch  # makes its records anew from those of a checkpoint
+    downstream: Channel | None = None  # where its reader's first stage puts them
+    more: "Arrivals | None" = None  # it stands for inputs that are yet to come
     add: Callable[["Plan"], None] | None = None
-    numbers: range = range(0)  # the run's inputs that are behind it
+    id: InputId | None = None  # if it is an input of the run, and not an operation
 
     @property
     def live(self) -> bool:
         return self.channel.live
 
+    def sources(self) -> list["Feed"]:
+        """The inputs of the run that are behind it."""
+        return [self] if self.id else [source for feed in self.inputs for source in feed.sources()]
+
+    def holds(self, name: str) -> bool:
+        return any(source.name == name for source in self.sources())
+
+    def unconsumed(self) -> Iterable[Batch]:
+        """Every record that has been read from its inputs and not taken from it, oldest first."""
+        if self.held is None:
+            raise UsageError(f"a {self.name} cannot give back the records that it has read.", "Only a merge can.")
+        yield from self.channel.remaining()
+        yield from self.held()
+
     def declare(self, layout: Layout) -> None:
         self.layout = layout
         self.channel.nudge()
+
+
+Arrivals = asyncio.Queue[Feed]
 
 
 class Plan(Protocol):

@@ -28,16 +28,16 @@ class Rejects:
         self._file: AsyncBufferedIOBase | None = None
         self._lock = asyncio.Lock()
 
-    async def submit(self, records: Sequence[BadRecord], *, counted: bool = True) -> tuple[int, DataError | None]:
-        """Reject records in order. Gives how many were, and the error for the next, if one cannot be.
+    def verdict(self, records: Sequence[BadRecord]) -> tuple[int, DataError | None]:
+        """How many of these can be rejected, and the error for the next, if one cannot."""
+        for index, record in enumerate(records):
+            if error := self._refusal(record, self.count + index):
+                return index, error
+        return len(records), None
 
-        `counted` says that they have been counted as read.
-        """
-        accepted, error = 0, None
-        for record in records:
-            if error := self._refusal(record, self.count + accepted):
-                break
-            accepted += 1
+    async def submit(self, records: Sequence[BadRecord], *, counted: bool = True) -> tuple[int, DataError | None]:
+        """Act on the verdict, and give it. `counted` says that the records have been counted as read."""
+        accepted, error = self.verdict(records)
         if accepted:
             self.count += accepted
             for record in records[:accepted]:
@@ -47,17 +47,14 @@ class Rejects:
             await self._write(records[:accepted])
         return accepted, error
 
-    async def require(self, records: Sequence[BadRecord]) -> None:
-        """Reject all these records, or raise."""
-        if error := (await self.submit(records))[1]:
-            raise error
-
     async def finish(self) -> None:
         """After a run that succeeded, the file holds this run's rejects, even if there are none."""
         if self.path:
             await self._write([])
         if self.count:
-            log.warning("%s rejected; see %s.", f"{self.count:,} record{'s were' if self.count > 1 else ' was'}", self.path)
+            log.warning(
+                "%s rejected; see %s.", f"{self.count:,} record{'s were' if self.count > 1 else ' was'}", self.path
+            )
 
     async def close(self) -> None:
         if file := self._file:
@@ -101,7 +98,12 @@ def as_lines(records: Sequence[BadRecord]) -> bytes:
         return text.encode(errors="backslashreplace").decode()
 
     entries = (
-        {"input": clean(r.place.input.name), "line": r.place.number, "reason": clean(r.problem), "record": clean(r.text)}
+        {
+            "input": clean(r.place.input.name),
+            "line": r.place.number,
+            "reason": clean(r.problem),
+            "record": clean(r.text),
+        }
         for r in records
     )
     return b"".join(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE) for entry in entries)

@@ -6,17 +6,20 @@ A worker's error does not cancel the caller: it fails the worker's channels and 
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from streammerge.options.common import RunOptions
-from streammerge.records.origin import InputId
+from streammerge.records.batch import Batch
+from streammerge.records.origin import BadRecord, InputId
 from streammerge.runtime.budget import Budget, worker_count
 from streammerge.runtime.channel import Channel, Overflow
-from streammerge.runtime.counters import Counters, InputCounts
+from streammerge.runtime.counters import Counters, InputCounts, Summary
+from streammerge.runtime.ledger import Ledger
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.spool import Spool
+from streammerge.runtime.starvation import Starvation
 from streammerge.runtime.threads import in_thread, to_the_end
 
 T = TypeVar("T")
@@ -24,7 +27,7 @@ log = logging.getLogger("streammerge")
 
 _INLINE_BYTES = 48 << 10  # less work than the trip to a thread
 _SPILL_AFTER = 0.1  # two busy pipes starve a merge by turns, for moments; that is no reason to spill
-_REPORT_AFTER = 10.0
+_EVENTS = {"late": "late records", "duplicates": "repeats dropped", "gaps": "numbers skipped"}
 
 
 class Run:
@@ -34,12 +37,17 @@ class Run:
         self.counters = Counters()
         self.spool = Spool(options.temp_dir, options.max_spool)
         self.rejects = Rejects(options.rejects, options.max_rejects, self.counters)
+        self.ledger = Ledger()
         self.cleanup = AsyncExitStack()  # unwound after every task has stopped
+        self.last_looks: list[Callable[[], None]] = []  # called when all is still, before the spool goes
         self.files_read: dict[tuple[int, int], str] = {}  # by device and inode
         self.files_written: set[object] = set()
+        self.starvation = Starvation(self.spawn)
+        self.outputs: list[Channel] = []
+        self.failed = False
+        self.stopped = False
         self.closing = False
         self._tasks: dict[asyncio.Task[Any], Callable[[], bool] | None] = {}
-        self._watched: list[Channel] = []
         self._workers = asyncio.Semaphore(worker_count())
         self._late_error: BaseException | None = None
         self.cleanup.callback(self.spool.close)
@@ -57,7 +65,19 @@ class Run:
         self, work: Coroutine[Any, Any, T], *outputs: Channel, tidying: Callable[[], bool] | None = None
     ) -> asyncio.Task[T]:
         """Start a worker whose result ends or fails `outputs`. It is not cancelled while it is `tidying`."""
+        return self._start(work, outputs, outputs, tidying)
 
+    def spawn_beside(self, work: Coroutine[Any, Any, T], *outputs: Channel) -> asyncio.Task[T]:
+        """Start a worker that can fail `outputs`, but does not end them."""
+        return self._start(work, (), outputs, None)
+
+    def _start(
+        self,
+        work: Coroutine[Any, Any, T],
+        ends: Sequence[Channel],
+        fails: Sequence[Channel],
+        tidying: Callable[[], bool] | None,
+    ) -> asyncio.Task[T]:
         def finished(task: asyncio.Task[T]) -> None:
             del self._tasks[task]
             error = None if task.cancelled() else task.exception()
@@ -66,7 +86,8 @@ class Run:
                 return
             if task.cancelled():
                 error = RuntimeError("a worker was cancelled from outside its run")
-            for channel in outputs:
+            self.failed |= error is not None
+            for channel in fails if error else ends:
                 channel.fail(error) if error else channel.end()
 
         task = asyncio.create_task(work)
@@ -83,47 +104,45 @@ class Run:
         async with self._workers:
             return await in_thread(function)
 
-    # Spilling to keep one writer from deadlocking several inputs
-
-    def watch(self, channel: Channel) -> None:
-        """Count waiting for this channel as starvation."""
-        if channel.live:
-            if not self._watched:
-                self.spawn(self._report_starvation())
-            self._watched.append(channel)
-
-    def starved_by(self, seconds: float = _SPILL_AFTER) -> list[Channel]:
-        since = asyncio.get_running_loop().time() - seconds
-        return [c for c in self._watched if c.awaited_since is not None and c.awaited_since <= since]
+    async def emit(self, output: Channel, pieces: Sequence[Batch], bad: Sequence[BadRecord]) -> None:
+        """Put records out and reject others in one step, unless one of those ends the run."""
+        if error := self.rejects.verdict(bad)[1]:
+            raise error
+        for piece in pieces:
+            output.push(piece)
+        await self.rejects.submit(bad)
+        await output.room()
 
     def let_spill(self, channel: Channel, always: Callable[[], bool] = lambda: False) -> None:
         """Let a full channel spill while the run is starved by another, and whenever `always` says so."""
 
         def wanted() -> bool:
-            return always() or bool(self.starved_by(0 if self.spool.size else _SPILL_AFTER))
+            return always() or bool(self.starvation.lasting(0 if self.spool.size else _SPILL_AFTER))
 
         channel.overflow = Overflow(self.spool, self.compute, wanted)
 
-    async def _report_starvation(self) -> None:
-        reported: set[Channel] = set()
-        while True:
-            await asyncio.sleep(_REPORT_AFTER / 10)
-            starving = self.starved_by(_REPORT_AFTER)
-            if (news := [c for c in starving if c not in reported]) and self.holding_up(starving):
-                names = ", ".join(channel.name for channel in news)
-                log.warning("waiting for %s, silent for %.0f s while other inputs have data.", names, _REPORT_AFTER)
-                reported.update(news)
+    def stop(self) -> None:
+        """End the outputs after what they have been given. The operators see no end of input."""
+        self.stopped = True
+        for channel in self.outputs:
+            channel.end()
 
-    def holding_up(self, channels: list[Channel]) -> bool:
-        return any(len(peer) for channel in channels for peer in channel.peers if peer.name != channel.name)
+    async def finish(self) -> Summary:
+        """Every record has gone out. Report what the user should know."""
+        await self.rejects.finish()
+        for event, count in self.counters.events.items():
+            log.warning("%s: %s.", _EVENTS[event], f"{count:,}")
+        return self.counters.summary()
 
-    async def close(self, last_look: Callable[[], None] | None = None) -> None:
-        """Stop everything. `last_look` is called when all is still, before the spool goes."""
-        await to_the_end(self._close(last_look))
-        if self._late_error:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await to_the_end(self._close())
+        if self._late_error and not error:
             raise self._late_error
 
-    async def _close(self, last_look: Callable[[], None] | None) -> None:
+    async def _close(self) -> None:
         self.closing = True
         async with self.cleanup:
             spared = dict(self._tasks)
@@ -133,5 +152,5 @@ class Run:
                         task.cancel()
                         del spared[task]
                 await asyncio.wait(self._tasks, timeout=0.005 if spared else None)
-            if last_look:
-                await self.compute(last_look, self.spool.size)
+            for look in self.last_looks:
+                await self.compute(look, self.spool.size)

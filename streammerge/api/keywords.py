@@ -1,0 +1,87 @@
+"""The keyword arguments that the library's functions share, for type checkers, and how they are read.
+
+The options themselves are declared in `streammerge.options`. A test holds the two equal.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypedDict, TypeVar
+
+from streammerge.options.common import RunOptions
+from streammerge.options.declare import declared, read_values
+from streammerge.stream import Source, settings_of
+
+T = TypeVar("T")
+KeySpec = str | Sequence[str] | Callable[[T], Any]
+Path = str | os.PathLike[str]
+Size = int | str
+Duration = float | str | timedelta
+
+
+class RunKeywords(TypedDict, total=False):
+    summary: Path | None
+    rejects: Path | None
+    max_rejects: int | None
+    memory: Size | None
+    temp_dir: Path | None
+    max_spool: Size | None
+    max_record_size: Size
+
+
+class ReadKeywords(RunKeywords, total=False):
+    format: str | None
+    delimiter: str | None
+    encoding: str
+    skip_rows: int
+    names: str | Sequence[str]
+    rename: Mapping[str, str]
+    types: Mapping[str, str]
+    timezone: str
+    time_format: str | None
+    follow: bool
+
+
+class OperationKeywords(RunKeywords, total=False):
+    buffer: int
+    spool: bool | None
+
+
+class LayoutKeywords(OperationKeywords, total=False):
+    layout: Literal["union", "common", "strict", "keep"] | None
+    missing: Literal["null", "default"]
+    defaults: Mapping[str, Any]
+
+
+class MergeKeywords(LayoutKeywords, total=False):
+    label: str | None
+
+
+class OrderedKeywords(MergeKeywords, total=False):
+    window: int | None
+    late: Literal["emit", "reject", "error"]
+
+
+class SortedKeywords(OrderedKeywords, total=False):
+    duplicates: Literal["keep", "error", "first", "last"]
+    idle_timeout: Duration | None
+    lateness: Duration | None
+
+
+class SequenceKeywords(OrderedKeywords, total=False):
+    duplicates: Literal["error", "first"]
+    start: int
+    expect: int | None
+    drop_key: bool
+    gaps: Literal["error", "skip"]
+    gap_timeout: Duration | None
+
+
+def read_keywords(
+    cls: type[T], given: Mapping[str, Any], sources: Iterable[Source[Any]] = ()
+) -> tuple[T, dict[str, Any]]:
+    """The operation's own options, and the settings of the run."""
+    of_run = declared(RunOptions)
+    values = read_values(declared(cls) | of_run, given)
+    settings = {name: values.pop(name) for name in of_run if name in values}
+    return cls(**values), settings_of(sources) | settings

@@ -1,0 +1,29 @@
+"""Streams that are made from files and from lists."""
+
+import os
+from collections.abc import AsyncIterable, Iterable, Sequence
+from typing import Any, TypeVar, Unpack
+
+from streammerge.api.keywords import Path, ReadKeywords, read_keywords
+from streammerge.connectors.iterable import IterablePlan
+from streammerge.options.common import InputOptions
+from streammerge.options.operations import MergeOptions
+from streammerge.plans.merge import MergePlan
+from streammerge.stream import Stream
+
+T = TypeVar("T")
+
+
+def read(path: Path, **options: Unpack[ReadKeywords]) -> Stream[dict[str, Any]]:
+    """The records of a file, a named pipe, `-` or a glob. As an input to a merge, each match is an input."""
+    from streammerge.plans.paths import path_plan
+
+    own, settings = read_keywords(InputOptions, options)
+    plan = path_plan(os.fspath(path), own)
+    return Stream(MergePlan([plan], MergeOptions(strategy="greedy" if own.follow else "left-to-right")), settings, plan)
+
+
+def from_batches(batches: AsyncIterable[Sequence[T]] | Iterable[Sequence[T]]) -> Stream[T]:
+    """The records of a source that gives them in lists."""
+    plan = IterablePlan(batches, batched=True)
+    return Stream(MergePlan([plan], MergeOptions()), {}, plan)

@@ -1,0 +1,74 @@
+"""Turning option dataclasses into a command's flags."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import App, Group, Parameter
+
+from streammerge.options import values
+from streammerge.options.declare import Option, build, declared, flag_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user typed."""
+
+    arguments: Sequence[str]
+    flags: Mapping[str, Any]
+
+    def options(self, cls: type[T]) -> T:
+        return build(cls, {name: self.flags.get(_parameter(cls, name)) for name in declared(cls)}, flag_of)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    arguments: str  # as the usage line shows them
+    groups: Sequence[tuple[str, type]]  # option dataclasses, under headings
+    action: Callable[[Given], int]
+
+
+def register(app: App, command: Command, position: int) -> None:
+    def invoke(*arguments: str, **flags: Any) -> int:
+        return command.action(Given(arguments, flags))
+
+    headings = {heading: Group(heading, sort_key=index) for index, (heading, _) in enumerate(command.groups)}
+    parameters = [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL, annotation=_ARGUMENTS)]
+    parameters += [
+        _flag(_parameter(cls, name), flag_of(name, option), option, headings[heading])
+        for heading, cls in command.groups
+        for name, option in declared(cls).items()
+        if option.flag != ""
+    ]
+    invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    usage = f"Usage: streammerge {command.name} {command.arguments}"
+    app.command(invoke, name=command.name, help=command.help, usage=usage, sort_key=position, version_flags=())
+
+
+_ARGUMENTS = Annotated[str, Parameter(show=False)]
+
+
+def _parameter(cls: type, name: str) -> str:
+    return f"{cls.__name__.lower()}_{name}"
+
+
+def _flag(name: str, flag: str, option: Option, group: Group) -> inspect.Parameter:
+    kind = bool if option.value is values.SWITCH else list[str] if option.value.repeated else str
+    choices = option.value.schema.get("enum")
+    parameter = Parameter(
+        name=[flag, *filter(None, [option.short])],
+        help=f"{option.help} [{', '.join(choices)}]" if choices else option.help,
+        metavar=(flag[2:].upper() if choices else option.value.metavar) or None,
+        group=group,
+        negative=(),
+        show_default=False,
+        json_list=False,
+    )
+    annotation = Annotated[kind | None, parameter]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

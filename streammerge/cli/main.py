@@ -1,0 +1,76 @@
+"""The entry point: the commands, and the exit code and message for whatever goes wrong."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError
+
+from streammerge.cli import inspect, merge
+from streammerge.cli.flags import register
+from streammerge.errors import Error, OutputClosed, ResourceError, UsageError, system_error
+
+_HELP = """Merge, split, sort, diff and join record streams.
+
+For example:
+  streammerge merge -k time 'orders-*.csv' -o all.csv
+  streammerge diff yesterday.csv today.csv -k id --only new,changed
+  streammerge join orders.csv customers.jsonl -k customer --how left
+  streammerge run job.toml
+
+For a command's own examples and options: streammerge COMMAND --help"""
+_COMMANDS = (merge, inspect)
+_INTERNAL_ERROR = 70
+
+
+def make_app() -> App:
+    app = App(name="streammerge", help=_HELP, help_format="plaintext", version=_version)
+    for position, module in enumerate(_COMMANDS):
+        register(app, module.COMMAND, position)
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("streammerge")
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        command, bound, _ = make_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        return int(command(*bound.args, **bound.kwargs) or 0)
+    except CycloptsError as error:
+        help = " ".join(["streammerge", *(error.command_chain or ()), "--help"])
+        return _report(UsageError(str(error), f"See {help}."))
+    except (OutputClosed, BrokenPipeError):
+        return OutputClosed.exit_code
+    except Error as error:
+        return _report(error)
+    except KeyboardInterrupt:
+        return 130
+    except MemoryError:
+        return _report(ResourceError("out of memory.", "Lower --memory, or give the process more."))
+    except OSError as error:
+        return _report(system_error(f"use {error.filename}" if error.filename else "go on", error))
+    except Exception as error:
+        if os.environ.get("STREAMMERGE_DEBUG"):
+            raise
+        _report(
+            Error(
+                f"{type(error).__name__}: {error}", "This is a fault in streammerge. STREAMMERGE_DEBUG=1 shows where."
+            )
+        )
+        return _INTERNAL_ERROR
+
+
+def _report(error: Error) -> int:
+    print(f"error: {error}", file=sys.stderr)
+    return error.exit_code
+
+
+def main() -> NoReturn:
+    # numpy would start a thread for each core, for linear algebra that is never used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))

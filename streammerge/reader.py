@@ -1,0 +1,136 @@
+"""The reader that `async with` gives: the records of a running stream."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from operator import length_hint
+from typing import Any, Generic, Self, TypeVar
+
+from streammerge.errors import Error, ResourceError, UsageError
+from streammerge.records.batch import Batch
+from streammerge.records.rows import ObjectRows
+from streammerge.runtime.counters import Summary
+from streammerge.runtime.feed import Feed, Plan
+from streammerge.runtime.run import Run
+
+T = TypeVar("T")
+_OBJECTS_AT_ONCE = 4096  # making Python objects holds the GIL, and so the loop
+
+
+class Reader(Generic[T]):
+    """An async iterator of records.
+
+    It is a class, not a generator, so that a read that times out loses nothing and can be repeated.
+    """
+
+    def __init__(self, run: Run, feed: Feed, as_plan: Callable[[Any], Plan], *, owns_run: bool = True) -> None:
+        self._run, self._feed, self._as_plan = run, feed, as_plan
+        self._records: Iterator[T] = iter(())
+        self._batch: Batch | None = None
+        self._tags: list[int] | None = None
+        self._finish: Callable[[], Awaitable[Summary]] | None = run.finish if owns_run else None
+        self._left_over: list[Batch] | Error | None = None
+        run.last_looks.append(self._collect_left_over)
+        # Another task may still be waiting in a read.
+        run.cleanup.callback(feed.channel.fail, _closed())
+        if owns_run and (run.options.rejects or run.options.summary):
+            from streammerge.plans.write import Reports
+
+            self._finish = Reports(run).finish_and_commit
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        for record in self._records:
+            return record
+        while await self._refill():
+            for record in self._records:
+                return record
+        raise StopAsyncIteration
+
+    def batches(self) -> AsyncIterator[list[T]]:
+        """Lists of the records that are ready. None is empty."""
+        return _View(self, lambda: list(self._records))
+
+    def tagged(self) -> AsyncIterator[tuple[int, T]]:
+        """Pairs of an input's index and its record."""
+        return _View(self, lambda: (self._tag(), next(self._records)))
+
+    def stats(self) -> Summary:
+        """The counts so far. `written` counts the records that this reader has given."""
+        summary = self._run.counters.summary()
+        summary["written"] -= length_hint(self._records)
+        return summary
+
+    def add(self, input: Any) -> None:
+        """Give a greedy merge one more input."""
+        if self._feed.add is None:
+            raise UsageError("only a greedy merge can take another input.", "Use sm.merge_greedy.")
+        self._check_open()
+        self._feed.add(self._as_plan(input))
+
+    def unconsumed(self) -> list[T]:
+        """After an early exit, the records that were read ahead. Those of one input are in order."""
+        if self._left_over is None:
+            raise UsageError("the inputs are still being read.", "Call unconsumed() after the async with block.")
+        if isinstance(self._left_over, Error):
+            raise self._left_over
+        rest = list(self._records)
+        self._records = iter(rest)
+        return rest + [record for batch in self._left_over for record in batch.rows.objects()]
+
+    def _collect_left_over(self) -> None:
+        """Called when the run has stopped, while what it spilled can still be read."""
+        try:
+            if self._run.spool.size > self._run.budget.memory:
+                raise ResourceError("more was read ahead than fits in memory.", "Raise memory=, or do not spool.")
+            self._left_over = list(self._feed.unconsumed())
+        except Error as error:
+            self._left_over = error
+
+    async def _refill(self) -> bool:
+        channel = self._feed.channel
+        while not length_hint(self._records):  # another task may be reading too
+            self._check_open()
+            before = channel.taken
+            if not (batch := await channel.peek()):
+                if finish := self._finish:
+                    self._finish = None
+                    await finish()
+                return False
+            if isinstance(batch.rows, ObjectRows):
+                records = batch.rows.items
+            else:
+                batch = batch.slice(0, _OBJECTS_AT_ONCE)
+                records = await self._run.compute(batch.rows.objects, batch.nbytes)
+            if channel.taken == before:
+                channel.drop(len(batch))
+                self._records, self._batch, self._tags = iter(records), batch, None
+                self._run.counters.written += len(batch)
+        return True
+
+    def _tag(self) -> int:
+        """The index of the input that the next record is from."""
+        if self._tags is None:
+            assert self._batch
+            inputs = enumerate(self._feed.inputs)
+            indices = {source.id.number: index for index, feed in inputs for source in feed.sources() if source.id}
+            self._tags = [indices[input.number] for input in self._batch.origin.inputs()]
+        return self._tags[-length_hint(self._records)]
+
+    def _check_open(self) -> None:
+        if self._run.closing:
+            raise _closed()
+
+
+def _closed() -> UsageError:
+    return UsageError("this stream has been closed.", "Read it inside its async with block.")
+
+
+class _View(AsyncIterator[T]):
+    def __init__(self, reader: Reader[Any], take: Callable[[], T]) -> None:
+        self._reader, self._take = reader, take
+
+    async def __anext__(self) -> T:
+        if await self._reader._refill():
+            return self._take()
+        raise StopAsyncIteration

@@ -1,0 +1,48 @@
+"""What the parts of a run would need to go on after a crash.
+
+A part registers a function that gives its state as JSON values, among which there may be batches. A
+snapshot calls them all at one instant. That is sound because an operator does not await between
+taking records and either putting them out or keeping them in its state; one that must, says `in_hand`.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+
+class Ledger:
+    def __init__(self, saved: Mapping[str, Any] | None = None, *, active: bool = False) -> None:
+        self.active = active  # snapshots will be taken
+        self.saved = dict(saved or {})
+        self._parts: dict[str, Callable[[], Any]] = {}
+        self._in_hand = 0
+        self._requests: list[Callable[[], None]] = []
+
+    def keep(self, name: str, state: Callable[[], Any]) -> Any:
+        """Register a part, and give what the last checkpoint has for it."""
+        if self.active:
+            self._parts[name] = state
+        return self.saved.pop(name, None)
+
+    def forget(self, name: str) -> None:
+        self._parts.pop(name, None)
+
+    @contextmanager
+    def in_hand(self) -> Iterator[None]:
+        self._in_hand += 1
+        yield  # after an error, no snapshot is sound again
+        self._in_hand -= 1
+        while self._requests and not self._in_hand:
+            self._requests.pop()()
+
+    async def snapshot(self) -> dict[str, Any]:
+        """The state of every part. What was saved for a part that has not started yet is carried over."""
+        taken: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+
+        def take() -> None:
+            if not taken.done():
+                taken.set_result(self.saved | {name: state() for name, state in self._parts.items()})
+
+        self._requests.append(take) if self._in_hand else take()
+        return await taken
