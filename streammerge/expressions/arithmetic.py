@@ -36,7 +36,9 @@ def _exact_type(integral: bool, digits: int, scale: int) -> Type:
 def _limited(frame: Frame, place: Place, numbers: Exact) -> Exact:
     remedy = "Round an operand, or compute approximately with toFloat."
     frame.check(exact.too_long(numbers), place, f"has more than {MAX_DIGITS} digits.", remedy)
-    return numbers
+    # What lies under a null is never checked, so it must not be left to grow.
+    units, scale, valid = numbers
+    return numbers if valid.all() else Exact(units * valid, scale * valid, valid)
 
 
 def _finite(frame: Frame, place: Place, result: Array, *operands: Array) -> Array:

@@ -59,11 +59,7 @@ class Checker:
             case "prefix":
                 return arithmetic.signed(place, str(tokens[0]), nodes[0])
             case "is_null" | "member_of":
-                test = (
-                    logic.is_null(place, *nodes)
-                    if tree.data == "is_null"
-                    else logic.compare(place, "=", *nodes)
-                )
+                test = logic.is_null(place, *nodes) if tree.data == "is_null" else logic.compare(place, "=", *nodes)
                 return logic.invert(place, test) if any(token.type == "NOT" for token in tokens) else test
             case "chain":
                 stops = [child.meta.end_pos for child in children if isinstance(child, Tree)]
@@ -110,11 +106,7 @@ def _binary(place: Place, operator: str, left: Node, right: Node) -> Computed:
         return logic.compare(place, operator, left, right)
     if operator in ("and", "xor", "or"):
         return logic.connect(place, operator, left, right)
-    return (
-        arithmetic.plus(place, left, right)
-        if operator == "+"
-        else arithmetic.operate(place, operator, left, right)
-    )
+    return arithmetic.plus(place, left, right) if operator == "+" else arithmetic.operate(place, operator, left, right)
 
 
 def _literal(place: Place, token: Token) -> Constant:
@@ -130,7 +122,5 @@ def _literal(place: Place, token: Token) -> Constant:
         return Constant(place, FLOAT, repr(float(token)))
     text = format(Decimal(token), "f")
     if len(text.removeprefix("0.").replace(".", "")) > MAX_DIGITS:
-        raise place.refusal(
-            f"this number has more than {MAX_DIGITS} digits.", "Write it as a float, as in 1e40."
-        )
+        raise place.refusal(f"this number has more than {MAX_DIGITS} digits.", "Write it as a float, as in 1e40.")
     return Constant(place, detect([text]), text)

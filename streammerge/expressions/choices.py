@@ -35,9 +35,7 @@ class Choice:
             frame, lambda node, part: node.json(part), lambda json: strings.to_mask(pc.not_equal(json, '""'))
         )
 
-    def _choose(
-        self, frame: Frame, view: Callable[[Node, Frame], Values], present: Callable[[Values], Mask]
-    ) -> Values:
+    def _choose(self, frame: Frame, view: Callable[[Node, Frame], Values], present: Callable[[Values], Mask]) -> Values:
         pieces, waiting = [], np.arange(len(frame))
         for condition, branch in zip(self.conditions, self.branches, strict=False):
             if condition:

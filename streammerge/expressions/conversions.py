@@ -32,9 +32,7 @@ _KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
 
 def _from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
     result = replace(type, format=None, basis="detected")
-    return Computed(
-        place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy)
-    )
+    return Computed(place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy))
 
 
 def to_integer(place: Place, value: Node) -> Node:
@@ -72,9 +70,7 @@ def to_moment(kind: Kind, place: Place, value: Node, format: Node | None = None)
         given: Moments = value.read(frame, instant)
         if kind == "datetime":
             return given
-        return given._replace(
-            seconds=moments.wall(given, instant) // DAY * DAY, nanos=np.zeros_like(given.nanos)
-        )
+        return given._replace(seconds=moments.wall(given, instant) // DAY * DAY, nanos=np.zeros_like(given.nanos))
 
     return Computed(place, type, compute)
 
@@ -104,9 +100,7 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
 
     def number(frame: Frame) -> Array:
         if type.kind == "int":
-            spelt = exact.spell(
-                whole(frame, node, "Round it with round, floor or ceil, or declare a decimal.")
-            )
+            spelt = exact.spell(whole(frame, node, "Round it with round, floor or ceil, or declare a decimal."))
         elif type.kind == "decimal" or own.kind != "float" or type.format:
             spelt = exact.spell(node.read(frame, DECIMAL))
         else:

@@ -39,7 +39,7 @@ def _unit(node: Node) -> str:
 
 def _dated(node: Node, like: Type | None = None) -> tuple[Node, Type]:
     """A date or datetime argument, and the type to read it as."""
-    node = as_moment(node, like or _DATETIME)
+    node = as_moment(node, like if like and like.kind in DATES else _DATETIME)
     require(node, DATES, "a date or datetime", "toDate(text, format) converts text.")
     own = node.type or _DATETIME
     return node, Type(own.kind, zone=own.zone, scale=own.scale, zoned=own.zoned)

@@ -70,9 +70,7 @@ def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
 
     def compute(frame: Frame) -> Array:
         subject = left.read(frame, type or TEXT)
-        results = (
-            _compared(COMPARISONS[operator], subject, n.read(frame, type or TEXT), type) for n in others
-        )
+        results = (_compared(COMPARISONS[operator], subject, n.read(frame, type or TEXT), type) for n in others)
         return reduce(pc.or_kleene, results)
 
     return Computed(place, BOOL, compute)

@@ -92,9 +92,7 @@ def _formatted(clock: int, offset: int, nanos: int, format: str) -> str:
 def wall(moments: Moments, type: Type) -> Ints:
     """The seconds that a clock in the type's zone shows."""
     zone = zone_named(type.zone)
-    return moments.seconds + _offsets(
-        moments.seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone)
-    )
+    return moments.seconds + _offsets(moments.seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone))
 
 
 def from_wall(clock: Ints, type: Type) -> Ints:
@@ -124,7 +122,5 @@ def plus_months(clock: Ints, months: Ints) -> Ints:
     """A day that the new month lacks becomes its last."""
     month = count(clock, "M")
     day, time = np.divmod(clock - start(month, "M"), DAY)
-    moved: Ints = (
-        np.minimum(start(month + months, "M") + day * DAY, start(month + months + 1, "M") - DAY) + time
-    )
+    moved: Ints = np.minimum(start(month + months, "M") + day * DAY, start(month + months + 1, "M") - DAY) + time
     return moved

@@ -35,9 +35,7 @@ class Frame:
         return len(self.indices)
 
     def only(self, positions: Ints) -> "Frame":
-        return (
-            self if len(positions) == len(self) else Frame(self.sides, self.indices[positions], self.fetched)
-        )
+        return self if len(positions) == len(self) else Frame(self.sides, self.indices[positions], self.fetched)
 
     def fetch(self, side: Side, source: Field, view: Callable[[Column], Array]) -> Array:
         key = side, source.name, view.__name__
@@ -102,8 +100,8 @@ class FieldNode:
         elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
         remedy = (
-            f"Correct the value, or declare the field with --type {shown(self.source.name)}=text "
-            "and convert it where it fits, using iif and matches."
+            f"Correct the value, or declare what the field holds with --type {shown(self.source.name)}=TYPE. "
+            "A text field can be converted where it fits, using iif and matches."
         )
         return _converted(frame, self.place, parsed(frame, self.place, text, own, remedy), own, wanted)
 

@@ -53,15 +53,11 @@ def _load(path: str) -> Element:
         with open(path, "rb") as file:
             data = file.read(MAX_SIZE + 1)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise UsageError(
-            f"cannot read the plan {path}: {error.strerror}.", "Check the path of --step."
-        ) from None
+        raise UsageError(f"cannot read the plan {path}: {error.strerror}.", "Check the path of --step.") from None
     except OSError as error:
         raise system_error(f"read the plan {path}", error) from None
     if len(data) > MAX_SIZE:
-        raise UsageError(
-            f"{path} is larger than {size_text(MAX_SIZE)}.", "Copy the Join step to a file of its own."
-        )
+        raise UsageError(f"{path} is larger than {size_text(MAX_SIZE)}.", "Copy the Join step to a file of its own.")
     try:
         return ElementTree.fromstring(data, forbid_dtd=True)
     except ElementTree.ParseError as error:
@@ -79,15 +75,11 @@ def _join(plan: Element) -> Element:
     steps = [element for element in plan.iter() if element.tag.rpartition("}")[2] == "step"]
     joins = [step for step in steps if (_property(step, "className") or "").endswith(".Join")]
     if not joins:
-        raise UsageError(
-            "the plan has no step whose className ends in .Join.", "Give the plan that has the join."
-        )
+        raise UsageError("the plan has no step whose className ends in .Join.", "Give the plan that has the join.")
     joins = [step for step in joins if _property(step, "disabled") != "true"] or joins
     if len(joins) > 1:
         names = listed(_property(step, "id") or "unnamed" for step in joins)
-        raise UsageError(
-            f"the plan has {len(joins)} Join steps: {names}.", "Copy the one to run to a file of its own."
-        )
+        raise UsageError(f"the plan has {len(joins)} Join steps: {names}.", "Copy the one to run to a file of its own.")
     return joins[0]
 
 
@@ -120,7 +112,5 @@ def _key(properties: Element, *names: str) -> list[str]:
 def _column(definition: Element, number: int) -> ColumnSpec:
     name, type, expression = (_property(definition, key) for key in ("name", "type", "expression"))
     if name is None or expression is None:
-        raise UsageError(
-            f"columnDefinition {number} has no {'expression' if name else 'name'}.", "Each needs both."
-        )
+        raise UsageError(f"columnDefinition {number} has no {'expression' if name else 'name'}.", "Each needs both.")
     return ColumnSpec(name, parse_type(type) if type else None, expression)

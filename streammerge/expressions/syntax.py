@@ -67,9 +67,7 @@ def parse(column: str | None, expression: str) -> Tree[Token]:
         return Place(column, expression, start, start + length)
 
     if len(expression) > MAX_LENGTH:
-        raise at(MAX_LENGTH).refusal(
-            f"the expression is longer than {MAX_LENGTH:,} characters.", "Shorten it."
-        )
+        raise at(MAX_LENGTH).refusal(f"the expression is longer than {MAX_LENGTH:,} characters.", "Shorten it.")
     try:
         expression.encode()
         tree = _parser().parse(expression)

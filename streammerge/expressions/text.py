@@ -58,9 +58,7 @@ def length(place: Place, text: Node) -> Node:
     return Computed(place, INT, compute)
 
 
-def _sliced(
-    place: Place, node: Node, numbers: Sequence[Node], bounds: Callable[..., tuple[Ints, Ints]]
-) -> Node:
+def _sliced(place: Place, node: Node, numbers: Sequence[Node], bounds: Callable[..., tuple[Ints, Ints]]) -> Node:
     """`bounds` takes the length of each text and the numbers, and says where to start and stop."""
     for number in numbers:
         require_number(number)

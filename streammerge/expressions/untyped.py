@@ -13,7 +13,6 @@ from streammerge.records.types import PATTERNS
 def numeric_pairs(a: Array, b: Array) -> tuple[Mask, Exact, Exact]:
     """Where neither text is anything but a number or null, and the numbers."""
     left, right = (
-        exact.parse(pc.if_else(strings.fullmatch(text, PATTERNS["float"]), text, NULL), DECIMAL)
-        for text in (a, b)
+        exact.parse(pc.if_else(strings.fullmatch(text, PATTERNS["float"]), text, NULL), DECIMAL) for text in (a, b)
     )
     return (left.valid | ~values.present(a)) & (right.valid | ~values.present(b)), left, right

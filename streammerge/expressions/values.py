@@ -45,14 +45,13 @@ def present(values: Values) -> Mask:
     """Where there is a value other than null or empty text."""
     if isinstance(values, Exact | Moments):
         return values.valid
-    return strings.to_mask(
-        (strings.empty_to_null(values) if values.type == strings.STRING else values).is_valid()
-    )
+    return strings.to_mask((strings.empty_to_null(values) if values.type == strings.STRING else values).is_valid())
 
 
 def take(values: Values, indices: Ints) -> Values:
     if isinstance(values, Exact | Moments):
-        return type(values)(*(part[indices] for part in values))
+        parts: list[Any] = [part[indices] for part in values]
+        return type(values)(*parts)
     return values.take(indices)
 
 

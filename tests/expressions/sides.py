@@ -1,0 +1,67 @@
+"""Build the two sides of a join from a few values, and evaluate a column on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from streammerge.expressions.columns import parse_column
+from streammerge.expressions.compile import Compiled, compile_column
+from streammerge.records.column import Column
+from streammerge.records.csv_rows import CsvRows, csv_lines
+from streammerge.records.json_rows import JsonRows
+from streammerge.records.layout import Field, Layout
+from streammerge.records.rows import Rows
+from streammerge.records.strings import STRING, from_lines
+from streammerge.records.table_rows import TableRows
+from streammerge.records.types import parse_type
+
+Cells = Sequence[str | None]
+
+
+@dataclass
+class Input:
+    rows: Rows
+    types: Mapping[str, str] = field(default_factory=dict)
+    sample: int = 1000
+    zone: str = "UTC"
+
+    @property
+    def layout(self) -> Layout:
+        fields = []
+        for name in self.rows.fields():
+            declared = self.types.get(name)
+            sample = self.rows.slice(0, min(self.sample, len(self.rows)))
+            type = parse_type(declared) if declared else sample.detect(name)
+            fields.append(Field(name, type and replace(type, zone=self.zone), isinstance(self.rows, JsonRows)))
+        return Layout(tuple(fields))
+
+
+def csv(columns: Mapping[str, Cells]) -> Rows:
+    return CsvRows(csv_lines([pa.array(cells, STRING) for cells in columns.values()]), tuple(columns))
+
+
+def jsonl(*lines: str) -> Rows:
+    return JsonRows(from_lines("".join(line + "\n" for line in lines).encode()))
+
+
+def stored(**columns: object) -> Rows:
+    return TableRows.of(pa.record_batch(columns))
+
+
+def compiled(column: str, a: Input, b: Input | None = None) -> Compiled:
+    other = b.layout if b else Layout((Field("unused"),))
+    (only,) = compile_column(parse_column(column), a.layout, other)
+    return only
+
+
+def evaluate(column: str, a: Input, b: Input | None = None) -> Column:
+    return compiled(column, a, b).evaluate(a.rows, (b or a).rows)
+
+
+def texts(column: str, a: Input, b: Input | None = None) -> list[str | None]:
+    return list(evaluate(column, a, b).text().to_pylist())
+
+
+def jsons(column: str, a: Input, b: Input | None = None) -> list[str]:
+    return list(evaluate(column, a, b).json().fill_null("null").to_pylist())
