@@ -97,10 +97,8 @@ def date_diff(place: Place, start: Node, end: Node, unit: Node) -> Node:
 def date_part(place: Place, date: Node, unit: Node) -> Node:
     name = _unit(unit)
     date = as_moment(date, _DATETIME)
-    if kind_of(date) == "time" and name in _ELAPSED:
-        type = Type("time")
-    else:
-        type = replace(_dated(date)[1], kind="datetime")
+    of_time = kind_of(date) == "time" and name in _ELAPSED
+    type = Type("time") if of_time else replace(_dated(date)[1], kind="datetime")
 
     def compute(frame: Frame) -> exact.Exact:
         given = date.read(frame, type)
