@@ -270,7 +270,7 @@ class Journal:
     async def _trim(self) -> None:
         files = self._files
         spent = self._released == files.synced and self.size >= (1 if self._disk_full else files.segment_size)
-        if spent or (len(files.starts) > 1 and self._released >= files.starts[1]):
+        if spent or any(start <= self._released for start in files.starts[1:2]):
             with suppress(JournalFull):  # it is tried again when room is wanted
                 await self._write(lambda: files.trim(max(self._released, files.starts[0])))
 

@@ -65,7 +65,7 @@ def encode(journal: bytes, synced: int, frames: Iterable[Frame]) -> bytes:
 
 
 def decode(file: BinaryIO, journal: bytes, offset: int) -> Iterator[Frame]:
-    """The frames from where `file` is, which is `offset` in the journal, up to the first that is not sound."""
+    """The frames from where `file` is, which is `offset` in the journal, up to the first unsound one."""
     while (header := _header(file.read(HEADER_SIZE))) and header[:2] == (journal, offset):
         payload = file.read(header.length)
         if len(payload) != header.length or zlib.crc32(payload) != header.crc:

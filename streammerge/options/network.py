@@ -93,8 +93,7 @@ TLS = Value(
     {
         "type": "object",
         "properties": {
-            name: {**member.value.schema, "description": member.help}
-            for name, member in declared(Tls).items()
+            name: {**member.value.schema, "description": member.help} for name, member in declared(Tls).items()
         },
         "required": ["cert"],
         "additionalProperties": False,
@@ -106,7 +105,7 @@ TLS = Value(
 class Listening:
     """What the server and the sockets have in common."""
 
-    tls: Tls | None = option(None, TLS, "Serve TLS, and with client_ca ask for client certificates.")
+    tls: Tls | None = option(None, TLS, "Serve TLS; with client_ca, require certificates.")  # noqa: RUF009
     public: bool = option(False, values.SWITCH, "Admit anyone who can reach the address.")
     max_connections: int = option(256, values.integer(1), "Further connections wait. Default: 256.")
     read_timeout: float = option(
@@ -143,9 +142,7 @@ class ServerOptions(Listening):
 
 @dataclass(frozen=True, kw_only=True)
 class Journalled:
-    max_journal: int = option(
-        1 << 30, values.SIZE, "Hold the sender back when the journal is this large. Default: 1G."
-    )
+    max_journal: int = option(1 << 30, values.SIZE, "Hold the sender back when the journal is this large. Default: 1G.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,54 @@
+"""Stdin as the input of a job: its whole records go to the journal."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from streammerge.connectors.pipe import PipeReader
+from streammerge.daemon.disk import attempt
+from streammerge.daemon.intake_cutter import Cutter
+from streammerge.daemon.journal import Journal
+from streammerge.errors import DataError
+from streammerge.formats.decoding import ENCODING_REMEDY
+from streammerge.options.common import InputOptions
+from streammerge.runtime.threads import to_the_end
+
+_CHUNK = 1 << 20
+
+
+@asynccontextmanager
+async def copy_stdin(input: InputOptions, journal: Journal, max_record_size: int) -> AsyncIterator[None]:
+    """The end of stdin ends the journal. Each run has a stdin of its own, which takes the last end back.
+
+    So enter this before reading the journal. Leaving the block does not end the input.
+    """
+    cutter = Cutter(input, max_record_size)
+    await journal.reopen()
+    with attempt("read stdin"):
+        pipe = PipeReader("-")
+    with closing(pipe):
+        task = asyncio.create_task(_copy(pipe, cutter, journal))
+        try:
+            yield
+        finally:
+            task.cancel()
+            await to_the_end(asyncio.wait([task]))
+
+
+async def _copy(pipe: PipeReader, cutter: Cutter, journal: Journal) -> None:
+    try:
+        with attempt("read stdin"):
+            while chunk := await pipe.read(max(1, min(_CHUNK, journal.quota // 4))):
+                if payload := cutter.push(chunk):
+                    await journal.put(payload)
+        if last := cutter.finish(whole=True):
+            await journal.put(last)
+        await journal.end(wait=True)
+    except asyncio.CancelledError:
+        if last := cutter.finish(whole=False):
+            journal.put_nowait(last)
+        raise
+    except UnicodeError as error:
+        journal.fail(DataError(f"{error}.", ENCODING_REMEDY, input=journal.name))
+    except Exception as error:
+        journal.fail(error)

@@ -1,0 +1,116 @@
+"""The HTTP server of a job: its inputs, its health, its status, its metrics and its page."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn import Config
+from uvicorn.server import ServerState
+
+from streammerge.daemon import metrics
+from streammerge.daemon.guards import Guard, Refusal
+from streammerge.daemon.intake_http import HttpIntake, Posts
+from streammerge.daemon.listener import Listener, bound_port
+from streammerge.daemon.page import page
+from streammerge.daemon.server_connection import HttpConnection
+from streammerge.options.network import ServerOptions
+from streammerge.runtime.threads import to_the_end
+
+__all__ = ["HttpIntake", "serve"]
+
+_GRACE = 1.0  # seconds for the requests under way at a stop
+_OPEN_PATHS = ("/healthz", "/readyz")
+_ON_EVERY_RESPONSE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+@asynccontextmanager
+async def serve(
+    options: ServerOptions,
+    inputs: Mapping[str, HttpIntake],
+    status: Callable[[], dict[str, Any]],
+    ready: Callable[[], bool],
+    max_record_size: int,
+) -> AsyncIterator[str]:
+    """Serve in the running loop, and give the URL. Leaving the block ends no input."""
+    app = _guarded(_routes(Posts(options, inputs, max_record_size), status, ready), Guard(options))
+    config = Config(
+        app,
+        interface="asgi3",
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        proxy_headers=False,
+        timeout_keep_alive=math.ceil(options.read_timeout),
+    )
+    state = ServerState()
+    with bound_port(options.listen) as (server, address):
+        listener = Listener(server, options, options.max_connections)
+        listener.start(partial(HttpConnection, config, state), HttpConnection.closed)
+        try:
+            yield f"{'https' if options.tls else 'http'}://{address}"
+        finally:
+            await to_the_end(_stop(listener, state))
+
+
+async def _stop(listener: Listener, state: ServerState) -> None:
+    await listener.stop_accepting()
+    for connection in list(state.connections):
+        if not connection.transport.is_closing():
+            connection.shutdown()
+    if state.tasks:
+        await asyncio.wait(state.tasks, timeout=_GRACE)
+    await listener.drop_connections()
+    if state.tasks:  # with their connections gone, they wait for at most a check and an fsync
+        await asyncio.wait(state.tasks)
+
+
+def _routes(posts: Posts, status: Callable[[], dict[str, Any]], ready: Callable[[], bool]) -> ASGIApp:
+    def get(path: str, respond: Callable[[], Response]) -> Route:
+        async def endpoint(request: Request) -> Response:  # Starlette would call a plain one in a thread
+            return respond()
+
+        return Route(path, endpoint)
+
+    async def refuse(request: Request, refusal: Exception) -> Response:
+        assert isinstance(refusal, Refusal)
+        return refusal.response()
+
+    routes = [
+        Route("/inputs/{name:path}", posts.answer, methods=["POST"]),
+        get("/healthz", lambda: PlainTextResponse("ok\n")),
+        get("/readyz", lambda: PlainTextResponse("ready\n") if ready() else PlainTextResponse("not ready\n", 503)),
+        get("/status", lambda: JSONResponse(status())),
+        get("/metrics", lambda: Response(metrics.render(status()), media_type=metrics.MEDIA_TYPE)),
+        get("/", page),
+    ]
+    return Starlette(routes=routes, exception_handlers={Refusal: refuse})
+
+
+def _guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_ON_EVERY_RESPONSE)
+            await send(message)
+
+        answer = app
+        try:
+            if scope["path"] not in _OPEN_PATHS:
+                guard.check(Headers(scope=scope))
+        except Refusal as refusal:
+            # A browser cannot be told to send a token, so the page, which holds no data, asks for it.
+            asks = refusal.status == 401 and (scope["method"], scope["path"]) == ("GET", "/")
+            answer = page(401, refusal.headers) if asks else refusal.response()
+        await answer(scope, receive, send_marked)
+
+    return guarded
