@@ -95,10 +95,16 @@ class _Intake:
     async def _copy(self, connection: _Connection, cutter: Cutter) -> None:
         """Until the sender closes. Cut off before that, it leaves what it holds in the journal."""
         clock = asyncio.get_running_loop().time
-        deadline, large = clock() + self._options.max_idle, False
+        opening, deadline, large = b"", clock() + self._options.max_idle, False
         try:
             async with AsyncExitStack() as turn:
-                chunk = await self._opening(connection, deadline)
+                while len(opening) < _OPENING and b"\n" not in opening and b"\r" not in opening:
+                    if not (chunk := await self._read(connection, deadline)):
+                        break
+                    opening += chunk
+                chunk, opening = opening, b""
+                if _FROM_A_BROWSER.match(chunk):
+                    raise _Dropped("it opened with an HTTP request or a TLS greeting, not with records")
                 while chunk:
                     if payload := cutter.push(chunk):
                         await self._journal.put(payload)
@@ -109,19 +115,9 @@ class _Intake:
                         deadline, large = clock() + self._options.read_timeout, True
                     chunk = await self._read(connection, deadline)
         except (_Dropped, asyncio.CancelledError):
-            if last := cutter.finish(whole=False):
+            for last in filter(None, (cutter.push(opening), cutter.finish(whole=False))):
                 self._journal.put_nowait(last)
             raise
-
-    async def _opening(self, connection: _Connection, deadline: float) -> bytes:
-        opening = b""
-        while len(opening) < _OPENING and b"\n" not in opening and b"\r" not in opening:
-            if not (chunk := await self._read(connection, deadline)):
-                break
-            opening += chunk
-        if _FROM_A_BROWSER.match(opening):
-            raise _Dropped("it opened with an HTTP request or a TLS greeting, not with records")
-        return opening
 
     async def _read(self, connection: _Connection, deadline: float) -> bytes:
         self._waiting += 1

@@ -94,6 +94,11 @@ class Journal:
         return self._files.synced - self._files.starts[0]
 
     @property
+    def unread(self) -> int:
+        """The bytes that `read` has yet to give."""
+        return self._files.synced - self._position
+
+    @property
     def ended(self) -> bool:
         return self._files.ended
 
@@ -177,7 +182,7 @@ class Journal:
     async def read(self, size: int) -> Messages | None:
         while not self._error:
             ended = self.ended  # looked at first, since the writer's thread may move on meanwhile
-            if self._position < self._files.synced:
+            if self.unread:
                 payloads, self._position = await in_thread(partial(self._files.read, self._position, size))
                 return Messages(payloads, self._cursor())
             if ended:
@@ -270,7 +275,7 @@ class Journal:
     async def _trim(self) -> None:
         files = self._files
         spent = self._released == files.synced and self.size >= (1 if self._disk_full else files.segment_size)
-        if spent or any(start <= self._released for start in files.starts[1:2]):
+        if not self._closing and (spent or any(start <= self._released for start in files.starts[1:2])):
             with suppress(JournalFull):  # it is tried again when room is wanted
                 await self._write(lambda: files.trim(max(self._released, files.starts[0])))
 

@@ -105,7 +105,7 @@ TLS = Value(
 class Listening:
     """What the server and the sockets have in common."""
 
-    tls: Tls | None = option(None, TLS, "Serve TLS; with client_ca, require certificates.")  # noqa: RUF009
+    tls: Tls | None = option(None, TLS, "Serve TLS; with client_ca, require certificates.")
     public: bool = option(False, values.SWITCH, "Admit anyone who can reach the address.")
     max_connections: int = option(256, values.integer(1), "Further connections wait. Default: 256.")
     read_timeout: float = option(
