@@ -16,6 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 STRING = pa.large_string()
 BINARY = pa.large_binary()
 NULL = pa.scalar(None, STRING)
+WINDOW = 4 << 20  # a longer record is searched in parts, as a position takes eight times the memory of its byte
 _FAR = 1 << 40
 
 
