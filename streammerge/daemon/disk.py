@@ -96,10 +96,12 @@ class Disk:
     def ensure_folder(self, path: AnyPath, mode: int = 0o700) -> None:
         """Durably make a folder, and those above it that are missing."""
         folder = Path(path).absolute()
-        if not folder.parent.is_dir():
+        if not os.path.isdir(folder):
             self.ensure_folder(folder.parent, mode)
-        self.mkdir(folder, mode)
-        self.sync_folder(folder.parent)  # even if it was there: whoever made it may have been killed
+            self.mkdir(folder, mode)
+        # The deepest that was there is synced too, if a killed run of ours could have made it.
+        if os.access(folder.parent, os.R_OK | os.W_OK):
+            self.sync_folder(folder.parent)
 
     def write_whole(self, path: AnyPath, data: bytes, mode: int = 0o600) -> None:
         """Durably replace a file. A crash leaves the old or the new, and `DiskFull` leaves the old."""

@@ -44,7 +44,6 @@ class JournalFiles:
 
     def open(self) -> None:
         """Create the journal, or check every frame and cut off a torn tail."""
-        self._disk.ensure_folder(self._folder.parent)
         self._disk.ensure_folder(self._folder)
         with attempt(f"read {self._folder}"):
             present = set(self._folder.glob("*.segment"))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -51,6 +52,19 @@ def test_what_a_power_cut_leaves_of_a_replaced_file(tmp_path: Path, ignored: str
         with pytest.raises(PowerLost):
             disk.unlink(path)
     assert seen > expected if ignored == "file" else seen == expected
+
+
+@pytest.mark.parametrize("calls", range(8))
+def test_folders_are_durable_wherever_their_first_maker_was_killed(tmp_path: Path, calls: int) -> None:
+    for seed in range(10):
+        folder, disk = tmp_path / str(seed) / "state" / "journals", SimulatedDisk()
+        disk.calls_left = calls
+        with suppress(PowerLost):
+            disk.ensure_folder(folder)
+        disk = disk.kill()
+        disk.ensure_folder(folder)
+        disk.power_loss(Random(seed))
+        assert folder.is_dir()
 
 
 def test_unsynced_names_come_and_go_even_after_a_kill(tmp_path: Path) -> None:

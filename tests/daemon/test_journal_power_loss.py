@@ -13,7 +13,7 @@ from streammerge.daemon.journal import Journal, JournalFull
 from streammerge.errors import ResourceError
 from tests.daemon.simulated_disk import PowerLost, SimulatedDisk
 
-SEEDS = range(40)
+SEEDS = range(120)
 
 
 class Trial:
