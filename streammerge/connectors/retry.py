@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
@@ -33,7 +34,7 @@ class OutageLog:
         self._logged_at: float | None = None
 
     def failed(self, reason: object) -> None:
-        now = asyncio.get_running_loop().time()
+        now = time.monotonic()
         if self._logged_at is None or now - self._logged_at > _REMINDER:
             self._logged_at = now
             logger.warning("%s is unavailable (%s); trying again", self._address, reason)

@@ -10,7 +10,7 @@ from streammerge.errors import UsageError, shown, suggest
 from streammerge.options import values
 from streammerge.options.declare import option
 
-Settings = Mapping[str, str | int | float | bool]
+Setting = str | int | float | bool
 
 # Order, the cursor and acknowledgements rest on these. Each has its aliases listed too.
 _KAFKA_RESERVED = re.compile(
@@ -62,7 +62,7 @@ def _require(options: object, what: str, *names: str) -> None:
             raise UsageError(f"{what} needs {name}.", f'Add {name} = "...".')
 
 
-def _refuse_unknown(client: Settings, known: tuple[str, ...]) -> None:
+def _refuse_unknown(client: Mapping[str, Setting], known: tuple[str, ...]) -> None:
     for name in client:
         if name not in known:
             raise UsageError(f"client has no setting {shown(name)}.", suggest(name, known, "settings"))
@@ -113,7 +113,9 @@ class Remote:
 
 @dataclass(frozen=True, repr=False)
 class Broker(Remote):
-    client: Settings = option({}, _SETTINGS, "Login and other settings, by the client library's own names.")
+    client: Mapping[str, Setting] = option(
+        {}, _SETTINGS, "Login and other settings, by the client library's own names."
+    )
     connect_timeout: float = option(
         15.0, values.DURATION, "Fail if the broker cannot be reached this long after the start. Default: 15s."
     )
@@ -140,13 +142,9 @@ class Kafka(Broker):
         super().__post_init__()
         _require(self, "a kafka connector", "brokers", "topic")
         if any("@" in broker for broker in self.brokers):
-            raise UsageError(
-                "brokers cannot hold a login.", "Give sasl.username and sasl.password in client."
-            )
+            raise UsageError("brokers cannot hold a login.", "Give sasl.username and sasl.password in client.")
         if not re.fullmatch(r"[\w.-]{1,249}", self.topic, re.ASCII):
-            raise UsageError(
-                f"{shown(self.topic)} is not a topic name.", "Use letters, digits, '.', '_', '-'."
-            )
+            raise UsageError(f"{shown(self.topic)} is not a topic name.", "Use letters, digits, '.', '_', '-'.")
         for name in filter(_KAFKA_RESERVED.fullmatch, self.client):
             raise UsageError(f"client cannot set {name}: order and delivery depend on it.", "Remove it.")
 
@@ -261,7 +259,7 @@ class RedisOutput(Redis):
 class HttpOutput(Remote):
     url: str = option("", _SECRET, "Where to POST each batch.")
     token: str | None = option(None, _SECRET, "A bearer token.")
-    headers: Settings = option({}, _SETTINGS, "More request headers.")
+    headers: Mapping[str, Setting] = option({}, _SETTINGS, "More request headers.")
     timeout: float = option(30.0, values.DURATION, "Try again after this long in silence. Default: 30s.")
 
     @property

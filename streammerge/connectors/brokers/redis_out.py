@@ -1,0 +1,38 @@
+"""A Redis stream as an output."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from streammerge.connectors.brokers.batching import windows
+from streammerge.connectors.brokers.redis import RedisLink, redis_link
+from streammerge.connectors.messages import MessageSender
+from streammerge.connectors.retry import persist
+from streammerge.options.brokers import RedisOutput
+
+
+class RedisTarget:
+    def __init__(self, options: RedisOutput) -> None:
+        self._options = options
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[MessageSender]:
+        options = self._options
+        async with redis_link(options) as link:
+            # XLEN accepts a key that does not exist yet, and refuses one of another type.
+            await persist(partial(link.run, ["XLEN", options.stream]), link.address, options.connect_timeout)
+            yield _Sender(link, options)
+
+
+class _Sender:
+    def __init__(self, link: RedisLink, options: RedisOutput) -> None:
+        self._link = link
+        self._add = (b"XADD", options.stream.encode(), b"*", options.field.encode())
+
+    async def send(self, payloads: Sequence[bytes], keys: Sequence[bytes | None] | None) -> None:
+        for window in windows(payloads):
+            await persist(partial(self._append, window), self._link.address)
+
+    async def _append(self, window: Sequence[bytes]) -> None:
+        # In a bare pipeline, a server short of memory could refuse one entry and take the next.
+        self._link.check(await self._link.atomically(*[(*self._add, payload) for payload in window]))
