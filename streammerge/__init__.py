@@ -19,31 +19,42 @@ if TYPE_CHECKING:
         merge_round_robin,
         merge_sequence,
         merge_sorted,
+        sort,
     )
+    from streammerge.api.pairing import diff, join
     from streammerge.api.sources import from_batches, read
+    from streammerge.api.splits import Branch, Split, split_greedy, split_grouped, split_round_robin
     from streammerge.reader import Reader
     from streammerge.runtime.counters import Summary
     from streammerge.stream import Stream
 
 __all__ = [
+    "Branch",
     "DataError",
     "Error",
     "Reader",
     "ResourceError",
+    "Split",
     "Stream",
     "Summary",
     "UsageError",
+    "diff",
     "from_batches",
+    "join",
     "merge_greedy",
     "merge_left_to_right",
     "merge_round_robin",
     "merge_sequence",
     "merge_sorted",
     "read",
+    "sort",
+    "split_greedy",
+    "split_grouped",
+    "split_round_robin",
 ]
 
 # Lightest first. Nothing is loaded until it is asked for, so that `streammerge --help` is quick.
-_HOMES = ("runtime.counters", "reader", "stream", "api.merges", "api.sources")
+_HOMES = ("runtime.counters", "reader", "stream", "api.merges", "api.sources", "api.splits", "api.pairing")
 
 if not TYPE_CHECKING:
 

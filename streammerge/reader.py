@@ -10,6 +10,7 @@ from streammerge.records.rows import ObjectRows
 from streammerge.runtime.counters import Summary
 from streammerge.runtime.feed import Feed, Plan
 from streammerge.runtime.run import Run
+from streammerge.runtime.threads import to_the_end
 
 T = TypeVar("T")
 _OBJECTS_AT_ONCE = 4096  # making Python objects holds the GIL, and so the loop
@@ -69,14 +70,17 @@ class Reader(Generic[T]):
         self._feed.add(self._as_plan(input))
 
     def unconsumed(self) -> list[T]:
-        """After an early exit, the records that were read ahead. Those of one input are in order."""
+        """After an early exit, the records that were read ahead: each input's in order, objects as they came."""
         if self._left_over is None:
             raise UsageError("the inputs are still being read.", "Call unconsumed() after the async with block.")
         if isinstance(self._left_over, Error):
             raise self._left_over
-        rest = list(self._records)
-        self._records = iter(rest)
-        return rest + [record for batch in self._left_over for record in batch.rows.objects()]
+        count = length_hint(self._records)
+        unread = [self._batch.slice(len(self._batch) - count)] if self._batch and count else []
+        parts = (batch.rows for batch in (*unread, *self._left_over))
+        return [
+            each for rows in parts for each in (rows.unshaped() if isinstance(rows, ObjectRows) else rows).objects()
+        ]
 
     def _collect_left_over(self) -> None:
         """Called when the run has stopped, while what it spilled can still be read."""
@@ -95,7 +99,7 @@ class Reader(Generic[T]):
             if not (batch := await channel.peek()):
                 if finish := self._finish:
                     self._finish = None
-                    await finish()
+                    await to_the_end(finish())
                 return False
             if isinstance(batch.rows, ObjectRows):
                 records = batch.rows.items

@@ -6,6 +6,7 @@ The options themselves are declared in `streammerge.options`. A test holds the t
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, Literal, TypedDict, TypeVar
 
 from streammerge.options.common import RunOptions
@@ -75,6 +76,39 @@ class SequenceKeywords(OrderedKeywords, total=False):
     drop_key: bool
     gaps: Literal["error", "skip"]
     gap_timeout: Duration | None
+
+
+class SortKeywords(MergeKeywords, total=False):
+    duplicates: Literal["keep", "error", "first", "last"]
+
+
+class SplitKeywords(LayoutKeywords, total=False):
+    number: str | None
+    start: int
+
+
+class DiffKeywords(LayoutKeywords, total=False):
+    sorted: bool
+    compare: str | Sequence[str] | None
+    ignore: str | Sequence[str]
+    tolerance: Mapping[str, float | Decimal | str]
+    duplicates: Literal["error", "first", "last", "pair"]
+    only: str | Sequence[str]
+    flag_field: str
+    changes: str | None
+    max_deleted: int | str | None
+    allow_empty: bool
+
+
+class JoinKeywords(OperationKeywords, total=False):
+    key_a: KeySpec[Any] | None
+    key_b: KeySpec[Any] | None
+    how: Literal["inner", "left", "right", "outer", "semi", "anti"] | None
+    columns: Sequence[str] | Mapping[str, str | Callable[[Any, Any], Any]] | None
+    sorted: bool
+    lookup: bool
+    validate: Literal["1:1", "1:m", "m:1", "m:m"]
+    step: Path | None
 
 
 def read_keywords(

@@ -1,11 +1,19 @@
-"""The five merges."""
+"""The five merges, and sort."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
-from streammerge.api.keywords import KeySpec, MergeKeywords, SequenceKeywords, SortedKeywords, read_keywords
-from streammerge.options.operations import MergeOptions
+from streammerge.api.keywords import (
+    KeySpec,
+    MergeKeywords,
+    SequenceKeywords,
+    SortedKeywords,
+    SortKeywords,
+    read_keywords,
+)
+from streammerge.options.operations import MergeOptions, SortOptions
 from streammerge.plans.merge import MergePlan
+from streammerge.plans.sort import SortPlan
 from streammerge.stream import Source, Stream, as_plan
 
 T = TypeVar("T")
@@ -34,6 +42,12 @@ def merge_sorted(*inputs: Source[T], key: KeySpec[T] | None = None, **options: U
 def merge_sequence(*inputs: Source[T], key: KeySpec[T] | None = None, **options: Unpack[SequenceKeywords]) -> Stream[T]:
     """Records by an integer key that counts up from `start`. A gap or a repeat is a `DataError`."""
     return _merge(inputs, {**options, "strategy": "sequence", "key": key})
+
+
+def sort(*inputs: Source[T], key: KeySpec[T] | None = None, **options: Unpack[SortKeywords]) -> Stream[T]:
+    """The records of all inputs in key order. It is stable, and spills to disk past `memory`."""
+    own, settings = read_keywords(SortOptions, {**options, "key": key}, inputs)
+    return Stream(SortPlan([as_plan(input) for input in inputs], own), settings)
 
 
 def _merge(inputs: Sequence[Source[T]], given: Mapping[str, Any]) -> Stream[T]:

@@ -40,12 +40,11 @@ def data_command(
         reading, writing, running = given.options(InputOptions), given.options(OutputOptions), given.options(RunOptions)
         # The engine is loaded only now, so that help and mistakes in the flags are quick.
         from streammerge.cli.running import run_in_foreground
-        from streammerge.jobs.job import Job
+        from streammerge.jobs.job import Job, path_outputs
         from streammerge.plans.paths import path_plan
-        from streammerge.plans.write import PathOutput
 
         inputs = [path_plan(path, reading) for path in given.arguments]
-        outputs = [PathOutput(path, writing) for path in destination.outputs or ["-"]]
+        outputs = path_outputs(destination.outputs, writing, operation)
         outcome = run_in_foreground(
             Job(operation, inputs, outputs, running), quiet=destination.quiet, graceful=reading.follow
         )

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError
 
-from streammerge.cli import inspect, merge
+from streammerge.cli import diff, inspect, join, merge, sort, split
 from streammerge.cli.flags import register
 from streammerge.errors import Error, OutputClosed, ResourceError, UsageError, system_error
 
@@ -20,7 +20,7 @@ For example:
   streammerge run job.toml
 
 For a command's own examples and options: streammerge COMMAND --help"""
-_COMMANDS = (merge, inspect)
+_COMMANDS = (merge, split, sort, diff, join, inspect)
 _INTERNAL_ERROR = 70
 
 

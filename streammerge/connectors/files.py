@@ -22,7 +22,7 @@ from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import BINARY_FORMATS, from_name
 from streammerge.formats.text_in import Parsed, TextReader
 from streammerge.options.common import InputOptions
-from streammerge.records.layout import Field, Layout
+from streammerge.records.layout import Field, Layout, check_field_count
 from streammerge.runtime.feed import Demand, Feed
 from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
@@ -137,10 +137,10 @@ class PathSource(Source):
             parsed = next(results, None)
             if parsed and parsed.batch:
                 rows = parsed.batch.rows
-                for name in rows.fields():
-                    if name not in fields or not fields[name].type:
-                        found = rows.column(name).first_type()
-                        fields[name] = Field(name, found and replace(found, basis="first value"), json=True)
+                check_field_count(len(fields.keys() | rows.fields()), self.feed.name)
+                untyped = [name for name in rows.fields() if name not in fields or not fields[name].type]
+                for name, found in rows.first_types(untyped).items():
+                    fields[name] = Field(name, found and replace(found, basis="first value"), json=True)
             return parsed is not None
 
         with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]

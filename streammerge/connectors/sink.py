@@ -76,7 +76,8 @@ async def write_feed(
         await target.write(encoding.begin())
     stop = None if limit is None else channel.taken + limit
     while channel.taken != stop and (batch := await channel.peek()):
-        batch = channel.take(len(batch) if stop is None else min(len(batch), stop - channel.taken))
+        count = min(len(batch), encoding.most_records)
+        batch = channel.take(count if stop is None else min(count, stop - channel.taken))
         await target.write(await run.compute(partial(encoding.encode, batch), batch.nbytes))
         run.counters.written += len(batch)
         del batch

@@ -1,13 +1,12 @@
 """What becomes of repeated keys in a sorted stream."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer
 from streammerge.records.origin import BadRecord
-from streammerge.records.rows import Indices
 from streammerge.runtime.counters import Counters
 
 
@@ -15,7 +14,9 @@ from streammerge.runtime.counters import Counters
 class Distinct:
     """Lets one record of each key through.
 
-    Holds   the last record: as a memory of its key, or for `last` because a newer one may follow.
+    Keys that tie in the order but are spelt differently, like 1.1 and 1.10, are not repeats unless typed.
+
+    Holds   a record for each spelling of the last key: as a memory, or for `last` because a newer may follow.
     """
 
     policy: Literal["error", "first", "last"]
@@ -28,33 +29,57 @@ class Distinct:
         """The records to pass on, and the repeats if they are errors."""
         if not batch:
             return batch, []
-        carried = 1 if self.held else 0
+        carried = len(self.held or ())
         whole = Batch.concat([self.held, batch]) if self.held else batch
         starts = whole.keys.starts()
-        kept = len(whole) - 1 if self.policy == "last" else int(starts[-1])
-        self.held = whole.record(kept)
-        if len(starts) == len(whole):
-            return whole.slice(0, kept) if self.policy == "last" else batch, []
+        identities = self._identities(whole, starts)
+        kept = self._survivors(len(whole), starts, identities)
+        settled = bisect_left(kept, starts[-1])
+        self.held = Batch.concat([whole.record(int(index)) for index in kept[settled:]])
+        if len(kept) == len(whole):
+            return whole.slice(0, settled) if self.policy == "last" else batch, []
         if self.policy == "error":
-            return whole.take(starts[carried:]), self._repeats(whole, starts)
-        self.counters.events["duplicates"] += len(whole) - len(starts)
-        return whole.take(_before(starts[1:]) if self.policy == "last" else starts[carried:]), []
+            return whole.take(kept[carried:]), self._repeats(whole, starts, identities)
+        self.counters.events["duplicates"] += len(whole) - len(kept)
+        return whole.take(kept[:settled] if self.policy == "last" else kept[carried:]), []
 
     def rest(self) -> Batch | None:
         """At the end of the stream."""
         held, self.held = self.held, None
         return held if self.policy == "last" else None
 
-    def _repeats(self, whole: Batch, starts: Indices) -> list[BadRecord]:
-        repeats = []
-        for first, stop in zip(map(int, starts), [*map(int, starts[1:]), len(whole)], strict=True):
-            for index in range(first + 1, stop):
-                problem = f"{self.keyer.name} {self.keyer.show(whole.rows, index)} is repeated; it is first at {whole.place(first)}."
+    def _identities(self, whole: Batch, starts: Any) -> list[int] | None:
+        """A number for each record's key, if some that tie are spelt differently."""
+        if len(starts) == len(whole) or not (spellings := self.keyer.spellings(whole.rows)):
+            return None
+        import numpy as np
+
+        if np.isin(spellings.starts(), starts).all():
+            return None
+        identities: list[int] = (whole.keys.ranks() * len(whole) + spellings.ranks()).tolist()
+        return identities
+
+    def _survivors(self, count: int, starts: Any, identities: list[int] | None) -> Any:
+        if identities:
+            indices = range(count) if self.policy == "last" else reversed(range(count))
+            return sorted({identities[index]: index for index in indices}.values())
+        if self.policy != "last":
+            return starts
+        if isinstance(starts, list):
+            return [*(start - 1 for start in starts[1:]), count - 1]
+        import numpy as np
+
+        return np.append(starts[1:], count) - 1
+
+    def _repeats(self, whole: Batch, starts: Any, identities: list[int] | None) -> list[BadRecord]:
+        repeats: list[BadRecord] = []
+        firsts: dict[int, int] = {}
+        for index in range(len(whole)):
+            first = firsts.setdefault(identities[index] if identities else bisect_right(starts, index), index)
+            if first != index:
+                key = f"{self.keyer.name} {self.keyer.show(whole.rows, index)}"
+                problem = f"{key} is repeated; it is first at {whole.place(first)}."
                 repeats.append(whole.bad(index, problem, self.remedy, fatal=True))
                 if not repeats[-1].place.input.forgiving:
-                    return repeats
+                    break
         return repeats
-
-
-def _before(indices: Indices) -> Indices:
-    return [index - 1 for index in indices] if isinstance(indices, Sequence) else indices - 1

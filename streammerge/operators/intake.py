@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from streammerge.errors import shown
+from streammerge.records.altered import AlteredRows
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keyer import Keyer
 from streammerge.records.origin import BadRecord
@@ -24,6 +25,7 @@ class Intake:
     keyer: Keyer | None = None
     ordered: bool = False
     previous: Batch | None = None  # the last record that was in order
+    returnable: bool = False  # objects that are not consumed may have to be given back as they came
 
     def __call__(self, raw: Batch) -> tuple[Batch, dict[int, BadRecord]]:
         """The records as the operator wants them, and by index those among them that must not go on."""
@@ -36,7 +38,14 @@ class Intake:
             bad = {index: raw.bad(index, *why) for index, *why in misfits} | bad
             if self.ordered:
                 bad |= self._disorder(batch, self.keyer, bad)
-        return batch.with_rows(self._finished(batch.rows)), dict(sorted(bad.items()))
+        rows = self._finished(batch.rows)
+        if self.returnable and rows is not raw.rows and isinstance(rows, ObjectRows):
+            rows = AlteredRows(rows.items, rows.types, raw.rows.unshaped().objects())
+        return batch.with_rows(rows), dict(sorted(bad.items()))
+
+    def shaped(self, raw: Batch) -> Batch:
+        """Records in the output's layout, with no key and no check."""
+        return raw.with_rows(self._finished(raw.rows.shaped(self.own) if self.own else raw.rows))
 
     def revive(self, raw: Batch) -> Batch:
         """Records that have passed the checks before."""

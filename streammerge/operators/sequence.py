@@ -8,6 +8,7 @@ import logging
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from streammerge.errors import DataError
 from streammerge.operators.late import Lateness
@@ -16,7 +17,7 @@ from streammerge.options.operations import MergeOptions
 from streammerge.records.batch import Batch
 from streammerge.records.keys import Keys
 from streammerge.records.origin import BadRecord
-from streammerge.runtime.channel import Channel, any_ready
+from streammerge.runtime.channel import Channel, any_ready, stop_awaiting
 from streammerge.runtime.run import Run
 
 log = logging.getLogger("streammerge")
@@ -31,9 +32,18 @@ class Count:
     next: int
     written: int = 0
     skipped: list[list[int]] = field(default_factory=list)  # [first, past] of numbers that may still come late
+    forgotten: int | None = None  # below this, it is no longer known which numbers were skipped
+
+    def skip(self, spans: Sequence[list[int]]) -> None:
+        self.skipped += spans
+        if len(self.skipped) > 2 * _GAPS_REMEMBERED:
+            del self.skipped[:-_GAPS_REMEMBERED]
+            self.forgotten = self.skipped[0][0]
 
     def claim(self, number: int) -> bool:
         """Whether `number` was skipped. It is then no longer, so that a second one is a repeat."""
+        if self.forgotten is not None and number < self.forgotten:
+            return True  # taken for a repeat, it could be dropped though it was never written
         index = bisect_right(self.skipped, number, key=lambda span: span[0]) - 1
         if index < 0 or number >= self.skipped[index][1]:
             return False
@@ -59,7 +69,8 @@ class Sequencer:
     name: str  # of the key
     windows: Sequence[Window] = ()
     patient: bool = False  # a proven gap is waited out, not an error
-    _missing: tuple[int, float] | None = None  # a number, and since when
+    _missing: tuple[int, int, float] | None = None  # a number, the highest in sight when it was missed, and when
+    _reported: int = 0  # gaps
 
     async def merge(self) -> None:
         while open_inputs := [channel for channel in self.inputs if not channel.done]:
@@ -68,6 +79,7 @@ class Sequencer:
             if stale := next((c for c, head in rising.items() if head.keys.at(0) < self.count.next), None):
                 await self._pass_stale(stale.take(rising[stale].keys.count_below(self.count.next)))
             elif any(head.keys.at(0) == self.count.next for head in rising.values()):
+                stop_awaiting(open_inputs)
                 await self._pass_run(rising)
             elif not self._call_windows(rising):
                 await self._wait(heads)
@@ -78,15 +90,14 @@ class Sequencer:
             )
 
     async def _pass_run(self, rising: Mapping[Channel, Batch]) -> None:
+        passed = self._passed_by_all(rising)
         # A file may hold a repeat just past what it shows, so the run stops where that does.
         lasts = [h.keys.at(-1) + 1 for c, h in rising.items() if not c.live and not c.all_shown(len(h))]
-        limit = min([self.count.next + sum(map(len, rising.values())), *lasts])
+        limit = min([max(self.count.next + sum(map(len, rising.values())), passed), *lasts])
         merged = Batch.concat([head.slice(0, head.keys.count_below(limit)) for head in rising.values()])
         merged = merged.take(merged.keys.order())
         starts = merged.keys.starts()
-        length = (merged.keys if len(starts) == len(merged) else merged.keys.take(starts)).counted_from(self.count.next)
-        self.count.next += length
-        self.count.written += length
+        length = self._count_off(merged.keys if len(starts) == len(merged) else merged.keys.take(starts), passed)
         for channel, head in rising.items():
             channel.drop(head.keys.count_below(self.count.next))
         total = merged.keys.count_below(self.count.next)
@@ -96,10 +107,33 @@ class Sequencer:
         repeats = self._repeats(merged, [index for index in range(total) if index not in firsts])
         return await self.run.emit(self.output, [merged.take(starts[:length])], repeats)
 
+    def _passed_by_all(self, rising: Mapping[Channel, Batch]) -> int:
+        """A gap below this number is proven, and may be skipped without a pause."""
+        if not self._skips or any(not (channel.done or channel in rising) for channel in self.inputs):
+            return self.count.next
+        return int(min(head.keys.at(-1) for head in rising.values())) + 1
+
+    def _count_off(self, numbers: Keys, passed: int) -> int:
+        """Move on over these distinct, rising numbers as far as the gaps allow. Gives how many those are."""
+        length = numbers.counted_from(self.count.next)
+        self.count.next += length
+        beyond = [numbers.at(index) for index in range(length, numbers.count_below(passed))]
+        self._skip([[a + 1, b] for a, b in pairwise([self.count.next - 1, *beyond]) if b > a + 1])
+        self.count.next = beyond[-1] + 1 if beyond else self.count.next
+        self.count.written += length + len(beyond)
+        return length + len(beyond)
+
+    @property
+    def _skips(self) -> bool:
+        """Whether a proven gap is skipped at once."""
+        return self.options.gaps == "skip" or bool(self.options.gap_timeout and not self.patient)
+
     async def _pass_stale(self, batch: Batch) -> None:
         numbers = [batch.keys.at(index) for index in range(len(batch))]
         early = [index for index, number in enumerate(numbers) if number < self.options.start]
-        late = [index for index, number in enumerate(numbers) if self.count.claim(number)]
+        late = [
+            index for index, number in enumerate(numbers) if number >= self.options.start and self.count.claim(number)
+        ]
         others = sorted(set(range(len(batch))).difference(early, late))
         problem = "{} {} is below the start, {}."
         bad = [
@@ -142,28 +176,37 @@ class Sequencer:
         if not ahead:
             return await any_ready(empty) if empty else None
         after = min(ahead, key=lambda head: head.keys.at(0))
-        now, timeout = asyncio.get_running_loop().time(), self.options.gap_timeout
-        if not self._missing or self._missing[0] != self.count.next:
-            self._missing = self.count.next, now
-        left = None if timeout is None else self._missing[1] + timeout - now
-        proven = not empty
-        if (left is not None and left <= 0) or (
-            proven and (self.options.gaps == "skip" or (timeout and not self.patient))
-        ):
-            return self._skip_to(after.keys.at(0))
-        if proven and not self.patient:
+        left = self._time_left(ahead, empty)
+        if (left is not None and left <= 0) or (not empty and self._skips):
+            self._skip([[self.count.next, after.keys.at(0)]])
+            self.count.next = after.keys.at(0)
+            return None
+        if not empty and not self.patient:
             raise self._gap_error(after, heads)
         self.run.counters.gap = self.count.next, after.keys.at(0) - 1
         await (any_ready(empty, starving=True, timeout=left) if empty else asyncio.sleep(left or 1))
         self.run.counters.gap = None
         return None
 
-    def _skip_to(self, number: int) -> None:
-        if len(self.count.skipped) < _GAPS_REPORTED:
-            log.warning("%s missing; going on from %d.", self._numbers_before(number), number)
-        self.run.counters.events["gaps"] += number - self.count.next
-        self.count.skipped = [*self.count.skipped[-_GAPS_REMEMBERED:], [self.count.next, number]]
-        self.count.next = number
+    def _time_left(self, ahead: Sequence[Batch], empty: Sequence[Channel]) -> float | None:
+        """Numbers that were missing together time out together, if the inputs that may have them stay silent."""
+        if self.options.gap_timeout is None:
+            return None
+        now = asyncio.get_running_loop().time()
+        number, highest, since = self._missing or (None, self.count.next, now)
+        silent = all(channel.silent_since is not None and channel.silent_since <= since for channel in empty)
+        if number != self.count.next and not (self.count.next < highest and silent):
+            highest, since = max(head.keys.at(-1) for head in ahead), now
+        self._missing = self.count.next, highest, since
+        return since + self.options.gap_timeout - now
+
+    def _skip(self, spans: Sequence[list[int]]) -> None:
+        for first, past in spans[: _GAPS_REPORTED - self._reported]:
+            log.warning("%s missing; going on from %d.", self._numbers(first, past), past)
+            self._reported += 1
+        if spans:
+            self.run.counters.events["gaps"] += sum(past - first for first, past in spans)
+            self.count.skip(spans)
 
     def _gap_error(self, after: Batch, heads: Mapping[Channel, Batch]) -> DataError:
         number = after.keys.at(0)
@@ -172,8 +215,7 @@ class Sequencer:
             remedy = f"If the sequence starts at {number}, use --start {number}. To go on past gaps, use --gaps skip."
         if any(head.keys.first_disorder() for head in heads.values()):
             remedy = "An input is out of order: sort it first, or repair that with --window N."
-        return after.place(0).error(f"{self._numbers_before(number)} missing: the next is {number}.", remedy)
+        return after.place(0).error(f"{self._numbers(self.count.next, number)} missing: the next is {number}.", remedy)
 
-    def _numbers_before(self, number: int) -> str:
-        first = self.count.next
-        return f"{self.name} {first} is" if number == first + 1 else f"{self.name} {first} to {number - 1} are"
+    def _numbers(self, first: int, past: int) -> str:
+        return f"{self.name} {first} is" if past == first + 1 else f"{self.name} {first} to {past - 1} are"

@@ -5,17 +5,17 @@ released, laid end to end in input order and sorted stably. Inputs after the bou
 keys strictly below it, which sends ties to the earlier input wherever the batches are cut.
 """
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from streammerge.operators.duplicates import Distinct
+from streammerge.operators.idle import IdleClock
 from streammerge.operators.late import Lateness
 from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer
 from streammerge.records.keys import Keys
 from streammerge.records.origin import BadRecord
-from streammerge.runtime.channel import Channel, any_ready
+from streammerge.runtime.channel import Channel, stop_awaiting
 from streammerge.runtime.run import Run
 
 
@@ -67,7 +67,7 @@ async def merge_sorted(
     Ends    when every input has ended.
     Holds   nothing but what `release` remembers.
     """
-    lenient = bool(release and release.lateness)
+    lenient, clock = bool(release and release.lateness), IdleClock(idle_timeout)
     while open_inputs := [channel for channel in inputs if not channel.done]:
         for channel in open_inputs:
             if not (lenient and channel.live):
@@ -76,22 +76,15 @@ async def merge_sorted(
         # A record that is out of order stays just behind the one before it.
         keys = {c: h.keys.take(h.keys.highest_so_far()) if lenient else h.keys for c, h in heads.items()}
         empty = [channel for channel in inputs if channel not in heads and not channel.done]
-        waits = {channel: _wait_for(channel, idle_timeout) for channel in empty}
-        counts = _below(keys, release.highest if release else None) if any(waits.values()) else _releasable(keys)
+        waits = {channel: left for channel in empty if (left := clock.left(channel))}
+        stop_awaiting(channel for channel in empty if channel not in waits)
+        counts = _below(keys, release.highest if release else None) if waits else _releasable(keys)
         if any(counts.values()):
             await _emit({c: heads[c].slice(0, n) for c, n in counts.items() if n}, keys, output, run, release)
         elif empty:
-            await any_ready(empty, starving=True, timeout=min(filter(None, waits.values()), default=None))
+            await clock.wait(empty, waits, stalling=bool(heads))
     if release and release.distinct and (last := release.distinct.rest()):
         await output.put(last)
-
-
-def _wait_for(channel: Channel, idle_timeout: float | None) -> float:
-    """How much longer to wait for an empty input; 0 once it is idle."""
-    if idle_timeout is None:
-        return 3600
-    since = channel.silent_since
-    return idle_timeout if since is None else max(since + idle_timeout - asyncio.get_running_loop().time(), 0)
 
 
 def _releasable(keys: Mapping[Channel, Keys]) -> dict[Channel, int]:

@@ -1,12 +1,12 @@
 """Repairing bounded disorder within one input."""
 
-import asyncio
 import heapq
 import math
 from dataclasses import dataclass
 from functools import partial
 
 from streammerge.errors import ResourceError
+from streammerge.operators.idle import IdleClock
 from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer, Time
 from streammerge.runtime.channel import Channel, any_ready
@@ -58,13 +58,13 @@ async def reorder(input: Channel, window: Window, run: Run, idle_timeout: float 
     Emits   as later records push earlier ones out; everything once the input is idle or ends.
     Holds   the window, up to half of the memory budget.
     """
+    clock = IdleClock(idle_timeout)
     while not input.done:
         if window.held and idle_timeout and not input.ready:
-            since, now = input.silent_since, asyncio.get_running_loop().time()
-            if since is not None and since + idle_timeout <= now:
-                window.release(len(window.held))
+            if left := clock.left(input):
+                await any_ready([input], timeout=left)
             else:
-                await any_ready([input], timeout=idle_timeout if since is None else since + idle_timeout - now)
+                window.release(len(window.held))
         elif batch := await input.peek():
             held = window.held
             leaving, staying = await run.compute(partial(window.sift, held, batch), batch.keys.work * 64)

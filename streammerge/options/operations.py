@@ -13,6 +13,7 @@ from streammerge.records.layout import Policy
 Key = tuple[KeyPart, ...] | Callable[[Any], Any]
 MergeStrategy = Literal["greedy", "left-to-right", "round-robin", "sorted", "sequence"]
 
+MAX_PARTS = 100_000
 _KEY_HELP = "FIELD[:TYPE][:desc][:nulls-first|nulls-last][:ignore-case]; repeat it or use commas for several."
 _NUMBER = values.integer(-(2**62))
 
@@ -104,3 +105,37 @@ class MergeOptions(LayoutOptions):
             part = self.key[0]
             if len(self.key) > 1 or part.descending or (part.type and part.type.kind != "int"):
                 raise UsageError("a sequence's key is one ascending integer field.", "Use -s sorted for other keys.")
+
+
+@dataclass(frozen=True)
+class SortOptions(LayoutOptions):
+    key: Key | None = key_option("The order")
+    label: str | None = option(None, values.FIELD, "Add each record's input name as this last field.")
+    duplicates: Literal["keep", "error", "first", "last"] = option(
+        "keep", values.choice("keep", "error", "first", "last"), "What to do with a repeated key. Default: keep."
+    )
+
+
+@dataclass(frozen=True)
+class SplitOptions(LayoutOptions):
+    strategy: Literal["round-robin", "blocks", "grouped", "greedy"] = option(
+        "round-robin",
+        values.choice("round-robin", "blocks", "grouped", "greedy"),
+        "How to deal the records. Default: round-robin.",
+        short="-s",
+    )
+    key: Key | None = key_option("Grouped: the records that stay together")
+    parts: int | None = option(None, values.integer(1), "How many parts to make of an output with {n}.", short="-n")
+    size: int | None = option(None, values.integer(1), "Blocks: the records in each part.")
+    number: str | None = option(None, values.FIELD, "Add a sequence number as this last field.")
+    start: int = option(0, _NUMBER, "The first number. Default: 0.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.refuse_unless(self.strategy == "grouped", "-s grouped", "key")
+        self.refuse_unless(self.strategy == "blocks", "-s blocks", "size")
+        self.refuse_unless(bool(self.number), "--number", "start")
+        if self.strategy == "blocks" and not self.size:
+            raise UsageError("-s blocks needs a size.", "Give the records in each part with --size N.")
+        if self.parts and self.parts > MAX_PARTS:
+            raise UsageError(f"a split has at most {MAX_PARTS:,} parts.", "Split in two steps, or use -s blocks.")

@@ -8,9 +8,9 @@ from streammerge.errors import UsageError, shown
 from streammerge.operators.intake import Intake, take_in
 from streammerge.options.common import InputOptions
 from streammerge.records.batch import Batch
-from streammerge.records.layout import Field, Layout, layout_from_json, layout_to_json, union
-from streammerge.records.rows import Rows, Shape, Slot
-from streammerge.records.types import SAMPLE_SIZE
+from streammerge.records.layout import Field, Layout, check_field_count, layout_from_json, layout_to_json, union
+from streammerge.records.rows import ObjectRows, Rows, Shape, Slot
+from streammerge.records.types import SAMPLE_SIZE, measured_like
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.feed import Demand, Feed
 from streammerge.runtime.run import Run
@@ -49,7 +49,7 @@ class Input:
             layout = feed.layout
         elif sample or feed.layout:
             size = 0 if feed.objects or not sample else sample.nbytes
-            layout = await self._run.compute(lambda: _observed(feed.layout, sample), size)
+            layout = await self._run.compute(lambda: _observed(feed.layout, sample, feed.name), size)
             if whole and layout.open and feed.scan and not feed.channel.all_shown(len(sample or ())):
                 layout = replace(layout, fields=(*layout, *(await feed.scan()).without(layout.names)))
         else:
@@ -86,7 +86,8 @@ class Input:
     def unconsumed(self) -> Iterable[Batch]:
         if self.channel is not self.feed.channel:
             yield from self.channel.remaining()
-        yield from self.feed.unconsumed()
+        for batch in self.feed.unconsumed():
+            yield batch if isinstance(batch.rows, ObjectRows) else self.intake.shaped(batch)
 
     async def _sample(self) -> Rows | None:
         channel, clock = self.feed.channel, asyncio.get_running_loop().time
@@ -101,7 +102,7 @@ class Input:
             if (len(channel) == before and not channel.working) or clock() > deadline:
                 break
         channel.want(0)
-        head = await channel.peek() if channel.ready else None
+        head = await channel.peek(SAMPLE_SIZE) if channel.ready else None
         return head.rows.slice(0, min(len(head), SAMPLE_SIZE)).defragmented() if head else None
 
     def _layout_state(self) -> object:
@@ -111,11 +112,12 @@ class Input:
         return layout_to_json(replace(self.as_read, fields=tuple(fields)))
 
 
-def _observed(declared: Layout | None, sample: Rows | None) -> Layout:
+def _observed(declared: Layout | None, sample: Rows | None, input: str) -> Layout:
     layout = declared or Layout(open=True)
     if sample is None:
         return layout
     fields = [*layout, *(Field(name, json=True) for name in sample.fields() if name not in layout.by_name)]
+    check_field_count(len(fields), input)
     return replace(layout, fields=tuple(replace(f, type=f.type or sample.detect(f.name)) for f in fields))
 
 
@@ -135,7 +137,7 @@ def _with_options(as_read: Layout, feed: Feed) -> tuple[Layout, Shape]:
             declared[field.name if layout.find(name) else names[field.name]] = type
     fields = []
     for field in renamed:
-        known = declared.get(field.name, field.type)
+        known = measured_like(declared[field.name], field.type) if field.name in declared else field.type
         fields.append(replace(field, type=known and replace(known, zone=options.timezone)))
     slots = [Slot(field.name, old.name, field.type) for field, old in zip(fields, as_read, strict=True)]
     if as_read.open:  # the field may yet turn up

@@ -7,6 +7,7 @@ from streammerge.plans.arrival import describe_all
 from streammerge.plans.inputs import Input, check_named_fields
 from streammerge.plans.intakes import start_feeds
 from streammerge.records.layout import Field, Layout, match, near_matches, union
+from streammerge.records.types import SAMPLE_SIZE
 from streammerge.runtime.feed import Demand, Later, Plan
 from streammerge.runtime.run import Run
 
@@ -37,6 +38,9 @@ async def inspect(run: Run, plans: Sequence[Plan]) -> Inspection:
     demand = Demand(Later.of("csv"))
     inputs = [Input(run, feed, demand) for feed in start_feeds(run, plans, demand)]
     await describe_all(run, inputs, whole=True)
+    for channel in (input.feed.channel for input in inputs):
+        if channel.error and len(channel) < SAMPLE_SIZE:  # the types would be those of a part of the sample
+            raise channel.error
     check_named_fields(inputs)
     layouts: list[Layout] = [input.layout for input in inputs if input.layout]
     shared = union(layouts)

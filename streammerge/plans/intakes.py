@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from streammerge.formats.names import JSON_FORMATS
+from streammerge.operators.duplicates import Distinct
 from streammerge.options.operations import Key, LayoutOptions
 from streammerge.plans.arrival import describe_all
 from streammerge.plans.inputs import Input, check_named_fields
@@ -30,8 +32,8 @@ class Wants:
     ordered: bool = False
     label: str | None = None
     drop_key: bool = False
-    patience: float = _SILENT_PIPE
-    generated: tuple[Field, str] | None = None  # a last field that the operator adds, and its option
+    patience: float | None = _SILENT_PIPE
+    generated: Sequence[tuple[Field, str]] = ()  # last fields that the operator adds, and their options
 
 
 def start_feeds(run: Run, plans: Iterable[Plan], demand: Demand) -> list[Feed]:
@@ -65,10 +67,13 @@ class Intakes:
         output.held = lambda: (batch for input in self.inputs for batch in input.unconsumed())
         output.revive = self.revive
 
-    async def prepare(self) -> None:
-        """Learn the layouts, declare the output's, and give each input the channel that the operator reads."""
+    async def prepare(self, *, fields: bool = False) -> None:
+        """Learn the layouts, declare the output's, and give each input the channel that the operator reads.
+
+        `fields` says that the operator needs a layout even of Python objects.
+        """
         options, header = self._options, await self._demand.header()
-        self._shapes_objects = header or bool(options.layout or options.defaults or options.missing != "null")
+        self._shapes_objects = header or fields or bool(options.layout or options.defaults or options.missing != "null")
         self._shaping = Shaping(options, options.layout or await self._default_policy(), header=header)
         for input in self.inputs:
             self._add_stage(input)
@@ -103,6 +108,10 @@ class Intakes:
     def keyer(self) -> Keyer:
         """For records in the output's layout."""
         return self.keys.keyer(self._wants.key, self._output.layout or None)
+
+    def distinct(self, policy: Literal["error", "first", "last"]) -> Distinct:
+        remedy = "To keep one record of each key, use --duplicates first or last."
+        return Distinct(policy, self.keyer(), remedy, self._run.counters)
 
     def revive(self, batch: Batch) -> Batch:
         """Records from a checkpoint, all from one input, as the operator had them."""
@@ -146,8 +155,8 @@ class Intakes:
         layout = self._shaping.combine(shaped, complete=complete).without(self._dropped())
         if self._wants.label:
             layout = layout.with_generated(Field(self._wants.label, TEXT), "--label")
-        if self._wants.generated:
-            layout = layout.with_generated(*self._wants.generated)
+        for field, option in self._wants.generated:
+            layout = layout.with_generated(field, option)
         for input in self.inputs:
             self._fit(input)
         if shaped and all(map(self._is_shaped, self.inputs)):
@@ -171,6 +180,6 @@ class Intakes:
         if wants.purpose:
             intake.keyer, intake.ordered = self.keys.keyer(wants.key, input.layout, input), wants.ordered
         intake.label = (wants.label, input.feed.name) if wants.label else None
-        intake.reserved = [name for name in (wants.label, wants.generated and wants.generated[0].name) if name]
+        intake.reserved = [name for name in (wants.label, *(field.name for field, _ in wants.generated)) if name]
         self.on_start(input)
         input.start()

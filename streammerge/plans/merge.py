@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from streammerge.errors import UsageError
-from streammerge.operators.duplicates import Distinct
 from streammerge.operators.greedy import merge_greedy
 from streammerge.operators.late import Lateness
 from streammerge.operators.left_to_right import merge_left_to_right
@@ -20,8 +19,6 @@ from streammerge.records.batch import Batch
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.feed import Arrivals, Demand, Feed, Plan
 from streammerge.runtime.run import Run
-
-_REPEAT_REMEDY = "To keep one record of each key, use --duplicates first or last."
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,9 @@ class Merge:
         await self._intakes.prepare()
         for input in self._intakes.inputs:
             self._connect(input)
+        if failure := next((channel.error for channel in self._channels if channel.error), None):
+            for channel in self._channels:  # it came before they were peers
+                channel.interrupt(failure)
         self._prepared = True
         self._restore_backlog()
         self._admit_arrivals()
@@ -110,17 +110,20 @@ class Merge:
         options, keyer = self._options, self._intakes.keyer()
         self._release = release = Release(keyer)
         if options.duplicates in ("error", "first", "last"):
-            release.distinct = Distinct(options.duplicates, keyer, _REPEAT_REMEDY, self._run.counters)
+            release.distinct = self._intakes.distinct(options.duplicates)
         if options.may_be_late or self._growing:
             release.lateness = Lateness(options.late, self._run.counters)
         distinct = release.distinct
-        saved = self._run.ledger.keep(
-            "sorted", lambda: {"highest": release.highest, "held": distinct and distinct.held}
-        )
+
+        def state() -> dict[str, object]:
+            held = distinct and distinct.held  # its records may be from several inputs
+            return {"highest": release.highest, "held": held and list(map(held.record, range(len(held))))}
+
+        saved = self._run.ledger.keep("sorted", state)
         if saved and saved["highest"]:
             release.highest = self._intakes.revive(saved["highest"])
             if distinct and saved["held"]:
-                distinct.held = self._intakes.revive(saved["held"])
+                distinct.held = Batch.concat(list(map(self._intakes.revive, saved["held"])))
             for input in self._intakes.inputs if not release.lateness else ():
                 input.intake.previous = release.highest
         return release
@@ -144,6 +147,7 @@ class Merge:
         return self._windows[input]
 
     def _start_input(self, input: Input) -> None:
+        input.intake.returnable = self._demand.format.now() is None
         if not self._options.forgives_disorder:
             return
         window = self._window(input)
@@ -176,6 +180,8 @@ class Merge:
                 yield from window.output.remaining()
                 yield from [window.held] if window.held else []
             yield from input.unconsumed()
+        while not self._arrivals.empty():  # added, but not yet admitted
+            yield from self._arrivals.get_nowait().unconsumed()
 
     # Inputs that come later: by `add`, or as new files that match a followed glob
 

@@ -61,7 +61,11 @@ class Shaping:
             elif source is not None:
                 slots.append(Slot(source, source, type))
         hidden = frozenset(sources.get(name, name) for name in dropped)
-        input.intake.out = Shape(tuple(slots), not self.needs_every_field, self.policy != "keep", hidden)
+        if self.policy == "keep":  # in the input's own order, which for objects is each record's
+            places = {} if input.feed.objects else {name: index for index, name in enumerate(own.names)}
+            slots = sorted((slot for slot in slots if slot.name in places), key=lambda slot: places[slot.name])
+        shape = Shape(tuple(slots), not self.needs_every_field, self.policy != "keep", hidden)
+        input.intake.out = None if self.policy == "keep" and not (slots or hidden) else shape
         if self.policy == "strict":
             input.close_layout("Use --layout union to allow it.")
         elif self.header and self.policy != "common":

@@ -12,10 +12,15 @@ _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit
 class Budget:
     given: int | None = None
     readers: int = 0  # the inputs that are read in blocks
+    sorters: int = 0
 
     @cached_property
     def memory(self) -> int:
         return self.given or min(1 << 30, _container_limit() // 2)
+
+    @property
+    def sort_memory(self) -> int:
+        return self.memory // max(self.sorters, 1)
 
     @property
     def block(self) -> int:

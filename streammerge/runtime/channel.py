@@ -62,7 +62,7 @@ class Channel:
         self._spilled: deque[_Spilled] = deque()
         self._back: list[Batch] = []
         self._front_load = self._back_load = 0.0  # 1 is full
-        self._wanted = 0
+        self._wanted = self._wanted_bytes = 0  # the records that a sample asks for, and its size so far
         self._interruption: BaseException | None = None
         self._readers: set[asyncio.Future[None]] = set()
         self._writers: set[asyncio.Future[None]] = set()
@@ -77,7 +77,7 @@ class Channel:
 
     @property
     def full(self) -> bool:
-        if len(self) < self._wanted and sum(batch.nbytes for batch in self._front) < _LARGEST_SAMPLE:
+        if len(self) < self._wanted and self._wanted_bytes < _LARGEST_SAMPLE:
             return False
         return bool(self._spilled) or self._front_load + self._back_load >= 1
 
@@ -89,13 +89,14 @@ class Channel:
         """Add a batch without waiting for room."""
         if not batch or self.ended:
             return
-        if self._back or (self.overflow and self.full):
+        if self._back or self._spilled or (self.overflow and self.full):
             self._back.append(batch)
             self._back_load += self._load(batch)
         else:
             self._front.append(batch)
             self._front_load += self._load(batch)
         self.pushed += len(batch)
+        self._wanted_bytes += batch.nbytes if self._wanted else 0
         self._active_at, self.awaited_since = self._now(), None
         _wake(self._readers)
 
@@ -134,8 +135,12 @@ class Channel:
             self.error = error
             self.nudge()
             for peer in self.peers:
-                peer._interruption = peer._interruption or error
-                peer.nudge()
+                peer.interrupt(error)
+
+    def interrupt(self, error: BaseException) -> None:
+        """The consumer gets `error` instead of waiting for more records."""
+        self._interruption = self._interruption or error
+        self.nudge()
 
     def nudge(self) -> None:
         _wake(self._readers)
@@ -168,14 +173,15 @@ class Channel:
         """Where the next record comes from, which is where its input must be reopened."""
         return next((batch.place(0) for batch in self.remaining()), None)
 
-    async def peek(self) -> Batch | None:
-        """The records at the front; None at the end."""
+    async def peek(self, least: int = 1) -> Batch | None:
+        """The records at the front, which are at `least` so many if the channel has them; None at the end."""
         self.visited = True
-        while not self._front:
+        while not self._front or (least > 1 and sum(map(len, self._front)) < min(least, len(self))):
             if self._spilled:
                 await self._load_spilled()
             elif self._back:
-                self._front, self._front_load, self._back, self._back_load = self._back, self._back_load, [], 0
+                self._front, self._back = self._front + self._back, []
+                self._front_load, self._back_load = self._front_load + self._back_load, 0
             elif self.error is not None:
                 raise self.error
             elif self.ended:
@@ -213,7 +219,8 @@ class Channel:
 
     def want(self, count: int) -> None:
         """Let the producer bring `count` records, however little room there is."""
-        self._wanted = count
+        spilled = (each.ticket.size for each in self._spilled if each.ticket)
+        self._wanted, self._wanted_bytes = count, sum(batch.nbytes for batch in self._front) + sum(spilled)
         _wake(self._writers)
 
     async def news(self, timeout: float | None) -> None:
@@ -274,8 +281,14 @@ async def any_ready(channels: Sequence[Channel], *, starving: bool = False, time
     await _signalled([channel._readers for channel in channels], timeout)
 
 
-async def any_room(channels: Sequence[Channel]) -> None:
-    while all(channel.full for channel in channels):
+def stop_awaiting(channels: Iterable[Channel]) -> None:
+    """Their consumer is going on without them, so nothing has to spill on their account."""
+    for channel in channels:
+        channel.awaited_since = None
+
+
+async def any_emptied(channels: Sequence[Channel]) -> None:
+    while all(map(len, channels)):
         await _signalled([channel._writers for channel in channels], None)
 
 

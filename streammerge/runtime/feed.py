@@ -61,6 +61,7 @@ class Feed:
     objects: bool = False  # its records are a caller's own Python objects
     spills: bool = False  # it has a writer that must not be kept waiting
     endless: bool = False  # it is followed or comes from the network
+    never_ends: bool = False  # not even on request
     forgiving: bool = False  # no record of it may stop the run
     options: InputOptions | None = None
     layout: Layout | None = None  # what is known without a sample; set before the first record

@@ -14,6 +14,7 @@ from typing import Any
 class Ledger:
     def __init__(self, saved: Mapping[str, Any] | None = None, *, active: bool = False) -> None:
         self.active = active  # snapshots will be taken
+        self.resumable = active  # an input that is started now keeps its position here
         self.saved = dict(saved or {})
         self._parts: dict[str, Callable[[], Any]] = {}
         self._in_hand = 0

@@ -6,8 +6,8 @@ A worker's error does not cancel the caller: it fails the worker's channels and 
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any, Literal, Self, TypeVar
 
 from streammerge.options.common import RunOptions
@@ -86,6 +86,9 @@ class Run:
                 return
             if task.cancelled():
                 error = RuntimeError("a worker was cancelled from outside its run")
+            elif isinstance(error, StopAsyncIteration):  # the reader's loop would take it for the end
+                error, cause = RuntimeError("StopAsyncIteration was raised outside an input's iteration"), error
+                error.__cause__ = cause
             self.failed |= error is not None
             for channel in fails if error else ends:
                 channel.fail(error) if error else channel.end()
@@ -120,6 +123,13 @@ class Run:
             return always() or bool(self.starvation.lasting(0 if self.spool.size else _SPILL_AFTER))
 
         channel.overflow = Overflow(self.spool, self.compute, wanted)
+
+    @contextmanager
+    def rereading(self, again: bool) -> Iterator[None]:
+        """Inputs that are started in this block are read from their beginning after a crash, if `again`."""
+        resumable, self.ledger.resumable = self.ledger.resumable, self.ledger.resumable and not again
+        yield
+        self.ledger.resumable = resumable
 
     def stop(self) -> None:
         """End the outputs after what they have been given. The operators see no end of input."""

@@ -1,0 +1,102 @@
+"""Which records of a join go together, and putting those pairs out in pieces of bounded size."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from streammerge.options.pairing import How
+from streammerge.records.batch import Batch
+from streammerge.records.matching import Ints
+from streammerge.records.origin import BadRecord
+from streammerge.runtime.channel import Channel
+from streammerge.runtime.run import Run
+
+ABSENT = -1
+Assemble = Callable[[Batch | None, Ints, Batch | None, Ints], tuple[Batch, list[BadRecord]]]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each entry is a record of A with `counts` records of B from `starts` on. Either side may be ABSENT."""
+
+    a: Ints
+    starts: Ints
+    counts: Ints
+    ends: Ints  # of each entry, in the output
+    order: Ints | None = None  # where B's records are, if not in key order
+
+    @staticmethod
+    def of(a: Ints, starts: Ints, counts: Ints) -> "Pairs":
+        return Pairs(a, starts, counts, np.cumsum(counts))
+
+    def __len__(self) -> int:
+        return int(self.ends[-1]) if len(self.ends) else 0
+
+    def between(self, start: int, stop: int) -> tuple[Ints, Ints]:
+        """The indices into A and into B of a stretch of the output."""
+        a, b = self.a[start:stop], self.starts[start:stop]
+        if len(self) > len(self.a):
+            positions = np.arange(start, min(stop, len(self)))
+            entries = np.searchsorted(self.ends, positions, "right")
+            a, b = self.a[entries], self.starts[entries] + positions - self.ends[entries] + self.counts[entries]
+        return a, b if self.order is None else np.where(b == ABSENT, ABSENT, self.order[b])
+
+
+@dataclass
+class Pairing:
+    """What a join of type `how` puts out, whatever its mode."""
+
+    how: How
+    assemble: Assemble
+    output: Channel
+    run: Run
+    inline: bool  # assembling calls the user's code, or makes Python objects
+    paired: bool = False
+    examples: dict[str, Batch] = field(default_factory=dict)  # of each side's unpaired records
+
+    def choose(self, starts: Ints, stops: Ints, lone_b: Ints | None = None) -> Pairs:
+        """`starts` and `stops` give each A record's run in B. `lone_b` go among them in key order."""
+        counts = stops - starts
+        found = counts > 0
+        kept = {"anti": ~found, "left": counts >= 0, "outer": counts >= 0}.get(self.how, found)
+        a = np.flatnonzero(kept)
+        firsts = np.where(found[a], starts[a], ABSENT)
+        sizes = np.ones_like(a) if self.how in ("semi", "anti") else np.maximum(counts[a], 1)
+        if lone_b is None or self.how not in ("right", "outer"):
+            return Pairs.of(a, firsts, sizes)
+        places = np.searchsorted(starts[a], lone_b, "right")
+        return Pairs.of(np.insert(a, places, ABSENT), np.insert(firsts, places, lone_b), np.insert(sizes, places, 1))
+
+    def count_unpaired(self, side: str, batch: Batch | None, indices: Ints) -> None:
+        self.run.counters.unpaired[side] += len(indices)
+        self.paired |= len(indices) < len(batch or ())
+        if batch and len(indices) and not self.paired:
+            self.examples[side] = batch.record(int(indices[-1]))
+
+    async def emit(self, a: Batch | None, b: Batch | None, pairs: Pairs) -> None:
+        if not len(pairs):
+            return
+        size = sum(side.nbytes // len(side) for side in (a, b) if side)
+        step = self.output.buffer if self.inline else max(1, 2 * self.run.budget.block // size)
+        for start in range(0, len(pairs), step):
+            work = partial(self._piece, a, b, pairs, start, start + step)
+            batch, bad = await self.run.compute(work, 0 if self.inline else size * min(step, len(pairs)))
+            await self.run.emit(self.output, [batch], bad)
+            if self.inline:
+                await asyncio.sleep(0)
+
+    def _piece(
+        self, a: Batch | None, b: Batch | None, pairs: Pairs, start: int, stop: int
+    ) -> tuple[Batch, list[BadRecord]]:
+        in_a, in_b = pairs.between(start, stop)
+        return self.assemble(a, in_a, b, in_b)
+
+
+def uncovered(starts: Ints, stops: Ints, length: int) -> Ints:
+    """The indices below `length` that are in none of these runs."""
+    found = starts < stops
+    steps = np.bincount(starts[found], minlength=length + 1) - np.bincount(stops[found], minlength=length + 1)
+    return np.flatnonzero(np.cumsum(steps[:length]) == 0)
