@@ -9,11 +9,12 @@ import pyarrow as pa
 from streammerge.errors import DataError, shown
 from streammerge.formats.text_in import Parsed
 from streammerge.records.batch import Batch
-from streammerge.records.layout import Field, Layout
+from streammerge.records.layout import Field, Layout, check_field_count
 from streammerge.records.origin import InputId, Span
 from streammerge.records.table_rows import TableRows
 
 _FILE_MAGIC = b"ARROW1\x00\x00"
+_PROBE = 16  # records
 
 
 def read_binary(source: IO[bytes], format: str, input: InputId, block: int) -> Iterator[Parsed]:
@@ -23,17 +24,24 @@ def read_binary(source: IO[bytes], format: str, input: InputId, block: int) -> I
     schema, batches = _parquet(source, block) if format == "parquet" else _arrow(source)
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise DataError(f"two columns are named {shown(repeated[0])}.", "Rename one.", input=input.name)
-    empty = TableRows.of(pa.RecordBatch.from_pylist([], schema))
+    check_field_count(len(schema), input.name)
+    empty = TableRows.of(pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema))
     layout = Layout(tuple(Field(name, column.type) for name, column in empty.columns.items()))
     yield Parsed(layout=layout, format=format)
     done = 0
     for batch in batches:
         batch.validate(full=True)
-        step = max(1, block * batch.num_rows // max(batch.nbytes, 1))
+        step = max(1, int(block / max(batch.nbytes / max(batch.num_rows, 1), _decoded_size(batch), 1)))
         for start in range(0, batch.num_rows, step):
             rows = TableRows.of(batch.slice(start, step))
             yield Parsed(Batch(rows, Span(input, range(done + 1, done + 1 + len(rows)))))
             done += len(rows)
+
+
+def _decoded_size(batch: pa.RecordBatch) -> float:
+    """Of the first records. A dictionary-encoded value is small in the file and whole in memory."""
+    rows = TableRows.of(batch.slice(0, _PROBE))
+    return rows.nbytes / max(len(rows), 1)
 
 
 def _parquet(source: IO[bytes], block: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -42,9 +50,9 @@ def _parquet(source: IO[bytes], block: int) -> tuple[pa.Schema, Iterator[pa.Reco
     file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     record_size = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=1)
-    # A dictionary-encoded value is small in the file and whole in memory.
-    count = int(block / max(record_size, 12 * len(file.schema_arrow), 1))
-    return file.schema_arrow, file.iter_batches(max(count, 16), use_threads=False)
+    first = next(file.iter_batches(_PROBE, use_threads=False), None)
+    count = int(block / max(record_size, _decoded_size(first) if first else 0, 12 * len(file.schema_arrow), 1))
+    return file.schema_arrow, file.iter_batches(max(count, _PROBE), use_threads=False)
 
 
 def _arrow(source: IO[bytes]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

@@ -68,7 +68,7 @@ def _arrow_field(field: Field) -> pa.Field:
 
 def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
     values = batch.rows.convert(field.name, lambda column: column.typed(arrow))
-    if values.null_count and not (pa.types.is_string(arrow) or pa.types.is_nested(arrow)):
+    if values.null_count and not pa.types.is_string(arrow):
         text = strings.empty_to_null(batch.rows.text(field.name))
         if (index := pc.index(pc.and_(values.is_null(), text.is_valid()), True).as_py()) >= 0:
             raise batch.place(index).error(

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import cache
 
 from streammerge.errors import shown
-from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Flaw
+from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Flaw, after_last_line, line_ends
 from streammerge.options.common import InputOptions
+from streammerge.records.layout import MAX_FIELDS
 
-MAX_FIELDS = 100_000
-_DELIMITERS = "\t;|,"  # on a tie the earlier wins, as names hold commas more often than the others
-_LOOKAHEAD = 20
-_RECORD = re.compile(rb'((?:(?<![^,;|\t\r\n ])"(?:[^"]|"")*+"(?![^,;|\t\r\n ])|[^\r\n])*+)(\r\n|\n|\r|\Z)')
-_BLANK = re.compile(r"[\s,;|]*")
+DELIMITERS = "\t;|,"  # on a tie the earlier wins, as names hold commas more often than the others
+_LOOKAHEAD = 20  # lines,
+_LOOKAHEAD_BYTES = 1 << 20  # or as many as end within this
+_HINT = re.compile(rb'(?i)"?sep=([ -/:-@\[-`{-~\t])"?[,; \t]*+(?:\r\n|\n|\r|\Z)')
+_QUOTED = re.compile(r'(?<![^,;|\t]) *+"(?:[^"]++|"")*+"(?= *+(?:[,;|\t]|\Z))')
 _VALUE = re.compile(r"[-+]?[\d.,:/ T-]*\d")
 
 
@@ -32,81 +33,108 @@ class Header:
     size: int  # in bytes, with what came before it
     lines: int
     skipped: int
+    length: int = 0  # of the header itself
 
 
 @dataclass(frozen=True)
 class _Line:
     text: str
     before: int  # physical lines
-    start: int
     stop: int
 
 
 def read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, line: int) -> Header | Flaw | None:
     """None asks for more data. `line` is the number of the first line of `data`."""
-    lines = _first_lines(data, ahead)
-    if ahead is not Ahead.END and len(lines) < (_LOOKAHEAD if ahead is Ahead.MORE else 1):
-        return None
-    delimiter, hints = options.delimiter, 0
-    if lines and (hint := re.fullmatch(r'(?i)"?sep=([ -/:-@\[-`{-~\t])"?[,;\s]*', lines[0].text)):
-        delimiter, hints, lines = delimiter or hint[1], 1, lines[1:]
+    delimiter, hints, start = options.delimiter, 0, _past_blanks(data, 0, options.delimiter)
+    if hint := _HINT.match(data, start):
+        delimiter, hints = delimiter or hint[1].decode(), 1
+        start = _past_blanks(data, hint.end(), delimiter)
+    before = line_ends(data, 0, start)
+
+    def flaw(problem: str, remedy: str, stop: int = start) -> Flaw:
+        return Flaw(line + before, problem, remedy, data[start:stop], fatal=True)
+
+    if any(too_wide(data, start, mark) for mark in delimiter or DELIMITERS):
+        return flaw(
+            f"the first line has more than {MAX_FIELDS:,} fields.", "Check the file's line ends and --delimiter."
+        )
+    lines, enough = _first_lines(data, start, before, ahead, delimiter)
     if not lines:
-        return Header(None, len(data), 0, _line_count(data) - hints) if ahead is Ahead.END else None
+        count = line_ends(data, 0, len(data)) + (data[-1:] not in b"\r\n")
+        return Header(None, len(data), count, count - hints) if ahead is Ahead.END else None
+    if ahead is Ahead.MORE and not enough:
+        return None
     first, rows = lines[0], [row.text for row in lines[1:]]
-    chosen = delimiter or ("\t" if tabs and "\t" in first.text else _choose(first.text, rows, "\t" if tabs else ","))
     if options.names:
-        return Header(Dialect(chosen, options.names), first.start, first.before, first.before - hints)
-
-    def flaw(problem: str, remedy: str) -> Flaw:
-        return Flaw(line + first.before, problem, remedy, data[first.start : first.stop], fatal=True)
-
+        chosen = delimiter or _choose_for(options.names, [first.text, *rows], tabs)
+        return Header(Dialect(chosen, options.names), start, before, before - hints)
+    chosen = delimiter or ("\t" if tabs and "\t" in first.text else _choose(first.text, rows, "\t" if tabs else ","))
     if re.search("[\udc80-\udcff]", first.text):
-        return flaw("the header is not UTF-8.", ENCODING_REMEDY)
-    if (real := _under_title(lines, chosen, delimiter)) is not None:
+        return flaw("the header is not UTF-8.", ENCODING_REMEDY, first.stop)
+    if (real := _under_title(lines, chosen, delimiter or ("\t" if tabs and chosen == "\t" else None))) is not None:
         return flaw(
             f"{shown(first.text)} looks like a title: it has fewer cells than line {line + real.before}.",
             f"If that line is the header, use --skip-rows {line - 1 + real.before}. "
             "If not, correct it or give the --delimiter.",
+            first.stop,
         )
     dialect = _dialect(first.text, chosen)
-    if len(dialect.names) > MAX_FIELDS:
-        return flaw(f"the header has more than {MAX_FIELDS:,} fields.", "Check the file's line ends and --delimiter.")
-    if any(
-        cell.startswith('"') and not re.fullmatch(r'(?s)"(?:[^"]|"")*" *', cell) for cell in _split(first.text, chosen)
-    ):
-        return flaw("a quote in the header is not closed where its name ends.", "Correct the header.")
+    quoted = (cell for cell in _split(first.text, chosen) if cell.lstrip(" " * dialect.spaced).startswith('"'))
+    if not all(re.fullmatch(r' *"(?:[^"]++|"")*+" *', cell) for cell in quoted):
+        return flaw("a quote in the header is not closed where its name ends.", "Correct the header.", first.stop)
     if repeated := [name for name, count in Counter(dialect.names).items() if count > 1]:
         return flaw(
             f"the header has the name {shown(repeated[0])} more than once.",
-            f"Rename one, or give all the names yourself: --skip-rows {line + first.before} --names a,b,c.",
+            f"Rename one, or give all the names yourself: --skip-rows {line + before} --names a,b,c.",
+            first.stop,
         )
-    return Header(dialect, first.stop, _line_count(data[: first.stop]), first.before - hints)
+    length = len(first.text.encode())
+    return Header(dialect, first.stop, line_ends(data, 0, first.stop), before - hints, length)
 
 
-def _line_count(data: bytes) -> int:
-    return len(data.splitlines())
+def too_wide(data: bytes, start: int, delimiter: str) -> bool:
+    """Whether the record at `start` has too many cells, though it may be unfinished."""
+    if len(data) - start < MAX_FIELDS:
+        return False
+    mark = re.escape(delimiter.encode())
+    cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%s\r\n]*+%s' % (mark, mark)
+    return re.compile(rb"(?:%s){%d}+" % (cell, MAX_FIELDS)).match(data, start) is not None
 
 
-def _first_lines(data: bytes, ahead: Ahead) -> list[_Line]:
-    """The first complete lines that are not blank."""
+@cache
+def _line_patterns(delimiter: str | None) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """Of a run of blank lines, and of a record whose separator is not known yet."""
+    marks = re.escape((DELIMITERS + (delimiter or "")).encode())
+    cell = rb'(?: *+"(?:[^"]++|"")*+(?:"(?= *+(?:[%s\r\n]|\Z))|\Z))?[^%s\r\n]*+' % (marks, marks)
+    return re.compile(rb"(?:[ \r\n%s]*(?:[\r\n]|\Z))?" % marks), re.compile(rb"%s(?:[%s]%s)*+" % (cell, marks, cell))
+
+
+def _past_blanks(data: bytes, start: int, delimiter: str | None) -> int:
+    blanks = _line_patterns(delimiter)[0].match(data, start)
+    assert blanks
+    return blanks.end()
+
+
+def _first_lines(data: bytes, start: int, before: int, ahead: Ahead, given: str | None) -> tuple[list[_Line], bool]:
+    """The first whole lines that are not blank, and whether more data would add none."""
     lines: list[_Line] = []
-    before = 0
-    if ahead is not Ahead.END:
-        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
-    for match in _RECORD.finditer(data):
-        text = match[1].decode(errors="surrogateescape")
-        if not _BLANK.fullmatch(text):
-            lines.append(_Line(text, before, *match.span()))
-        before += _line_count(match[0])
-        if len(lines) == _LOOKAHEAD or (lines and match.end() > 1 << 20):
-            return lines + lines[-1:] * (_LOOKAHEAD - len(lines)) if len(lines) > 1 else lines
-    return lines
+    end, horizon = len(data) if ahead is Ahead.END else after_last_line(data), start + _LOOKAHEAD_BYTES
+    while start < end and len(lines) < _LOOKAHEAD:
+        record = _line_patterns(given)[1].match(data, start, end)
+        assert record
+        stop = min(record.end() + 1 + data.startswith(b"\r\n", record.end()), end)
+        if (record.end() == end and ahead is not Ahead.END) or (lines and stop > horizon):
+            break
+        lines.append(_Line(record[0].decode(errors="surrogateescape"), before, stop))
+        following = _past_blanks(data, stop, given)
+        start, before = following, before + line_ends(data, start, following)
+    return lines, len(lines) == _LOOKAHEAD or len(data) > horizon
 
 
 @cache
 def _cell_pattern(delimiter: str) -> re.Pattern[str]:
     mark = re.escape(delimiter)
-    return re.compile(f'((?: *"(?:[^"]|"")*+")?[^{mark}]*){mark}')
+    return re.compile(f'((?: *"(?:[^"]++|"")*+")?[^{mark}]*){mark}')
 
 
 def _split(text: str, delimiter: str) -> list[str]:
@@ -125,8 +153,19 @@ def _choose(header: str, rows: Sequence[str], otherwise: str) -> str:
     def merit(delimiter: str) -> tuple[bool, int]:
         return _explains(header, rows, delimiter), len(_split(header, delimiter))
 
-    candidates = [delimiter for delimiter in _DELIMITERS if len(_split(header, delimiter)) > 1]
-    return max(candidates, key=merit, default=otherwise)
+    bare = _QUOTED.sub("", header)
+    return max((delimiter for delimiter in DELIMITERS if delimiter in bare), key=merit, default=otherwise)
+
+
+def _choose_for(names: Sequence[str], rows: Sequence[str], tabs: bool) -> str:
+    """The separator that gives most rows a cell for each name."""
+
+    def merit(delimiter: str) -> tuple[int, bool]:
+        return sum(len(_split(row, delimiter)) == len(names) for row in rows), delimiter == usual
+
+    usual = "\t" if tabs else ","
+    best = max(DELIMITERS, key=merit)
+    return usual if len(names) == 1 else best if merit(best)[0] else _choose(rows[0], rows[1:], usual)
 
 
 def _explains(header: str, rows: Sequence[str], delimiter: str) -> bool:

@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from streammerge.formats import decoding
-from streammerge.formats.csv_header import Dialect, read_header
+from streammerge.formats.csv_header import Dialect, read_header, too_wide
 from streammerge.formats.decoding import Ahead, Decoded, Flaw
 from streammerge.options.common import InputOptions
 from streammerge.records import cells, strings
 from streammerge.records.cells import CR, LF, Quotes
-from streammerge.records.csv_rows import CsvRows, csv_lines
-from streammerge.records.layout import Field, Layout
+from streammerge.records.csv_rows import CsvRows, csv_table
+from streammerge.records.layout import MAX_FIELDS, Field, Layout
 from streammerge.records.strings import Array, Ints, Mask
+
+_TOO_WIDE = f"the row has more than {MAX_FIELDS:,} cells.", "Check the file's line ends and --delimiter."
 
 
 class CsvDecoder:
@@ -38,11 +40,13 @@ class CsvDecoder:
         header = read_header(data, ahead, self._options, self._tabs, self.line)
         if header is None or isinstance(header, Flaw):
             return Decoded(flaws=[header] if header else [])
+        longest = header.length, self.line + header.lines - 1
         self.line += header.lines
         decoded = Decoded()
         if header.dialect:
             self._adopt(header.dialect)
             decoded = self._records(data[header.size :], ahead, header.dialect)
+        decoded.longest = max(decoded.longest, longest)
         decoded.used += header.size
         decoded.skipped += header.skipped
         return decoded
@@ -59,6 +63,8 @@ class CsvDecoder:
         self.layout = Layout(tuple(map(Field, dialect.names)))
 
     def _records(self, data: bytes, ahead: Ahead, dialect: Dialect) -> Decoded:
+        if too_wide(data, 0, dialect.delimiter):  # before it is whole, as each cell costs memory
+            return Decoded(flaws=[Flaw(self.line, *_TOO_WIDE, fatal=True)])
         text, used = _whole_records(data, ahead, dialect)
         decoded = Decoded(used)
         if text:
@@ -93,8 +99,8 @@ def _whole_records(data: bytes, ahead: Ahead, dialect: Dialect) -> tuple[bytes, 
     if not has_cr:
         return ended[:stop], min(stop, len(data))
     block = array[:stop].copy()
-    returns = np.flatnonzero(block == CR)
-    returns = returns[quotes.outside(returns)]
+    returns = quotes.find_outside(b"\r")
+    returns = returns[returns < stop]
     paired = array[np.minimum(returns + 1, len(array) - 1)] == LF
     block[returns[~paired]] = LF
     return np.delete(block, returns[paired]).tobytes(), min(stop, len(data))
@@ -109,8 +115,13 @@ class _Block:
             text, self.delimiter = text.replace(self.delimiter.encode(), b","), ","
         self.text, self.data = text, np.frombuffer(text, np.uint8)
         self.quotes = Quotes(self.data, ord(self.delimiter), spaced=dialect.spaced) if b'"' in text else None
-        self.marks = marks = cells.separators(self.data, ord(self.delimiter))  # also those in quotes
-        self.ends: Ints = marks[self.quotes.outside(marks)] if self.quotes else marks  # of cells
+        separators = self.delimiter.encode() + b"\n"
+        self.marks: Ints | None = None  # the separators, also those in quotes
+        if self.quotes and len(text) > strings.WINDOW:
+            self.ends: Ints = self.quotes.find_outside(separators)  # of cells
+        else:
+            self.marks = marks = strings.positions(self.data, separators)
+            self.ends = marks[self.quotes.outside(marks)] if self.quotes else marks
         self.last_cells: Ints = np.flatnonzero(self.data[self.ends] == LF)
         self.counts: Ints = np.diff(self.last_cells, prepend=-1)
         self.offsets: Ints = np.append(0, self.ends[self.last_cells] + 1)
@@ -127,9 +138,8 @@ class _Block:
             ends = self.ends.reshape(-1, width) if whole else None
             rows = CsvRows(self.records if whole else self.records.filter(keep), self.dialect.names, ends)
         else:
-            chosen = np.flatnonzero(keep)
-            rows = CsvRows(csv_lines([self._column(chosen, index) for index in range(width)]), self.dialect.names)
-        found = sorted(flaw for index, flaw in flaws.items() if not blank[index])
+            rows = CsvRows(csv_table(self._values(keep), width), self.dialect.names)
+        found = sorted(flaw for index, flaw in flaws.items() if flaw.fatal or not blank[index])
         longest = decoding.longest(self.records, self.lines)
         return Decoded(used, rows, self.lines[keep], found, int(blank.sum()), longest)
 
@@ -137,8 +147,10 @@ class _Block:
         count = len(self.records)
         if self.quotes is None or (b"\r" not in self.text and np.count_nonzero(self.data == LF) == count):
             return np.arange(first, first + count), first + count
-        breaks = np.flatnonzero((self.data == LF) | ((self.data == CR) & (np.roll(self.data, -1) != LF)))
-        return first + np.searchsorted(breaks, self.offsets[:-1]), first + len(breaks)
+        breaks = strings.counts(self.records, b"\r\n")
+        if b"\r\n" in self.text:
+            breaks -= pc.count_substring(self.records.view(strings.BINARY), "\r\n").to_numpy()
+        return first + np.cumsum(breaks) - breaks, first + int(breaks.sum())
 
     def _blank(self) -> Mask:
         first = self.data[self.offsets[:-1]]
@@ -151,9 +163,11 @@ class _Block:
     def _flaws(self) -> dict[int, Flaw]:
         width, trailing = len(self.dialect.names), self.dialect.trailing
         ragged = (self.counts < width) | (self.counts > width + trailing)
-        for index in range(width, width + trailing):
-            chosen = np.flatnonzero(~ragged & (self.counts > index))
-            ragged[chosen] = ~strings.to_mask(strings.fullmatch(self._cells(chosen, index), ' *(?:"" *)?'))
+        if trailing:
+            chosen = np.flatnonzero(~ragged & (self.counts > width))
+            starts = self.ends[self.last_cells[chosen] - self.counts[chosen] + width]
+            tails = strings.from_spans(self.data, starts, self.offsets[chosen + 1] - 1)
+            ragged[chosen] = ~strings.to_mask(strings.fullmatch(tails, rf'(?:\x{ord(self.delimiter):02x} *(?:"" *)?)*'))
         problems = {index: self._explain_count(int(self.counts[index])) for index in np.flatnonzero(ragged).tolist()}
         problems |= dict.fromkeys(
             self._text_after_quote,
@@ -166,7 +180,10 @@ class _Block:
             index: Flaw(int(self.lines[index]), *problem, as_read.view(strings.BINARY)[index].as_py()[:-1])
             for index, problem in problems.items()
         }
-        return flaws if decoding.is_utf8(self.text) else flaws | decoding.utf8_flaws(as_read, self.lines)
+        if not decoding.is_utf8(self.text):
+            flaws |= decoding.utf8_flaws(as_read, self.lines)
+        too_many = np.flatnonzero(self.counts > MAX_FIELDS).tolist()
+        return flaws | {index: Flaw(int(self.lines[index]), *_TOO_WIDE, fatal=True) for index in too_many}
 
     def _explain_count(self, count: int) -> tuple[str, str]:
         width = len(self.dialect.names)
@@ -190,7 +207,7 @@ class _Block:
             return False
         if (quotes := self.quotes) is None:
             return True
-        if not quotes.regular:
+        if not quotes.regular or self.marks is None:
             return False
         plain = np.searchsorted(self.marks, quotes.opens) == np.searchsorted(self.marks, quotes.closes)
         if not plain.any():
@@ -198,16 +215,16 @@ class _Block:
         insides = strings.from_spans(self.data, quotes.opens[plain] + 1, quotes.closes[plain])
         return quotes.count > 2 * len(plain) and not pc.match_substring(insides, '"').false_count
 
-    def _cells(self, records: Ints, index: int) -> Array:
-        cell = self.last_cells[records] - self.counts[records] + 1 + index
-        return strings.from_spans(
-            self.data, self.ends[cell - 1] + 1 if index else self.offsets[records], self.ends[cell]
-        )
-
-    def _column(self, records: Ints, index: int) -> Array:
-        column = self._cells(records, index)
+    def _values(self, keep: Mask) -> Array:
+        """The text of these records' fields, record after record."""
+        starts, stops = np.append(0, self.ends[:-1] + 1), self.ends
+        if len(stops) != np.count_nonzero(keep) * len(self.dialect.names):
+            firsts = (self.last_cells - self.counts + 1)[keep]
+            chosen = (firsts[:, None] + np.arange(len(self.dialect.names))).ravel()
+            starts, stops = starts[chosen], stops[chosen]
+        values = strings.from_spans(self.data, starts, stops)
         if self.dialect.spaced:
-            column = pc.ascii_ltrim(column, " ")
+            values = pc.ascii_ltrim(values, " ")
         if self.quotes and not self.quotes.regular:
-            column = strings.patched(column, pc.starts_with(column, '"'), lambda quoted: pc.ascii_rtrim(quoted, " "))
-        return cells.unquoted(column)
+            values = strings.patched(values, pc.starts_with(values, '"'), lambda quoted: pc.ascii_rtrim(quoted, " "))
+        return cells.unquoted(values)

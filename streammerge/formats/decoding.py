@@ -84,11 +84,19 @@ def longest(records: Array, lines: Indices) -> tuple[int, int]:
     return (int(sizes.max()) - 1, int(lines[int(sizes.argmax())])) if len(sizes) else (0, 0)
 
 
+def after_last_line(data: bytes) -> int:
+    """Lines may end in CR alone, but a last CR may be half of a CRLF."""
+    stop = data.rfind(b"\n") + 1
+    return max(stop, data.rfind(b"\r", stop, -1) + 1)
+
+
+def line_ends(data: bytes, start: int, stop: int) -> int:
+    return data.count(b"\n", start, stop) + data.count(b"\r", start, stop) - data.count(b"\r\n", start, stop)
+
+
 def whole_lines(data: bytes, ahead: Ahead) -> tuple[bytes, int]:
     """The complete lines of `data` with LF for every line end, and how many bytes they were."""
-    used = len(data) if ahead is Ahead.END else data.rfind(b"\n") + 1
-    if not used:  # lines may end in CR alone; a last CR may be half of a CRLF
-        used = data.rfind(b"\r", 0, -1) + 1
+    used = len(data) if ahead is Ahead.END else after_last_line(data)
     block = data[:used]
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,22 +1,26 @@
 """JSON Lines, and JSON that is an array or a run of objects, to `JsonRows`."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow.compute as pc
 
+from streammerge.errors import shown
 from streammerge.formats import decoding
 from streammerge.formats.decoding import Ahead, Decoded, Flaw
 from streammerge.records import strings
 from streammerge.records.json_rows import RAW_RECORDS, JsonRows, Template
-from streammerge.records.layout import Layout
+from streammerge.records.layout import MAX_FIELDS, Layout
 from streammerge.records.strings import BINARY, Array, Ints
 
 MAX_DEPTH = 200
 _WORTH_A_TEMPLATE = 32 << 10
 _SPACE = b" \t\r\n"
+_BREAKS_TO_TABS = bytes.maketrans(b"\r\n", b"\t\t")
+_STEPS = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)])
 _ONE_OBJECT = "Each record must be one JSON object."
 
 
@@ -70,10 +74,11 @@ class JsonDecoder:
         if not count:
             return self._between_values(data, ahead, complete=len(starts) > 0)
         starts, stops = starts[:count], stops[:count]
-        lines = self.line + np.searchsorted(np.flatnonzero(np.frombuffer(data, np.uint8) == 10), starts)
+        lines = self.line + np.cumsum(strings.counts(strings.from_offsets(data, np.append(0, starts)), b"\n"))
         values = strings.from_spans(data, starts, stops)
         block = b"\n".join([*map(_on_one_line, values.view(BINARY).to_pylist()), b""])
         decoded = _objects(block, strings.from_lines(block), lines)
+        decoded.longest = int((stops - starts).max()), int(lines[(stops - starts).argmax()])
         decoded.used = self._advance(data, int(stops[-1]))
         self._stage = "next" if self._stage == "first" else self._stage
         return decoded
@@ -83,6 +88,7 @@ class JsonDecoder:
 
     def resume(self, state: dict[str, Any]) -> None:
         self._stage = state["stage"]
+        self.layout = None if self._stage == "start" else Layout(open=True)
 
     def _advance(self, data: bytes, used: int) -> int:
         self.line += data.count(b"\n", 0, used)
@@ -113,8 +119,10 @@ class JsonDecoder:
             problem = "there is more after the array's closing bracket."
         elif found and self._stage == "next" and not lead[1]:
             problem = "a comma or the array's closing bracket is missing."
+        elif found.startswith(b"]") and lead[1]:
+            problem = "there is a comma after the array's last record."
         elif complete or found[:1] not in b"{[":
-            problem = f"a record must be an object, not {found.decode(errors='replace').strip()}"
+            problem = f"a record must be an object, and none starts with {shown(found[:1].decode(errors='replace'))}."
         elif ahead is Ahead.END:
             problem = "the JSON ends before a bracket or quote is closed."
         else:
@@ -123,29 +131,36 @@ class JsonDecoder:
         return Decoded(flaws=[Flaw(line, problem, "Correct the JSON, or export it again.", found, fatal=True)])
 
 
-def _depths(data: bytes) -> tuple[Ints, Ints, Ints]:
-    """The positions of the brackets that are outside strings, their steps, and the depth after each."""
-    array = np.frombuffer(re.sub(rb"(?s)\\.", b"__", data) if b"\\" in data else data, np.uint8)
-    folded = array | 32  # [ and ] become { and }
-    brackets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
-    brackets = brackets[np.searchsorted(np.flatnonzero(array == ord('"')), brackets) % 2 == 0]
-    steps = np.where(folded[brackets] == ord("{"), 1, -1)
-    return brackets, steps, np.cumsum(steps)
+def _structure(data: bytes, also: bytes = b"") -> Iterator[tuple[Ints, Ints, Ints]]:
+    """Window by window: the brackets (and `also`) outside strings, their steps, and the depth after each."""
+    array = np.frombuffer(data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data, np.uint8)
+    quoted = depth = 0
+    for first in range(0, len(array), strings.WINDOW):
+        window = array[first : first + strings.WINDOW]
+        marks, quotes = strings.positions(window, b"{}[]" + also), strings.positions(window, b'"')
+        marks = marks[np.searchsorted(quotes, marks) % 2 == quoted]
+        steps = _STEPS[window[marks]]
+        yield marks + first, steps, depth + np.cumsum(steps)
+        quoted, depth = (quoted + len(quotes)) % 2, depth + int(steps.sum())
 
 
 def _top_level(data: bytes) -> tuple[Ints, Ints]:
     """Where the complete objects and arrays start and stop, up to a bracket that closes nothing."""
-    brackets, steps, depths = _depths(data)
-    inside = np.minimum.accumulate(depths) >= 0
-    stops = brackets[inside & (depths == 0)] + 1
-    return brackets[inside & (depths == 1) & (steps == 1)][: len(stops)], stops
+    starts, stops = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for brackets, steps, depths in _structure(data):
+        inside = np.minimum.accumulate(depths) >= 0
+        starts.append(brackets[inside & (depths == 1) & (steps == 1)])
+        stops.append(brackets[inside & (depths == 0)] + 1)
+        if not inside.all():
+            break
+    return np.concatenate(starts)[: sum(map(len, stops))], np.concatenate(stops)
 
 
 def _on_one_line(value: bytes) -> bytes:
     try:
         return msgspec.json.format(value, indent=-1)
     except (msgspec.DecodeError, RecursionError):
-        return re.sub(rb"[\r\n]", b"\t", value)  # still malformed, even if the fault was a break in a string
+        return value.translate(_BREAKS_TO_TABS)  # still malformed, even if the fault was a break in a string
 
 
 def _objects(block: bytes, records: Array, lines: Ints) -> Decoded:
@@ -161,7 +176,7 @@ def _objects(block: bytes, records: Array, lines: Ints) -> Decoded:
     skipped = len(keep) - int(keep.sum())
     flaws = {} if is_utf8 else decoding.utf8_flaws(records, lines)
     if longest[0] > MAX_DEPTH:
-        flaws |= _too_deep(records, lines)
+        flaws |= _past_limits(records, lines)
     keep[list(flaws)] = False
     rows = JsonRows(records if keep.all() else records.filter(keep))
     if not _parses(rows):
@@ -186,15 +201,22 @@ def _parses(rows: JsonRows) -> bool:
         return False
 
 
-def _too_deep(records: Array, lines: Ints) -> dict[int, Flaw]:
-    data, offsets = strings.buffers(records)
-    openings = np.diff(np.searchsorted(np.flatnonzero(data | 32 == ord("{")), offsets))
-    texts = {index: records.view(BINARY)[index].as_py()[:-1] for index in np.flatnonzero(openings > MAX_DEPTH).tolist()}
-    return {
-        index: Flaw(int(lines[index]), f"the JSON is nested deeper than {MAX_DEPTH} levels.", "Flatten it.", text)
-        for index, text in texts.items()
-        if _depths(text)[2].max(initial=0) > MAX_DEPTH
-    }
+def _past_limits(records: Array, lines: Ints) -> dict[int, Flaw]:
+    sizes = np.diff(strings.buffers(records)[1])
+    flaws = {}
+    for index in np.flatnonzero((strings.counts(records, b"{[") > MAX_DEPTH) | (sizes > 4 * MAX_FIELDS)).tolist():
+        text, fields = records.view(BINARY)[index].as_py()[:-1], 0
+        for _, steps, depths in _structure(text, b":"):
+            fields += int(np.count_nonzero((steps == 0) & (depths == 1)))
+            if depths.max(initial=0) > MAX_DEPTH:
+                why = f"the JSON is nested deeper than {MAX_DEPTH} levels.", "Flatten it."
+            elif fields > MAX_FIELDS:
+                why = f"the record has more than {MAX_FIELDS:,} fields.", "Nest them under one field."
+            else:
+                continue
+            flaws[index] = Flaw(int(lines[index]), *why, text)
+            break
+    return flaws
 
 
 def _problem(text: bytes) -> tuple[str, str] | None:

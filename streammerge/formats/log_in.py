@@ -41,7 +41,7 @@ class LogDecoder:
 
     def decode(self, data: bytes, ahead: Ahead) -> Decoded:
         ended = data + b"\n" if ahead is Ahead.END and data[-1:] not in b"\n" else data
-        stop = max(ended.rfind(b"\n"), ended.rfind(b"\r", 0, -1)) + 1
+        stop = decoding.after_last_line(ended)
         starts, lines, styles, count = self._entries(ended)
         if self._time is None and (flaw := self._no_timestamp(lines, count, ahead)):
             return Decoded(flaws=[flaw])

@@ -9,6 +9,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.layout import Layout
 
 Chunks = list[Any]  # bytes-like
+_MOST_CELLS = 4 << 20
 
 
 class _Collector(io.RawIOBase):
@@ -48,6 +49,8 @@ class Encoding:
         seekable: bool = True,
         colour: bool = False,
     ) -> None:
+        # Sparse records in a wide layout take far more memory written than they did read.
+        self.most_records = _MOST_CELLS // max(len(layout.fields), 1)  # to encode at once
         self._collector = _Collector()
         self._out = out = compressed(self._collector, compression)
         self._encoder: Encoder
@@ -71,7 +74,8 @@ class Encoding:
         return self._collect()
 
     def encode(self, batch: Batch) -> Chunks:
-        self._encoder.write(batch)
+        if batch:
+            self._encoder.write(batch)
         return self._collect()
 
     def flush(self) -> Chunks:

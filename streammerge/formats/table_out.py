@@ -29,6 +29,8 @@ class TableEncoder(Encoder):
         self._widths: list[int] | None = None
 
     def write(self, batch: Batch) -> None:
+        if not self._layout.fields:
+            raise batch.place(0).error("the record has no fields to write as a table.", "Use --to jsonl.")
         columns = [batch.rows.text(name).fill_null("").to_pylist() for name in self._layout.names]
         cells = [[_printable(cell) for cell in row] for row in zip(*columns, strict=True)]
         self._held += zip(cells, self._colours(batch), strict=False)

@@ -10,7 +10,7 @@ from streammerge.errors import DataError
 from streammerge.formats.csv_in import CsvDecoder
 from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Decoded, Decoder, Flaw
 from streammerge.formats.json_in import JsonDecoder, JsonLinesDecoder
-from streammerge.formats.names import READABLE
+from streammerge.formats.signatures import SIGNATURE_SIZE, refusal
 from streammerge.options.common import InputOptions
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
@@ -18,18 +18,9 @@ from streammerge.records.layout import Field, Layout
 from streammerge.records.origin import BadRecord, InputId, Place, Span
 
 _RESCAN_FREELY = 1 << 20
+_SLACK = 256  # what a decoder may need to see of the next record, to know that one has ended
 _LINE_END = re.compile(rb"\r\n|\n|\r(?=.)", re.DOTALL)
-_NOT_TEXT = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): ("a workbook or archive", f"Save it as CSV. {READABLE}"),
-    (b"PAR1\x15",): ("Parquet", "Use --from parquet."),
-    (b"ARROW1\x00", b"\xff\xff\xff\xff"): ("Arrow", "Use --from arrow."),
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh91AY"): (
-        "compressed",
-        "Name it .gz, .zst or .bz2, or decompress it first.",
-    ),
-    (b"\xff\xfe", b"\xfe\xff"): ("UTF-16, not UTF-8", "Use --encoding utf-16."),
-    (b"%PDF-", b"\x89PNG", b"\xfd7zXZ", b"Obj\x01", b"SQLite format 3\x00"): ("a binary file", READABLE),
-}
+_BLANK = re.compile(rb"[\s,;|]*")
 
 
 @dataclass(slots=True)
@@ -68,6 +59,7 @@ class TextReader:
         self._pending: list[bytes] = []
         self._size = 0
         self._stuck_at = 0  # the size at which the pending bytes last held no whole record
+        self._first_bytes = b""
         self._offset = 0
         self._line = 1
         self._decoder: Decoder | None = None
@@ -77,7 +69,7 @@ class TextReader:
     def patience(self) -> float | None:
         """After this long without data, push nothing with `Ahead.QUIET`."""
         if self._size > self._stuck_at > _RESCAN_FREELY:
-            return 0.05
+            return (self._decoder and self._decoder.patience) or 0.05
         return (self._decoder.patience if self._decoder else 0.02) if self._size else None
 
     @property
@@ -95,10 +87,13 @@ class TextReader:
     def resume(self, position: TextPosition) -> None:
         """The next bytes pushed are those from `position.offset` on."""
         self._offset, self._line = position.offset, position.line
+        self._first_bytes = b"\n" * bool(position.offset)  # what comes is not the start of a file
         if position.decoder:
             self._start(position.decoder).resume(position.state)
 
     def push(self, chunk: bytes, ahead: Ahead = Ahead.MORE) -> Iterator[Parsed]:
+        if self._decoder is None and not self.input.forgiving:
+            self._refuse_binary(chunk)
         self._pending.append(chunk := self._transcoded(chunk, ahead))
         self._size += len(chunk)
         # One long record must not be scanned again for each chunk of it.
@@ -111,7 +106,8 @@ class TextReader:
         data = b"".join(self._pending)
         if self._decoder is None:
             data = self._begin(data, ahead)
-        while self._decoder and data:
+        # An array that is cut short between two records leaves no data to complain about.
+        while self._decoder and (data or (ahead is Ahead.END and self._decoder_name == "json")):
             cursor = self.cursor(self.position)
             decoded = self._decoder.decode(data, ahead)
             data = data[decoded.used :]
@@ -122,12 +118,16 @@ class TextReader:
             ):
                 break
         self._pending, self._size, self._stuck_at = [data], len(data), len(data)
-        if len(data) > self._limit:
-            if ahead is Ahead.MORE:  # it may be whole lines, held back only to look further ahead
-                self._stuck_at = 0
-                yield from self.push(b"", Ahead.QUIET)
-            else:
-                raise self._error(self._too_long(self.position.line))
+        if len(data) <= self._limit + _SLACK:
+            return
+        if ahead is Ahead.MORE and self._decoder and not self._decoder.layout:
+            self._stuck_at = 0
+            yield from self.push(b"", Ahead.QUIET)  # it may be whole lines, held back only to look further ahead
+        elif _BLANK.fullmatch(data):
+            problem = f"more than {size_text(self._limit)} of blank lines or spaces hold no record."
+            raise self._error(Flaw(self.position.line, problem, "Remove them, or raise --max-record-size."))
+        else:
+            raise self._error(self._too_long(self.position.line))
 
     def _transcoded(self, chunk: bytes, ahead: Ahead) -> bytes:
         if self._transcoder is None:
@@ -145,8 +145,6 @@ class TextReader:
         if self._offset == 0:
             if ahead is not Ahead.END and codecs.BOM_UTF8.startswith(data):
                 return data
-            if not self.input.forgiving:
-                self._refuse_binary(data)
             data = data.removeprefix(codecs.BOM_UTF8)
         start = 0
         while self._line <= self._options.skip_rows and (end := _LINE_END.search(data, start)):
@@ -154,25 +152,32 @@ class TextReader:
         skipping = self._line <= self._options.skip_rows
         data = b"" if skipping and ahead is Ahead.END else data[start:]
         self._offset += size - len(data)
-        text = data.lstrip()
-        if not skipping and text and (ahead is not Ahead.MORE or b"\n" in text or len(text) > _RESCAN_FREELY):
-            self._start(self._choose(text[: text.find(b"\n") + 1 or None].rstrip()))
+        if not skipping and (name := self._choose(data.lstrip(), ahead)):
+            self._start(name)
         return data
 
-    def _refuse_binary(self, data: bytes) -> None:
-        what, remedy = next((found for magic, found in _NOT_TEXT.items() if data.startswith(magic)), ("", ""))
-        if not what and b"\x00" in data[:64].split(b"\n")[0]:
-            what, remedy = "not UTF-8 text", f"If it is UTF-16, use --encoding utf-16-le or utf-16-be. {READABLE}"
-        if what:
-            raise DataError(f"the data is {what}.", remedy, input=self.input.name)
+    def _refuse_binary(self, chunk: bytes) -> None:
+        self._first_bytes += chunk[: SIGNATURE_SIZE - len(self._first_bytes)]
+        header = not self._options.names and self.format != "log"
+        if found := refusal(self._first_bytes, utf8=self._transcoder is None, header=header):
+            raise DataError(*found, input=self.input.name)
 
-    def _choose(self, first_line: bytes) -> str:
-        opening = first_line[:1]
-        if self.format == "log" and self._options.format is None and opening == b"{":
+    def _choose(self, text: bytes, ahead: Ahead) -> str | None:
+        """The decoder for text that starts with no blank; None until enough of it has come."""
+        opening, end = text[:1], re.search(rb"[\r\n]", text)
+        if not text:
+            return None
+        if opening == b"[" and self.format in ("json", None):
+            self.format = "json"
+            return "json"
+        if not end and ahead is not Ahead.END and len(text) < (self._limit if opening == b"{" else SIGNATURE_SIZE):
+            return None
+        if opening == b"{" and self.format == "log" and self._options.format is None:
             self.format = "jsonl"
-        if self.format == "json" or (self.format is None and opening in (b"{", b"[")):
-            self.format = self.format or ("json" if opening == b"[" else "jsonl")
-            return "jsonl" if opening == b"{" and first_line[-1:] not in b"{[," else "json"
+        if self.format == "json" or (self.format is None and opening == b"{"):
+            self.format = self.format or "jsonl"
+            last = text[: end.start() if end else None].rstrip()[-1:]
+            return "jsonl" if opening == b"{" and last not in b"{[," else "json"
         self.format = self.format or "csv"
         return self.format
 

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from streammerge.errors import UsageError
+from streammerge.formats.csv_header import DELIMITERS
 from streammerge.records import strings
 from streammerge.records.batch import Batch
-from streammerge.records.csv_rows import CsvRows, csv_cell, csv_lines
+from streammerge.records.csv_rows import CsvRows, csv_cell, csv_table
 from streammerge.records.layout import Layout
 from streammerge.records.strings import Array
 
@@ -42,9 +43,12 @@ class CsvEncoder(Encoder):
         self._delimiter = delimiter
 
     def begin(self) -> None:
+        header = "".join(self._names)
+        rivals = [mark for mark in DELIMITERS if header.count(mark) >= max(len(self._names) - 1, 1)]
+
         def spelt(name: str) -> str:
             # Unquoted, these would be read back as a dialect: spaces after separators, or another separator.
-            misleading = name[:1] == " " or (len(self._names) == 1 and any(mark in name for mark in ",;|\t"))
+            misleading = name[:1] == " " or any(mark in name for mark in rivals)
             return '"' + name.replace('"', '""') + '"' if misleading else csv_cell(name, self._delimiter)
 
         if self._names:
@@ -64,8 +68,7 @@ class CsvEncoder(Encoder):
 
     def _with_delimiter(self, lines: Array) -> Array:
         if strings.has_any(lines, b'"' + self._delimiter.encode()):
-            rows = CsvRows(lines, tuple(self._names))
-            return csv_lines([rows.text(name) for name in self._names], self._delimiter)
+            return csv_table(CsvRows(lines, tuple(self._names)).values(), len(self._names), self._delimiter)
         data, offsets = strings.buffers(lines)
         return strings.from_offsets(np.where(data == ord(","), np.uint8(ord(self._delimiter)), data), offsets)
 
@@ -105,6 +108,8 @@ class LogEncoder(Encoder):
                 f"log output holds only each entry's text, and would drop {', '.join(others[:5])}.",
                 "Use --to jsonl or --to csv.",
             )
+        if layout.fields and "text" not in layout.by_name:
+            raise UsageError("log output needs a field named text.", "Use --to jsonl or --to csv.")
         self._label = label
 
     def write(self, batch: Batch) -> None:

@@ -32,6 +32,7 @@ SCALE = 18
 SCALED = pa.decimal128(38, SCALE)
 _WIDTH = 18
 _BIAS = 1 << 127
+_INVERTED = bytes(range(255, -1, -1))
 
 
 @dataclass(eq=False, slots=True)
@@ -139,12 +140,10 @@ def number_matrix(numbers: Any) -> Bytes:
 
 def number_bytes(number: Decimal) -> bytes:
     """The encoding of any finite number."""
-    negative, digit_values, exponent = number.as_tuple()
-    assert isinstance(exponent, int)
-    digits = "".join(map(str, digit_values)).rstrip("0")
-    if not digits:
+    if not number:
         return b"\x03%b\x01" % _BIAS.to_bytes(16)
-    magnitude = len(digit_values) + exponent  # the value is 0.digits * 10^magnitude
+    negative, magnitude = number.is_signed(), number.adjusted() + 1  # the value is 0.digits * 10^magnitude
+    digits = format(number.copy_abs(), "e").partition("e")[0].replace(".", "").rstrip("0")
     kept = magnitude + SCALE
     if kept > 38:
         exact, floor = False, -_BIAS if negative else _BIAS - 1
@@ -155,4 +154,4 @@ def number_bytes(number: Decimal) -> bytes:
     if exact:
         return head + b"\x01"
     tail = (magnitude + (1 << 63)).to_bytes(8) + digits.encode() + b"\x01"
-    return head + b"\x02" + (bytes(255 - byte for byte in tail) if negative else tail)
+    return head + b"\x02" + (tail.translate(_INVERTED) if negative else tail)

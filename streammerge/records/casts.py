@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.types as is_
 
-from streammerge.records import strings
+from streammerge.records import stored, strings
 from streammerge.records.scalars import DAY, read_value
 from streammerge.records.strings import Array
 from streammerge.records.types import Type
@@ -41,6 +41,8 @@ def cast(text: Array, type: Type, target: pa.DataType) -> Array:
     """Convert text that is spelt as `type` says. What does not fit `target` exactly becomes null."""
     if is_.is_string(target) or is_.is_large_string(target):
         return text.cast(target)
+    if stored.kind_of(target) == "text":  # a list or a duration, which text cannot spell
+        return pa.nulls(len(text), target)
     if type.kind != "binary":
         text = strings.empty_to_null(text)
     if (values := quick_cast(text, type, target)) is not None:

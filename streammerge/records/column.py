@@ -55,7 +55,7 @@ class Column:
         if self.form == "json":
             return pc.if_else(pc.equal(self.values, "null"), NULL, self.values)
         type = self.type or TEXT
-        if self.form == "stored" and (type.kind != "text" or type.stored is not None or self.type is None):
+        if self.form == "stored" and self._is_as_stored():
             return stored.to_json(self.values, self._scale)
         text = self.text()
         if type.kind == "bool":
@@ -73,6 +73,8 @@ class Column:
         if self.form == "text" and kind not in (*NUMBERS, "bool"):
             texts: list[Any] = self.values.to_pylist()
             return texts
+        if kind == "float" and pa.types.is_float64(self.values.type):  # JSON has no way to say NaN
+            return list(self.values.to_pylist())
         data, _ = strings.buffers(strings.with_end(self.json().fill_null("null"), 0, "\n"))
         return as_kind(json_values.loads_lines(data.data), kind)
 
@@ -82,7 +84,16 @@ class Column:
             return self.values
         if self.values.null_count == len(self):
             return pa.nulls(len(self), target)
-        return casts.cast(self.text(), type or self.type or TEXT, target)
+        return casts.cast(*self.spelt_for(type or self.type or TEXT), target)
+
+    def spelt_for(self, type: Type) -> tuple[Array, Type]:
+        """The text, and the type to read it by. A format is for text: real numbers and dates have their own."""
+        if type.format and self.form == "stored" and stored.kind_of(self.values.type) != "text":
+            return self.text(), replace(type, format=None)
+        if type.format == "," and self.form == "json":
+            numbers = pc.invert(pc.starts_with(self.values, '"'))
+            return strings.patched(self.text(), numbers, lambda text: pc.replace_substring(text, ".", ",")), type
+        return self.text(), type
 
     def detect(self) -> Type | None:
         """The narrowest type that fits these values."""
@@ -101,11 +112,21 @@ class Column:
         first = pc.index((self.json() if self.form == "json" else self.values).is_valid(), True).as_py()
         return self.with_values(self.values.slice(first, 1)).detect() if first >= 0 else None
 
-    def filled(self, default: "Column") -> "Column":
-        """Give the records that lack this field the one value of `default`."""
-        if self.form != "json" or not self.values.null_count:
-            return self
-        return replace(self, values=self.values.fill_null(default.json()[0]))
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some record lacks this field."""
+        return self.form == "json" and self.values.null_count > 0
+
+    def filled(self, default: bytes) -> "Column":
+        """Give the records that lack this field a JSON value."""
+        return self.with_values(self.values.fill_null(default.decode()))
+
+    def _is_as_stored(self) -> bool:
+        """Whether its type is the stored one, and not text read as numbers or numbers widened to text."""
+        own = stored.kind_of(self.values.type)
+        if self.type is None or self.type.stored is not None or stored.is_nested(self.values.type):
+            return True
+        return (own == "text") == (self.type.kind == "text")
 
     @property
     def _scale(self) -> int | None:

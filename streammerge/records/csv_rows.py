@@ -1,16 +1,17 @@
 """Records held as lines of CSV, with a column parsed only when it is asked for."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streammerge.records import cells, strings
 from streammerge.records.column import Column
 from streammerge.records.rows import Indices, Rows
 from streammerge.records.strings import Array, Ints
+
+MANY_COLUMNS = 64  # past this, a block holds so few records that its cells are worked on as one array
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +21,7 @@ class CsvRows(Rows):
     lines: Array
     names: tuple[str, ...]
     _ends: Ints | None = None  # [record, field]: the position of the comma or line feed after each cell
+    _places: dict[str, int] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -48,28 +50,34 @@ class CsvRows(Rows):
         return self.names
 
     def column(self, name: str) -> Column:
-        if name not in self.names:
+        if (index := self._place(name)) is None:
             return Column.absent(len(self))
-        index = self.names.index(name)
         return Column(cells.unquoted(self._cells(index, index)), "text")
 
     def csv(self, names: Sequence[str]) -> Array:
         return self.lines if tuple(names) == self.names else self.rearranged(names, {})
 
+    def values(self) -> Array:
+        """Every cell's text, record after record."""
+        return cells.unquoted(self._all_cells())
+
     def rearranged(self, names: Sequence[str | None], defaults: dict[int, str]) -> Array:
         """Lines of these fields, copied as runs of neighbouring cells. Where one is absent, its default."""
-        places = {name: index for index, name in enumerate(self.names)}
+        places = [self._place(name) for name in names]
         runs: list[list[int] | str] = []
-        for position, name in enumerate(names):
+        for position, place in enumerate(places):
             last = runs[-1] if runs else None
-            if name not in places:
-                runs.append(csv_cell(defaults.get(position, "")))
-            elif isinstance(last, list) and last[1] + 1 == places[name]:
+            if place is None:
+                cell = csv_cell(defaults.get(position, ""))
+                runs[len(runs) - isinstance(last, str) :] = [f"{last},{cell}" if isinstance(last, str) else cell]
+            elif isinstance(last, list) and last[1] + 1 == place:
                 last[1] += 1
             else:
-                runs.append([places[name], places[name]])
+                runs.append([place, place])
         if runs == [[0, len(self.names) - 1]]:
             return self.lines
+        if len(runs) > MANY_COLUMNS:
+            return self._gathered(places, defaults)
         pieces = [run if isinstance(run, str) else self._cells(*run) for run in runs]
         if all(isinstance(piece, str) for piece in pieces):
             return pa.repeat(strings.literal(",".join(pieces) + "\n"), len(self))
@@ -78,17 +86,37 @@ class CsvRows(Rows):
     def spelt(self, index: int) -> str:
         return str(self.lines[index].as_py()[:-1])
 
+    def _place(self, name: str | None) -> int | None:
+        if self._places is None:
+            self._places = {name: index for index, name in enumerate(self.names)}
+        return None if name is None else self._places.get(name)
+
+    def _gathered(self, places: Sequence[int | None], defaults: dict[int, str]) -> Array:
+        own = self._all_cells()
+        fills = pa.array([csv_cell(defaults.get(position, "")) for position in range(len(places))], strings.STRING)
+        wanted = np.array([-1 if place is None else place for place in places])
+        firsts = np.arange(len(self))[:, None] * len(self.names)
+        chosen = np.where(wanted < 0, len(own) + np.arange(len(places)), firsts + wanted)
+        lines = strings.joined_in_rows(pa.concat_arrays([own, fills]).take(chosen.ravel()), len(places), ",")
+        return strings.with_end(lines, 0, "\n")
+
+    def _cell_ends(self) -> Ints:
+        if self._ends is None:
+            data, _ = strings.buffers(self.lines)
+            quoted = strings.has_any(self.lines, b'"')
+            ends = cells.Quotes(data).find_outside(b",\n") if quoted else strings.positions(data, b",\n")
+            self._ends = ends.reshape(len(self), len(self.names))
+        return self._ends
+
+    def _all_cells(self) -> Array:
+        ends = self._cell_ends().ravel()
+        return strings.from_spans(strings.buffers(self.lines)[0], np.append(0, ends + 1)[:-1], ends)
+
     def _cells(self, first: int, last: int) -> Array:
         if (first, last) == (0, len(self.names) - 1):
             return strings.cut(self.lines, 0, -1)
-        data, offsets = strings.buffers(self.lines)
-        if self._ends is None:
-            ends = cells.separators(data)
-            if len(ends) != len(self) * len(self.names):
-                ends = ends[cells.Quotes(data).outside(ends)]
-            self._ends = ends.reshape(len(self), len(self.names))
-        starts = self._ends[:, first - 1] + 1 if first else offsets[:-1]
-        return strings.from_spans(data, starts, self._ends[:, last])
+        (data, offsets), ends = strings.buffers(self.lines), self._cell_ends()
+        return strings.from_spans(data, ends[:, first - 1] + 1 if first else offsets[:-1], ends[:, last])
 
 
 def csv_cell(text: str, delimiter: str = ",") -> str:
@@ -98,11 +126,17 @@ def csv_cell(text: str, delimiter: str = ",") -> str:
 
 def csv_lines(columns: Sequence[Array], delimiter: str = ",") -> Array:
     """Join columns of text into lines of CSV."""
-    special = f'{delimiter}"\n\r'
-    pattern = "[" + "".join(f"\\x{ord(character):02x}" for character in special) + "]"
-    encoded = []
-    for text in columns:
-        if strings.has_any(text, special.encode()):
-            text = strings.patched(text, pc.match_substring_regex(text, pattern), cells.quoted)
-        encoded.append(text.fill_null(""))
+    encoded = [_encoded(text, delimiter) for text in columns]
     return strings.with_end(strings.joined(*encoded, separator=delimiter), 0, "\n")
+
+
+def csv_table(values: Array, width: int, delimiter: str = ",") -> Array:
+    """Join text that is laid out record after record into lines of CSV."""
+    return strings.with_end(strings.joined_in_rows(_encoded(values, delimiter), width, delimiter), 0, "\n")
+
+
+def _encoded(text: Array, delimiter: str) -> Array:
+    special = f'{delimiter}"\n\r'.encode()
+    if strings.has_any(text, special):
+        text = strings.patched(text, pa.array(strings.counts(text, special) > 0), cells.quoted)
+    return text.fill_null("")

@@ -1,6 +1,6 @@
 """Records held as lines of JSON, with a field parsed only when it is asked for."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 
 from streammerge.records import json_values, strings
 from streammerge.records.column import Column
-from streammerge.records.rows import Indices, Rows, Shape
+from streammerge.records.rows import Indices, Rows
+from streammerge.records.shape import Shape
 from streammerge.records.strings import STRING, Array, Ints
+from streammerge.records.types import Type
 
 RawRecord = dict[str, msgspec.Raw]
 RAW_RECORDS = msgspec.json.Decoder(RawRecord)
@@ -45,7 +47,7 @@ class Template:
         except (msgspec.MsgspecError, UnicodeError, RecursionError):
             return None
         plain = all(name[:1] not in ",:} " and orjson.dumps(name)[1:-1] == name.encode() for name in names)
-        if not plain or not 0 < len(names) <= 100:
+        if not plain or not 0 < len(names) <= 100 or sum(map(len, names)) > 4000:  # more would swamp RE2
             return None
         return Template(names, " " if line.startswith(f'{{"{names[0]}": '.encode()) else "")
 
@@ -122,6 +124,18 @@ class JsonRows(Rows):
             return Column(self.template.values(self.lines, name), "json")
         return _column([record.get(name, _ABSENT) for record in self.records()])
 
+    def first_types(self, names: Collection[str]) -> dict[str, Type | None]:
+        if self.template:
+            return Rows.first_types(self, names)
+        # Records that each bring fields of their own must not be read once for every field.
+        firsts, wanted = {}, set(names)
+        for record in self.records() if wanted else ():
+            for name in wanted.intersection(record):
+                if bytes(record[name]) != b"null":
+                    firsts[name] = record[name]
+                    wanted.remove(name)
+        return {name: _column([firsts[name]]).detect() if name in firsts else None for name in names}
+
     def objects(self) -> list[Any]:
         return json_values.loads_lines(strings.buffers(self.lines)[0].data)
 
@@ -131,7 +145,7 @@ class JsonRows(Rows):
     def reshaped(self, shape: Shape, defaults: Mapping[str, bytes]) -> Array:
         """Lines in another shape. A record that the shape would only reorder stays as it is."""
         renames = any(slot.source not in (slot.name, None) for slot in shape.slots)
-        needed = set(shape.by_name) if shape.pad else set()
+        needed = shape.padded
         allowed = {slot.name for slot in shape.slots if slot.source is not None}
         refused = shape.used - allowed
 
@@ -159,6 +173,21 @@ def member(values: Array, name: str) -> Column:
     """One member of each of these JSON values; absent where a value is no object."""
     objects = pc.if_else(pc.starts_with(values, "{").fill_null(False), values, strings.literal("{}"))
     return JsonRows(strings.with_end(objects, 0, "\n")).column(name)
+
+
+def json_table(values: Array, types: Mapping[str, Type | None]) -> Array:
+    """Join CSV text that is laid out record after record into lines, with one pass for each type."""
+    alike: dict[Type | None, list[int]] = {}
+    for index, type in enumerate(types.values()):
+        alike.setdefault(type and Type(type.kind, type.format), []).append(index)
+    width = len(types)
+    firsts = np.arange(0, len(values), width)[:, None]
+    groups = {type: (firsts + indices).ravel() for type, indices in alike.items()}
+    encoded = strings.concat([Column(values.take(cells), "text", type).json() for type, cells in groups.items()])
+    order = np.argsort(np.concatenate(list(groups.values())), kind="stable")
+    names = pa.array([orjson.dumps(name) + b":" for name in types], STRING).take(np.arange(len(values)) % width)
+    members = strings.joined(names, encoded.take(order).fill_null("null"))
+    return strings.joined("{", strings.joined_in_rows(members, width, ","), "}\n")
 
 
 def json_lines(columns: Mapping[str, Array], length: int) -> Array:

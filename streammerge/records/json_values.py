@@ -1,9 +1,12 @@
 """Python objects to and from JSON text, with every digit kept."""
 
 import base64
+import json
+import math
+import sys
 import uuid
 from collections.abc import Mapping
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import msgspec
@@ -12,19 +15,46 @@ import orjson
 from streammerge.errors import DataError
 
 
-def _number(text: str) -> Decimal | float:
-    return float(text) if "e" in text or "E" in text else Decimal(text)
+def _exact(text: str) -> Decimal | str:
+    try:
+        return Decimal(text)
+    except InvalidOperation:  # an exponent of twenty digits
+        return text
 
 
-_NATURAL = msgspec.json.Decoder(float_hook=_number)
-_EXACT = msgspec.json.Decoder(float_hook=Decimal)
-loads = _NATURAL.decode
-loads_lines = _NATURAL.decode_lines
+def _natural(text: str) -> Decimal | float | str:
+    """A number with an exponent is a float, if a float is anywhere near it."""
+    if ("e" in text or "E" in text) and (0 < abs(number := float(text)) < math.inf or not _exact(text)):
+        return number
+    return _exact(text)
+
+
+def _integer(text: str) -> int | Decimal:
+    return int(text) if len(text) <= sys.int_info.default_max_str_digits else Decimal(text)
+
+
+_NATURAL = msgspec.json.Decoder(float_hook=_natural)
+_EXACT = msgspec.json.Decoder(float_hook=_exact)
+
+
+def loads(text: str | bytes, decoder: msgspec.json.Decoder[Any] = _NATURAL) -> Any:
+    """The value of valid JSON. An integer that is too long for `int` to read in linear time is a Decimal."""
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError:
+        return json.loads(text, parse_int=_integer, parse_float=decoder.float_hook)
+
+
+def loads_lines(data: memoryview) -> list[Any]:
+    try:
+        return _NATURAL.decode_lines(data)
+    except msgspec.ValidationError:
+        return list(map(loads, bytes(data).splitlines()))
 
 
 def same_value(a: str, b: str) -> bool:
     """Whether two JSON texts mean the same: 1.0 is 1, but true is not."""
-    return _tagged(_EXACT.decode(a)) == _tagged(_EXACT.decode(b))
+    return _tagged(loads(a, _EXACT)) == _tagged(loads(b, _EXACT))
 
 
 def _tagged(value: Any) -> object:

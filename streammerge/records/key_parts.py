@@ -44,9 +44,10 @@ def by_value(column: Column, part: KeyPart, type: Type | None) -> Encoded:
     if type is None or type.kind == "text":
         return Encoded(_text(key_text(column, part), part, tagged=part.descending or not part.nulls_first))
     values = _stored(column, type)
-    text = None if values is not None else strings.empty_to_null(column.text())
-    if text is not None:
-        values = _quick(text, type)
+    text = None
+    if values is None or pc.equal(values, _LOWEST).true_count:
+        text, type = column.spelt_for(type)
+        values = _quick(text := strings.empty_to_null(text), type)
     if values is not None and is_.is_int64(values.type) and not pc.equal(values, _LOWEST).true_count:
         encoded = pc.negate(values) if part.descending else values
     elif values is not None and is_.is_decimal(values.type):
@@ -54,7 +55,6 @@ def by_value(column: Column, part: KeyPart, type: Type | None) -> Encoded:
     elif values is not None and type.kind == "binary":
         encoded = _text(values.view(STRING), part, tagged=True)
     else:
-        text = strings.empty_to_null(column.text()) if text is None else text
         encoded = _one_by_one(text, type, part.descending)
     if text is None or encoded.null_count == text.null_count:
         return Encoded(encoded)
@@ -160,7 +160,7 @@ def _one_by_one(text: Array, type: Type, descending: bool) -> Array:
 
     distinct = text.dictionary_encode()
     numbers = [read(value) for value in distinct.dictionary.to_pylist()]
-    if all(n is None or (not n.as_tuple().exponent and n.copy_abs() < 2**63) for n in numbers):
+    if all(n is None or (n.same_quantum(1) and n.copy_abs() < 2**63) for n in numbers):
         values = pa.array([None if n is None else int(n) for n in numbers], pa.int64())
     else:
         values = pa.array([None if n is None else number_bytes(n) for n in numbers], BINARY).view(STRING)

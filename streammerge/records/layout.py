@@ -12,6 +12,7 @@ from streammerge.errors import DataError, UsageError, listed, shown, suggest
 from streammerge.records.types import Type, type_to_json, widen
 
 Policy = Literal["union", "common", "strict", "keep"]
+MAX_FIELDS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,15 @@ def layout_to_json(layout: Layout) -> dict[str, Any]:
 def layout_from_json(saved: Mapping[str, Any]) -> Layout:
     fields = (Field(name, type and Type(**type), json) for name, json, type in saved["fields"])
     return Layout(tuple(fields), saved["open"])
+
+
+def check_field_count(count: int, input: str) -> None:
+    if count > MAX_FIELDS:
+        raise DataError(
+            f"the records have more than {MAX_FIELDS:,} different fields.",
+            "If their names are data, such as ids, nest them under one field.",
+            input=input,
+        )
 
 
 def loose(name: str) -> str:

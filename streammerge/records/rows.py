@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from datetime import date, time
 from decimal import Decimal
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from streammerge.errors import DataError
 from streammerge.records.scalars import read_value
+from streammerge.records.shape import Shape as Shape
+from streammerge.records.shape import Slot as Slot
+from streammerge.records.shape import free_name
 from streammerge.records.types import NUMBERS, TEXT, Type, detect, widen
 
 if TYPE_CHECKING:
@@ -24,58 +27,6 @@ if TYPE_CHECKING:
     from streammerge.records.strings import Array, Ints
 
 Indices: TypeAlias = "Sequence[int] | Ints"
-
-
-@dataclass(frozen=True, slots=True)
-class Slot:
-    """One output field: where its values come from, and the text that stands in where they are absent."""
-
-    name: str
-    source: str | None
-    type: Type | None = None
-    default: str | None = None
-
-
-@dataclass(frozen=True)
-class Shape:
-    """How one input's records appear in an output."""
-
-    slots: tuple[Slot, ...]
-    extras: bool = False  # fields that no slot takes stay on their record
-    pad: bool = True  # a record that lacks a slot's field gets it
-    dropped: frozenset[str] = frozenset()  # never extras
-
-    @cached_property
-    def by_name(self) -> dict[str, Slot]:
-        return {slot.name: slot for slot in self.slots}
-
-    @cached_property
-    def used(self) -> frozenset[str]:
-        return self.dropped.union(self.by_name, (slot.source for slot in self.slots if slot.source is not None))
-
-    def then(self, outer: Shape) -> Shape:
-        """The one shape that does what this one and then `outer` do."""
-        slots = []
-        for slot in outer.slots:
-            inner = None if slot.source is None else self.by_name.get(slot.source)
-            if inner:
-                default = inner.default if self.pad else slot.default
-                slots.append(Slot(slot.name, inner.source, slot.type or inner.type, default))
-            else:
-                slots.append(slot if self.extras and slot.source not in self.used else replace(slot, source=None))
-        if outer.extras:
-            slots += [slot for slot in self.slots if slot.name not in outer.used]
-        return Shape(tuple(slots), self.extras and outer.extras, self.pad or outer.pad, self.used | outer.used)
-
-    def apply(self, record: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-        shaped = {
-            slot.name: record[slot.source] if slot.source is not None and slot.source in record else defaults[slot.name]
-            for slot in self.slots
-            if self.pad or slot.source in record
-        }
-        if self.extras:
-            shaped.update((name, value) for name, value in record.items() if name not in self.used)
-        return shaped
 
 
 class Rows(ABC):
@@ -121,6 +72,10 @@ class Rows(ABC):
     def detect(self, name: str) -> Type | None:
         return self.column(name).detect()
 
+    def first_types(self, names: Collection[str]) -> dict[str, Type | None]:
+        """The type of each of these fields' first value."""
+        return {name: self.column(name).first_type() for name in names}
+
     def objects(self) -> list[Any]:
         """The records as Python objects."""
         names = self.fields()
@@ -140,7 +95,7 @@ class Rows(ABC):
         return json_lines({name: self.convert(name, lambda c: c.json()) for name in self.fields()}, len(self))
 
     def shaped(self, shape: Shape) -> Rows:
-        from streammerge.records.views import Shaped
+        from streammerge.records.shaped import Shaped
 
         return Shaped(self, shape)
 
@@ -171,6 +126,10 @@ class Rows(ABC):
     def unshaped(self) -> Rows:
         """The records as their input had them."""
         return self
+
+    def leaves(self) -> Sequence[Rows]:
+        """The rows that hold the values."""
+        return [self]
 
     def spelt(self, index: int) -> str:
         """One record as text, for the rejects file."""
@@ -257,14 +216,12 @@ def pick(items: Sequence[Any], indices: Indices) -> list[Any]:
 
 
 def united(parts: Sequence[Sequence[Mapping[str, Any]]]) -> list[dict[str, Any]]:
-    """Merge records across parts. A late field whose name is taken gets a suffix rather than being lost."""
+    """Merge records across parts."""
     records = []
     for first, *others in zip(*parts, strict=True):
         record = dict(first)
         for name, value in chain.from_iterable(other.items() for other in others):
-            while name in record:
-                name += "_b"
-            record[name] = value
+            record[free_name(name, record) if name in record else name] = value
         records.append(record)
     return records
 
@@ -298,13 +255,17 @@ def _type_of(values: list[Any]) -> Type | None:
     if isinstance(first, bool | float | bytes):
         return Type("bool" if isinstance(first, bool) else "float" if isinstance(first, float) else "binary")
     if isinstance(first, int | Decimal):
-        found = detect([format(Decimal(value), "f") for value in values], NUMBERS) or TEXT
+        found = detect([_digits(Decimal(value)) for value in values], NUMBERS) or TEXT
         return replace(found, kind="decimal") if isinstance(first, Decimal) and found.kind == "int" else found
     if isinstance(first, date | time):
         return detect([value.isoformat() for value in values])
     if isinstance(first, str):
         return detect([value for value in values if value], ("date", "time", "datetime")) or TEXT
     return TEXT
+
+
+def _digits(number: Decimal) -> str:
+    return format(number, "f" if abs(number.adjusted()) < 1000 else "e")
 
 
 def _default(slot: Slot) -> object:

@@ -1,6 +1,7 @@
 """What one piece of text means under a type. The vectorised casts must agree with this."""
 
 import base64
+import math
 import re
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -14,14 +15,14 @@ DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Wider than what is detected as a number: 007, +44 and .5 have a value too.
-NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]{1,9})?")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _NOT_FINITE = re.compile(r"(?i)[+-]?(?:inf|infinity|nan)")
 _CLOCK = r"([0-9]{2})(?::([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?)?"
-_TIME = re.compile(_CLOCK)
+_TIME = re.compile(f"(?=..:){_CLOCK}")
 _DATETIME = re.compile(f"([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[Tt ]{_CLOCK}({ZONE})?)?")
 _GROUPED = {
-    mark: re.compile(rf"[+-]?(?:[0-9]+|[0-9]{{1,3}}(?:[{group} '\xa0\u202f][0-9]{{3}})+)(?:[{mark}][0-9]+)?")
+    mark: re.compile(rf"[+-]?(?:[0-9]+|[0-9]{{1,3}}(?:[{group} '\xa0\u202f][0-9]{{3}})++)(?:[{mark}][0-9]+)?")
     for mark, group in (",.", ".,")
 }
 
@@ -85,7 +86,9 @@ def _number(text: str, type: Type) -> Decimal | float:
         _matched(_GROUPED[type.format], text)
         text = re.sub(f"[^0-9{type.format}-]", "", text).replace(",", ".")
     if type.kind == "float":
-        return float(text if _NOT_FINITE.fullmatch(text) else _matched(NUMBER, text)[0])
+        if not _NOT_FINITE.fullmatch(text) and math.isinf(float(_matched(NUMBER, text)[0])):
+            raise ValueError(text)
+        return float(text)
     return Decimal(_matched(_INTEGER if type.kind == "int" else NUMBER, text)[0])
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.types as is_
 
-from streammerge.records import strings
+from streammerge.records import json_values, strings
 from streammerge.records.strings import NULL, STRING, Array
 from streammerge.records.types import Kind, Type
 
@@ -17,13 +17,14 @@ from streammerge.records.types import Kind, Type
 # the number of decimals that the values had, and zeros past it are not shown.
 SHOWN_SCALE = b"streammerge.scale"
 _UNIT_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_BINARY_TESTS = (is_.is_binary, is_.is_large_binary, is_.is_fixed_size_binary, is_.is_binary_view)
 
 
 def type_of(field: pa.Field) -> Type | None:
     arrow = field.type
     if is_.is_null(arrow):
         return None
-    kind = _kind(arrow)
+    kind = kind_of(arrow)
     digits = scale = 0
     if kind == "int":
         digits = 20 if is_.is_uint64(arrow) else 0
@@ -36,7 +37,7 @@ def type_of(field: pa.Field) -> Type | None:
     return Type(kind, basis="stored", digits=digits, scale=scale, zoned=zoned, stored=arrow)
 
 
-def _kind(arrow: pa.DataType) -> Kind:
+def kind_of(arrow: pa.DataType) -> Kind:
     tests: dict[Kind, bool] = {
         "int": is_.is_integer(arrow),
         "decimal": is_.is_decimal(arrow),
@@ -45,26 +46,42 @@ def _kind(arrow: pa.DataType) -> Kind:
         "date": is_.is_date(arrow),
         "time": is_.is_time(arrow),
         "datetime": is_.is_timestamp(arrow),
-        "binary": "binary" in str(arrow) and not is_.is_nested(arrow) and not is_.is_dictionary(arrow),
+        "binary": any(test(arrow) for test in _BINARY_TESTS),
     }
     return next((kind for kind, holds in tests.items() if holds), "text")
 
 
+def is_nested(arrow: pa.DataType) -> bool:
+    return bool(is_.is_nested(getattr(arrow, "storage_type", arrow)))
+
+
+def decoded(values: Array) -> Array:
+    """The values without the encodings that few of Arrow's kernels take."""
+    if is_.is_dictionary(values.type):
+        return decoded(values.dictionary).take(values.indices)
+    if is_.is_run_end_encoded(values.type):
+        return decoded(pc.run_end_decode(values))
+    if is_.is_string_view(values.type) or is_.is_binary_view(values.type):
+        return values.cast(pa.string() if is_.is_string_view(values.type) else pa.binary())
+    return values
+
+
 def to_text(values: Array, scale: int | None = None) -> Array:
     """Spell stored values. Decimals show at least `scale` digits after the point."""
-    arrow, kind = values.type, _kind(values.type)
-    if is_.is_dictionary(arrow):
-        return to_text(values.dictionary_decode())
+    values = decoded(values)
+    arrow, kind = values.type, kind_of(values.type)
     if isinstance(arrow, pa.BaseExtensionType):
         return strings.each(str)(values) if arrow == pa.uuid() else to_text(values.storage)
+    if is_.is_union(arrow) or is_.is_interval(arrow):
+        return strings.each(json_values.dumps)(values)
     if is_.is_nested(arrow):
         return _nested(values)
     if kind == "binary":
         return strings.each(base64.b64encode)(values)
-    if is_.is_duration(arrow) or is_.is_interval(arrow):
+    if is_.is_duration(arrow):
         return strings.with_end(values.cast(pa.int64()).cast(STRING), 0, arrow.unit)
     if kind == "datetime":
-        text = pc.utf8_replace_slice(values.cast(pa.timestamp(arrow.unit)).cast(STRING), 10, 11, "T")
+        text = pc.replace_substring(values.cast(pa.timestamp(arrow.unit)).cast(STRING), " ", "T", max_replacements=1)
         text = _trimmed(text, 0) if arrow.unit != "s" else text
         return strings.with_end(text, 0, "Z") if arrow.tz else text
     text = values.cast(STRING)
@@ -86,12 +103,11 @@ def _trimmed(text: Array, keep: int) -> Array:
 
 def to_json(values: Array, scale: int | None = None) -> Array:
     """Stored values as JSON text; null stays null."""
-    if is_.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    text, kind = to_text(values, scale), _kind(values.type)
+    values = decoded(values)
+    text, kind = to_text(values, scale), kind_of(values.type)
     if kind == "float":
         return strings.patched(text, pc.invert(pc.is_finite(values.cast(pa.float64()))), quoted)
-    return text if kind in ("int", "decimal", "bool") or is_.is_nested(values.type) else quoted(text)
+    return text if kind in ("int", "decimal", "bool") or is_nested(values.type) else quoted(text)
 
 
 def quoted(text: Array) -> Array:

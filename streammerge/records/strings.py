@@ -61,6 +61,22 @@ def has_any(array: Array, characters: bytes, *, control: bool = False) -> bool:
     return any((data == character).any() for character in characters)
 
 
+def positions(data: Bytes, characters: bytes) -> Ints:
+    found = data == characters[0]
+    for character in characters[1:]:
+        found |= data == character
+    return np.flatnonzero(found)
+
+
+def counts(array: Array, characters: bytes) -> Ints:
+    """How many of these ASCII characters each string holds."""
+    data, offsets = buffers(array)
+    before = np.zeros(len(offsets), np.int64)
+    for first in range(0, len(data), WINDOW):
+        before += np.searchsorted(positions(data[first : first + WINDOW], characters), offsets - first)
+    return np.diff(before)
+
+
 def fullmatch(array: Array, pattern: str) -> Array:
     return pc.match_substring_regex(array.view(BINARY), f"^(?:{pattern})$")
 
@@ -79,6 +95,12 @@ def joined(*pieces: Array | str, separator: str = "") -> Array:
     """Concatenate strings across arrays; null wherever a piece is null."""
     operands = [literal(piece) if isinstance(piece, str) else piece for piece in pieces]
     return pc.binary_join_element_wise(*operands, literal(separator))
+
+
+def joined_in_rows(values: Array, width: int, separator: str) -> Array:
+    """Concatenate each `width` strings in turn."""
+    rows = pa.LargeListArray.from_arrays(np.arange(0, len(values) + 1, width), values)
+    return pc.binary_join(rows, literal(separator))
 
 
 def patched(array: Array, mask: Array, change: Callable[[Array], Array]) -> Array:

@@ -20,10 +20,7 @@ class TableRows(Rows):
     def of(batch: pa.RecordBatch) -> "TableRows":
         columns = {}
         for field, values in zip(batch.schema, batch.columns, strict=True):
-            if pa.types.is_dictionary(field.type):
-                values = values.dictionary_decode()
-            if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
-                values = values.cast(pa.string() if pa.types.is_string_view(values.type) else pa.binary())
+            values = stored.decoded(values)
             columns[field.name] = Column(values, "stored", stored.type_of(field.with_type(values.type)))
         return TableRows(columns, batch.num_rows)
 

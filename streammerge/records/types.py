@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, cast, get_args
 
 from streammerge.errors import UsageError, shown, suggest
@@ -55,7 +55,7 @@ class Type:
     basis: Literal["declared", "stored", "detected", "first value"] = "detected"
     zone: str = "UTC"  # of times that carry none
     # What the sample showed, to choose a column type in binary output:
-    digits: int = 0  # before the point
+    digits: int = 0  # before the point; 20 or more for an integer past 64 bits
     scale: int = 0  # after the point, also of seconds
     zoned: bool = False
     stored: Any = None  # the Arrow type, if every input stores the same one
@@ -116,9 +116,16 @@ def detect(values: Sequence[str], kinds: Sequence[Kind] = tuple(PATTERNS)) -> Ty
     lines = "\n".join(values) + "\n"
     if lines.count("\n") == len(values):
         for kind in kinds:
-            if _ALL_MATCH[kind](lines):
+            if _ALL_MATCH[kind](lines) and (kind not in DATES or _days_exist(values)):
                 return _measured(kind, lines)
     return TEXT
+
+
+def _days_exist(values: Sequence[str]) -> bool:
+    try:
+        return all(map(date.fromisoformat, {value[:10] for value in values}))
+    except ValueError:
+        return False
 
 
 def _measured(kind: Kind, lines: str) -> Type:
@@ -126,13 +133,22 @@ def _measured(kind: Kind, lines: str) -> Type:
         return max(map(len, re.findall(pattern, lines)), default=0)
 
     if kind == "int":
-        return Type(kind, digits=max(map(len, lines.replace("-", "").split())))
+        digits = max(map(len, lines.replace("-", "").split()))
+        past_64_bits = digits == 19 and not all(-(2**63) <= int(line) < 2**63 for line in lines.split())
+        return Type(kind, digits=digits + past_64_bits)
     if kind == "decimal":
         return Type(kind, digits=longest(r"(?m)^-?([0-9]+)"), scale=longest(r"\.([0-9]+)"))
     if kind in ("time", "datetime"):
         zoned = re.search(f":[0-9.,]+{ZONE}\n", lines) is not None
         return Type(kind, scale=longest(r"[.,]([0-9]+)"), zoned=zoned)
     return Type(kind)
+
+
+def measured_like(declared: Type, found: Type | None) -> Type:
+    """A declared type with the digits and the zone that the values showed, so that a binary column holds them."""
+    if found and any(declared.kind in family and found.kind in family for family in (NUMBERS, DATES, ("time",))):
+        return replace(declared, digits=found.digits, scale=found.scale, zoned=found.zoned)
+    return replace(declared, zoned="%z" in (declared.format or ""))
 
 
 def widen(a: Type | None, b: Type | None) -> Type | None:

@@ -1,11 +1,11 @@
-"""Rows that rearrange other rows without copying them: reshaped, side by side, or interleaved.
+"""Rows that combine other rows without copying them: side by side, or interleaved.
 
 Operators build these, which costs next to nothing. The one copy is made when the output is encoded.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, groupby
 from typing import Any
 
@@ -13,101 +13,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from streammerge.records import strings
-from streammerge.records.column import Column, as_kind
-from streammerge.records.csv_rows import CsvRows
+from streammerge.records.column import Column
 from streammerge.records.json_rows import JsonRows, raw_lines
-from streammerge.records.rows import Indices, ObjectRows, Rows, Shape, Slot, united
+from streammerge.records.rows import Indices, ObjectRows, Rows, as_record, united
+from streammerge.records.shape import Shape
+from streammerge.records.shaped import Shaped as Shaped
 from streammerge.records.strings import Array, Ints
-
-
-@dataclass(eq=False, slots=True)
-class Shaped(Rows):
-    """An input's records under the output's names, types and defaults."""
-
-    base: Rows
-    shape: Shape
-
-    def __len__(self) -> int:
-        return len(self.base)
-
-    @property
-    def nbytes(self) -> int:
-        return self.base.nbytes
-
-    @property
-    def kin(self) -> Hashable:
-        return self.shape, self.base.kin
-
-    def joined(self, parts: Sequence["Shaped"]) -> Rows:
-        return Shaped(self.base.joined([part.base for part in parts]), self.shape)
-
-    def slice(self, start: int, stop: int) -> Rows:
-        return Shaped(self.base.slice(start, stop), self.shape)
-
-    def take(self, indices: Indices) -> Rows:
-        return Shaped(self.base.take(indices), self.shape)
-
-    def lean(self) -> Rows:
-        return Shaped(self.base.lean(), self.shape)
-
-    def unshaped(self) -> Rows:
-        return self.base.unshaped()
-
-    def shaped(self, shape: Shape) -> Rows:
-        return Shaped(self.base, self.shape.then(shape))
-
-    def fields(self) -> Sequence[str]:
-        extras = [name for name in self.base.fields() if name not in self.shape.used] if self.shape.extras else []
-        return [*self.shape.by_name, *extras]
-
-    def column(self, name: str) -> Column:
-        slot = self.shape.by_name.get(name)
-        if slot is None:
-            kept = self.shape.extras and name not in self.shape.used
-            return self.base.column(name) if kept else Column.absent(len(self))
-        column = Column.absent(len(self)) if slot.source is None else self.base.column(slot.source)
-        column = replace(column, type=slot.type or column.type)
-        return column if slot.default is None else column.filled(Column.constant(slot.default, 1, slot.type))
-
-    def csv(self, names: Sequence[str]) -> Array:
-        if not isinstance(self.base, CsvRows):
-            return Rows.csv(self, names)
-        slots = [self.shape.by_name.get(name) or Slot(name, None) for name in names]
-        defaults = {position: slot.default for position, slot in enumerate(slots) if slot.default}
-        return self.base.rearranged([slot.source for slot in slots], defaults)
-
-    def json(self) -> Array:
-        if isinstance(self.base, JsonRows):
-            return self.base.reshaped(self.shape, {slot.name: _json_default(slot) for slot in self.shape.slots})
-        return Rows.json(self._held())
-
-    def objects(self) -> list[Any]:
-        if not isinstance(self.base, JsonRows):
-            return Rows.objects(self._held())
-        records = JsonRows(self.json()).objects()
-        for slot in self.shape.slots:
-            if slot.type and slot.type.kind in ("decimal", "float"):
-                having = [record for record in records if slot.name in record]
-                values = as_kind([record[slot.name] for record in having], slot.type.kind)
-                for record, value in zip(having, values, strict=True):
-                    record[slot.name] = value
-        return records
-
-    def spelt(self, index: int) -> str:
-        return self.base.spelt(index)
-
-    def _held(self) -> "Shaped":
-        """Without the slots that these records lack, if the shape does not pad."""
-        if self.shape.pad:
-            return self
-        own = set(self.base.fields())
-        return Shaped(self.base, replace(self.shape, slots=tuple(s for s in self.shape.slots if s.source in own)))
-
-
-def _json_default(slot: Slot) -> bytes:
-    if slot.default is None:
-        return b"null"
-    return str(Column.constant(slot.default, 1, slot.type).json()[0].as_py()).encode()
 
 
 @dataclass(eq=False, slots=True)
@@ -115,6 +26,7 @@ class Beside(Rows):
     """Records made of the fields of several rows of one length, left to right."""
 
     parts: Sequence[Rows]
+    _owners: dict[str, Rows] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -144,25 +56,29 @@ class Beside(Rows):
 
     def shaped(self, shape: Shape) -> Rows:
         # Late JSON fields and Python values stay whole only in their own rows.
-        bases = [leaf.unshaped() for part in self.parts for leaf in (part.parts if isinstance(part, Mixed) else [part])]
-        if any(isinstance(base, ObjectRows) for base in bases):
+        leaves = self.leaves()
+        if any(isinstance(leaf, ObjectRows) for leaf in leaves):
             return ObjectRows(self.objects()).shaped(shape)
-        if any(isinstance(base, JsonRows) for base in bases) and shape.extras:
+        if any(isinstance(leaf, JsonRows) for leaf in leaves) and (
+            shape.extras or len(shape.padded) < len(shape.slots)
+        ):
             return Shaped(JsonRows(self.json()), shape)
         return Shaped(self, shape)
+
+    def leaves(self) -> Sequence[Rows]:
+        return [leaf for part in self.parts for leaf in part.leaves()]
 
     def fields(self) -> Sequence[str]:
         return list(dict.fromkeys(chain.from_iterable(part.fields() for part in self.parts)))
 
     def column(self, name: str) -> Column:
-        return self._owners([name])[0].column(name)
+        return self._owner(name).column(name)
 
     def convert(self, name: str, view: Callable[[Column], Array]) -> Array:
-        return self._owners([name])[0].convert(name, view)
+        return self._owner(name).convert(name, view)
 
     def csv(self, names: Sequence[str]) -> Array:
-        runs = groupby(zip(self._owners(names), names, strict=True), key=lambda pair: pair[0])
-        *first, last = (part.csv([name for _, name in run]) for part, run in runs)
+        *first, last = (part.csv(list(run)) for part, run in groupby(names, key=self._owner))
         return strings.joined(*(strings.cut(lines, 0, -1) for lines in first), last, separator=",")
 
     def json(self) -> Array:
@@ -177,14 +93,15 @@ class Beside(Rows):
         return lines
 
     def objects(self) -> list[Any]:
-        return united([part.objects() for part in self.parts])
+        return united([list(map(as_record, part.objects())) for part in self.parts])
 
     def spelt(self, index: int) -> str:
         return self.parts[0].spelt(index)
 
-    def _owners(self, names: Sequence[str]) -> list[Rows]:
-        owners = {name: part for part in reversed(self.parts) for name in part.fields()}
-        return [owners.get(name, self.parts[0]) for name in names]
+    def _owner(self, name: str) -> Rows:
+        if self._owners is None:
+            self._owners = {name: part for part in reversed(self.parts) for name in part.fields()}
+        return self._owners.get(name, self.parts[0])
 
 
 def _is_empty(lines: Array) -> Array:
@@ -197,6 +114,7 @@ class Mixed(Rows):
 
     parts: Sequence[Rows]
     order: Ints | None = None
+    _narrow: "Mixed | None" = field(default=None, repr=False)
 
     @staticmethod
     def of(parts: Sequence[Rows]) -> "Mixed":
@@ -257,6 +175,9 @@ class Mixed(Rows):
     def unshaped(self) -> Rows:
         return Mixed([part.unshaped() for part in self.parts], self.order)
 
+    def leaves(self) -> Sequence[Rows]:
+        return [leaf for part in self.parts for leaf in part.leaves()]
+
     def shaped(self, shape: Shape) -> Rows:
         narrow = self._narrowed()
         return Mixed([part.shaped(shape) for part in narrow.parts], narrow.order)
@@ -269,7 +190,7 @@ class Mixed(Rows):
         first, *others = columns = [part.column(name) for part in narrow.parts]
         if all((c.form, c.type, c.values.type) == (first.form, first.type, first.values.type) for c in others):
             return first.with_values(narrow._gather([column.values for column in columns]))
-        values = narrow._gather([column.values if column.form == "json" else column.json() for column in columns])
+        values = narrow._gather([c.values if c.form == "json" else c.json().fill_null("null") for c in columns])
         return Column(values, "json", next((column.type for column in columns if column.type), None))
 
     def convert(self, name: str, view: Callable[[Column], Array]) -> Array:
@@ -313,13 +234,18 @@ class Mixed(Rows):
         """The same records, from parts that hold few others."""
         if self.order is None or 4 * len(self.order) >= 3 * self._held:
             return self
-        if not len(self.order):
+        if self._narrow is None:  # kept, or each column would pick and parse the records again
+            self._narrow = self._picked(self.order)
+        return self._narrow
+
+    def _picked(self, chosen: Ints) -> "Mixed":
+        if not len(chosen):
             return Mixed([self.parts[0].slice(0, 0)])
         starts = np.array(self._starts())
-        owners = np.searchsorted(starts, self.order, "right") - 1
+        owners = np.searchsorted(starts, chosen, "right") - 1
         by_owner = np.argsort(owners.astype(np.min_scalar_type(len(starts))), kind="stable")
         cuts = np.append(0, np.cumsum(np.bincount(owners, minlength=len(self.parts))))
-        wanted = self.order[by_owner]
+        wanted = chosen[by_owner]
         parts = [
             part.take(wanted[cuts[index] : cuts[index + 1]] - starts[index])
             for index, part in enumerate(self.parts)
