@@ -21,7 +21,7 @@ from streammerge.records.scalars import NUMBER, nanoseconds
 from streammerge.records.types import PATTERNS, Type
 
 _MEANINGS = {
-    NUMBER.pattern: Type("decimal"),
+    NUMBER.pattern.replace("++", "+").replace("*+", "*"): Type("decimal"),  # RE2 needs no possessives
     PATTERNS["datetime"]: Type("datetime"),
     PATTERNS["time"]: Type("time"),
 }
