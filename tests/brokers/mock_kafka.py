@@ -71,6 +71,20 @@ class MockKafka:
         producer.close()
         assert problems == [None] * len(payloads)
 
+    def commit(self, stream: str, *transactions: Sequence[bytes]) -> None:
+        """Publish in transactions, each of which is followed by a marker that takes up an offset."""
+        from confluent_kafka import Producer
+
+        producer = Producer({**self._config, "transactional.id": "test"})
+        producer.list_topics(stream, 30)
+        producer.init_transactions(30)
+        for payloads in transactions:
+            producer.begin_transaction()
+            for payload in payloads:
+                producer.produce(stream, payload)
+            producer.commit_transaction(30)
+        producer.close()
+
     def _consumer(self) -> Any:
         from confluent_kafka import Consumer
 

@@ -105,7 +105,7 @@ class RedisServer(_Process):
         """Gives the last command's reply."""
         import redis
 
-        connection: Any = redis.Connection(host=HOST, port=self.port, protocol=2)
+        connection: Any = redis.ConnectionPool(host=HOST, port=self.port, protocol=2).make_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             return [connection.read_response() for _ in commands][-1]

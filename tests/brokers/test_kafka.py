@@ -22,7 +22,7 @@ def small_backlog(monkeypatch: pytest.MonkeyPatch) -> None:
 @pytest.mark.usefixtures("small_backlog")
 async def test_a_partition_that_is_held_back_neither_blocks_the_others_nor_fills_memory(kafka: MockKafka) -> None:
     kafka.create("wide", partitions=3)
-    held, small = records(0, 4000, padding=1000), records(0, 20_000)
+    held, small = records(0, 1000, padding=4000), records(0, 3000)
     kafka.publish("wide", held, partition=0)
     kafka.publish("wide", small, partition=2)
     async with logs_of(kafka, "wide", follow=False) as logs:
@@ -56,6 +56,16 @@ async def test_a_tombstone_is_an_empty_payload(kafka: MockKafka) -> None:
     kafka.publish("events", [b"1", None, b"2"])
     async with reading(kafka, follow=False) as log:
         assert await rest(log) == [b"1", b"", b"2"]
+
+
+async def test_transaction_markers_hide_neither_messages_nor_the_end(kafka: MockKafka) -> None:
+    kafka.commit("events", [b"1", b"2"], [b"3"])
+    async with reading(kafka, follow=False) as log:
+        first, cursor = await take(log, 2, size=1)
+        assert cursor["end"] == 5
+        assert first + await rest(log) == [b"1", b"2", b"3"]
+        await log.seek(cursor)
+        assert await rest(log) == [b"3"]
 
 
 async def test_a_cluster_that_names_no_controller_can_be_read(kafka: MockKafka) -> None:

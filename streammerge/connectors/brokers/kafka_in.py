@@ -7,7 +7,6 @@ of memory is unassigned until it has been read.
 """
 
 import asyncio
-from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -17,8 +16,8 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streammerge.connectors.brokers import failures
-from streammerge.connectors.brokers.batching import fitting
 from streammerge.connectors.brokers.kafka import UNKNOWN_TOPIC, KafkaLink, Naps
+from streammerge.connectors.brokers.kafka_backlog import Backlog
 from streammerge.connectors.brokers.kafka_topic import Topic, TopicProbe
 from streammerge.connectors.messages import Cursor, MessageLog, Messages
 from streammerge.connectors.retry import Outage, persist
@@ -29,8 +28,8 @@ from streammerge.runtime.threads import in_thread, to_the_end
 BACKLOG = 64 << 20  # for all partitions together, within the two limits below
 LEAST_SHARE = 512 << 10
 _MOST_SHARE = 8 << 20
-_MESSAGE_OVERHEAD = 80
-_POLL = 4096
+_POLL = 512  # larger polls are slower: they set off the garbage collector
+_POLLS_A_TURN = 16
 WATCH_INTERVAL = 5.0
 _SETTINGS = {
     "group.id": "streammerge",
@@ -88,6 +87,21 @@ class _Reader:
         self.logs: list[_Log] = []
         self.waiting: set[_Log] = set()
         self.wanted = asyncio.Event()
+        self._assigned: set[int] = set()
+        self._changes: dict[int, int | None] = {}
+
+    def fetch_from(self, partition: int, offset: int | None) -> None:
+        """Start at an offset, or with None stop, before the next poll."""
+        self._changes[partition] = offset
+
+    def _reassign(self) -> None:
+        """Unlike pause and resume, this restarts at our own offset, not at the client's idea of it."""
+        changes, self._changes, topic = self._changes, {}, self.options.topic
+        if stopping := self._assigned & changes.keys():
+            self.consumer.incremental_unassign([TopicPartition(topic, partition) for partition in stopping])
+        if starting := {partition: offset for partition, offset in changes.items() if offset is not None}:
+            self.consumer.incremental_assign([TopicPartition(topic, *start) for start in starting.items()])
+        self._assigned = (self._assigned - stopping) | starting.keys()
 
     async def guard(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Hand a task's failure to the readers."""
@@ -103,15 +117,24 @@ class _Reader:
             if not self.waiting:
                 self.wanted.clear()
                 await self.wanted.wait()
-            messages = self.consumer.consume(_POLL, 0)
-            self.link.check()
-            start = 0
-            for index in compress(count(), map(Message.error, messages)):
-                self._deal(messages[start:index])
-                self._on_event(messages[index])
-                start = index + 1
-            self._deal(messages[start:])
-            await naps.take(busy=bool(messages))
+            # Several polls between turns of the loop make for larger batches downstream.
+            polls = 0
+            while polls < _POLLS_A_TURN and self._poll():
+                polls += 1
+            await naps.take(busy=polls > 0)
+
+    def _poll(self) -> bool:
+        if self._changes:
+            self._reassign()
+        messages = self.consumer.consume(_POLL, 0)
+        self.link.check()
+        start = 0
+        for index in compress(count(), map(Message.error, messages)):
+            self._deal(messages[start:index])
+            self._on_event(messages[index])
+            start = index + 1
+        self._deal(messages[start:])
+        return bool(messages)
 
     def _deal(self, messages: list[Message]) -> None:
         for partition, run in groupby(messages, Message.partition):
@@ -162,9 +185,7 @@ class _Log:
         self._partition = partition
         self._where = f"{reader.link.address}[{partition}]"
         self._first, self._last = first, last
-        self._payloads: list[bytes] = []
-        self._offsets: list[int] = []
-        self._held = 0
+        self._backlog = Backlog()
         self._next = first  # the offset after all that has been fetched
         self._end: int | None = None
         self._assigned = False
@@ -174,7 +195,7 @@ class _Log:
     async def seek(self, cursor: Cursor | None) -> Cursor:
         options = self._reader.options
         self._assign(False)
-        self._payloads, self._offsets, self._held = [], [], 0
+        self._backlog = Backlog()
         if cursor is None:
             self._next = self._last if options.start == "end" else self._first
             self._end = None if options.follow else self._last
@@ -182,16 +203,16 @@ class _Log:
             raise failures.replaced(self._where, "the topic has another id")
         else:
             self._next, self._end = cursor["offset"], cursor["end"]
+        self._assign(not self._is_complete())
         return self._cursor()
 
     async def read(self, size: int) -> Messages | None:
         reader = self._reader
-        while not self._payloads:
+        while not self._backlog.memory:
             if self._is_complete():
                 return None
             if self._failure:
                 raise self._failure
-            self._assign(True)
             self._changed.clear()
             reader.waiting.add(self)
             reader.wanted.set()
@@ -199,12 +220,8 @@ class _Log:
                 await self._changed.wait()
             finally:
                 reader.waiting.discard(self)
-        # Scanning the whole backlog for each small read would take quadratic time.
-        payloads = self._payloads[: 2 * size * len(self._payloads) // self._held + 16]
-        del payloads[fitting(payloads, size) :]
-        del self._payloads[: len(payloads)], self._offsets[: len(payloads)]
-        self._held -= _weight(payloads)
-        if self._held < reader.share // 2:
+        payloads = self._backlog.take(size)
+        if self._backlog.memory < reader.share // 2:
             self._assign(not self._is_complete() and not self._failure)
         return Messages(payloads, self._cursor())
 
@@ -212,20 +229,8 @@ class _Log:
         """No offset is committed: the checkpoint is the only record of the position."""
 
     def add(self, messages: list[Message]) -> None:
-        if not self._assigned:
-            return  # from the same poll that filled the backlog; they will be fetched again
-        offsets: list[Any] = list(map(Message.offset, messages))
-        payloads: list[Any] = list(map(Message.value, messages))
-        reached = offsets[-1] + 1
-        if self._end is not None and reached > self._end:
-            wanted = bisect_left(offsets, self._end)
-            del offsets[wanted:], payloads[wanted:]
-        if not all(payloads):
-            payloads = [payload or b"" for payload in payloads]  # a tombstone's is None
-        self._payloads += payloads
-        self._offsets += offsets
-        self._held += _weight(payloads)
-        self.reach(reached)
+        if self._assigned:  # else this same poll has filled the backlog, and they will be fetched again
+            self.reach(self._backlog.add(messages, self._end))
 
     def reach(self, offset: int) -> None:
         """All before `offset` has been fetched. Compaction and transaction markers leave offsets unused."""
@@ -233,7 +238,7 @@ class _Log:
             return
         self._reader.link.outages.recovered()
         self._next = max(self._next, offset if self._end is None else min(offset, self._end))
-        if self._is_complete() or self._held >= self._reader.share:
+        if self._is_complete() or self._backlog.memory >= self._reader.share:
             self._assign(False)
         self._changed.set()
 
@@ -251,17 +256,10 @@ class _Log:
         return self._end is not None and self._next >= self._end
 
     def _cursor(self) -> Cursor:
-        offset = self._offsets[0] if self._offsets else self._next
-        return {"offset": offset, "topic": self._reader.topic.id, "end": self._end}
+        first = self._backlog.first_offset
+        return {"offset": self._next if first is None else first, "topic": self._reader.topic.id, "end": self._end}
 
     def _assign(self, wanted: bool) -> None:
-        """Unlike pause and resume, this restarts at our own offset, not at the client's idea of it."""
         if wanted != self._assigned:
-            consumer = self._reader.consumer
-            change = consumer.incremental_assign if wanted else consumer.incremental_unassign
-            change([TopicPartition(self._reader.options.topic, self._partition, self._next)])
             self._assigned = wanted
-
-
-def _weight(payloads: list[bytes]) -> int:
-    return sum(map(len, payloads)) + _MESSAGE_OVERHEAD * len(payloads)
+            self._reader.fetch_from(self._partition, self._next if wanted else None)
