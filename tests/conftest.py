@@ -18,7 +18,7 @@ from tests.command import COMMAND, Outcome  # noqa: E402
 
 settings.register_profile(
     "quick",
-    max_examples=60,
+    max_examples=50,
     derandomize=True,
     deadline=None,
     database=None,

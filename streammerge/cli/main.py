@@ -73,4 +73,5 @@ def _report(error: Error) -> int:
 def main() -> NoReturn:
     # numpy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  # it was closed, as by 2>&-
     sys.exit(run(sys.argv[1:]))

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import io
 import os
+import re
 import select
 import stat
 from collections.abc import Callable
@@ -66,6 +67,9 @@ class BlockingPipe(io.RawIOBase):
 
 async def open_for_writing(path: str) -> int:
     """Open a named pipe once it has a reader, or a device."""
+    if named := re.fullmatch(r"/dev/(?:fd/([0-9]+)|stdout|stderr)", path):
+        # Opened anew, a file would have a position of its own, and the shell's next output would overwrite ours.
+        return os.dup(int(named[1] or (1 if path == "/dev/stdout" else 2)))
     while True:
         try:
             return os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_APPEND)

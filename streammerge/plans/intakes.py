@@ -1,16 +1,18 @@
 """The inputs of a merge, a sort or a split, made ready for its operator: one layout, one key."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from streammerge.errors import UsageError, shown
 from streammerge.formats.names import JSON_FORMATS
 from streammerge.operators.duplicates import Distinct
 from streammerge.options.operations import Key, LayoutOptions
 from streammerge.plans.arrival import describe_all
 from streammerge.plans.inputs import Input, check_named_fields
-from streammerge.plans.keys import KeyPlan, Purpose, uses_columns
+from streammerge.plans.keys import KeyPlan, Purpose, locate, uses_columns
 from streammerge.plans.shaping import Shaping
 from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer
@@ -167,7 +169,10 @@ class Intakes:
         if not (self._wants.drop_key and isinstance(self._wants.key, tuple)):
             return []
         name = self._wants.key[0].field
-        return [field.name if (field := self._shaping.layout.find(name)) else name]
+        field, path = locate(name, self._shaping.layout)
+        if path:
+            raise UsageError(f"--drop-key cannot take {shown(name)} out of its field.", "Leave --drop-key out.")
+        return [field.name if field else name]
 
     def _fit(self, input: Input) -> None:
         if self._is_shaped(input):
@@ -179,7 +184,8 @@ class Intakes:
         wants, intake = self._wants, input.intake
         if wants.purpose:
             intake.keyer, intake.ordered = self.keys.keyer(wants.key, input.layout, input), wants.ordered
-        intake.label = (wants.label, input.feed.name) if wants.label else None
+        name = os.fsencode(input.feed.name).decode(errors="backslashreplace")  # a file's need not be UTF-8
+        intake.label = (wants.label, name) if wants.label else None
         intake.reserved = [name for name in (wants.label, *(field.name for field, _ in wants.generated)) if name]
         self.on_start(input)
         input.start()

@@ -105,6 +105,11 @@ class ColumnKeyer:
         pieces = [*(encoded.as_bytes(each.part) for each, encoded in zip(self.bound, parts, strict=True)), *suffixes]
         return ArrayKeys.of_bytes(pieces[0] if len(pieces) == 1 else strings.joined(*pieces))
 
+    def spellings(self, rows: Rows) -> Keys | None:
+        loose = [each for each in self.bound if each.comparison.untyped and each.type and each.type.kind != "text"]
+        by_text = [replace(each, comparison=Comparison(None, by_text=True)) for each in loose]
+        return ColumnKeyer(by_text).keys(rows)[0] if loose else None
+
     def show(self, rows: Rows, index: int) -> str:
         one = rows.slice(index, index + 1)
         return together([shown(each.column(one).text()[0].as_py() or None) for each in self.bound])

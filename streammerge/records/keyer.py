@@ -26,6 +26,9 @@ class Keyer(Protocol):
     def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
         """A key for every record, and the records whose key is no good."""
 
+    def spellings(self, rows: Rows) -> Keys | None:
+        """Keys that tell apart those that tie in the order but do not match; None if all that tie match."""
+
     def show(self, rows: Rows, index: int) -> str:
         """One record's key, as `17` or `(Oslo, 17)`."""
 
@@ -105,6 +108,9 @@ class ObjectKeyer:
         columns = self.columns(rows, misfits)
         return ListKeys(columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))), sorted(misfits)
 
+    def spellings(self, rows: Rows) -> None:
+        return None
+
     def columns(self, rows: Rows, misfits: list[Misfit]) -> list[list[Any]]:
         items = rows.objects()
         return [self._comparable(self._values(items, part), part, misfits) for part in self.parts or [_ITSELF]]
@@ -134,7 +140,8 @@ class ObjectKeyer:
 
     def _values(self, items: list[Any], part: KeyPart) -> list[Any]:
         if not self.parts:
-            return list(map(self.function, items)) if self.function else items
+            function = self.function  # not `map`, which a StopIteration from it would cut short
+            return [function(item) for item in items] if function else items
         try:
             values = list(map(itemgetter(part.field), items))
         except (LookupError, TypeError):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from streammerge.errors import DataError, system_error
+from streammerge.errors import DataError, UsageError, system_error
 from streammerge.records.origin import BadRecord
 from streammerge.runtime.counters import Counters
 from streammerge.runtime.threads import to_the_end
@@ -21,6 +21,8 @@ class Rejects:
     """The file is opened at the first reject, so that a run which cannot start leaves the last one's alone."""
 
     def __init__(self, path: str | None, limit: int | None, counters: Counters) -> None:
+        if path == "-":
+            raise UsageError("--rejects cannot be standard output.", "Give the name of a file.")
         self.path = path
         self.limit = limit
         self.count = 0
