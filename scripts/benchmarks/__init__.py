@@ -1,0 +1,1 @@
+"""Benchmarks. A suite is a module with `jobs(data)`, listed in `__main__.SUITES`."""

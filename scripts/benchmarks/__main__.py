@@ -1,0 +1,52 @@
+"""Run streammerge beside its peers as whole processes, check that they agree, and compare time and memory."""
+
+import argparse
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import files, library, limits, report
+from benchmarks.job import Data
+from benchmarks.measure import Failure, measure
+
+SUITES = (files, limits, library)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    default_folder = Path(tempfile.gettempdir(), "streammerge-benchmark")
+    parser.add_argument("--data", type=Path, default=default_folder, help="where data is kept (%(default)s)")
+    parser.add_argument("--scale", type=float, default=1, help="multiply the number of records by this")
+    parser.add_argument("--runs", type=int, default=3, help="take the best of this many (%(default)s)")
+    parser.add_argument("--only", action="append", metavar="NAME", help="run the jobs whose name contains this")
+    parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave out a peer, as Miller")
+    parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB")
+    parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
+    parser.add_argument("--write-docs", action="store_true", help="rewrite the table and chart of docs/performance.md")
+    options = parser.parse_args()
+    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent.parent)  # contenders run in other folders
+    data = Data(options.data.resolve(), options.scale)
+    jobs = [job for suite in SUITES for job in suite.jobs(data) if options.large or not job.large]
+    jobs = [job for job in jobs if not options.only or any(part in job.name for part in options.only)]
+    if not jobs:
+        parser.error("no job has such a name; see --list --large")
+    if options.list:
+        return print(*(job.name for job in jobs), sep="\n")
+    results, failed = [], False
+    for job in jobs:
+        try:
+            results.append(measure(job, data, options.runs, options.without))
+            print(report.paragraph(results[-1]), flush=True)
+        except Failure as failure:
+            failed = True
+            print(f"error: {job.name}: {failure}", file=sys.stderr)
+    if failed:
+        sys.exit(1)
+    if options.write_docs:
+        report.write_docs(results, shlex.join([parser.prog, *sys.argv[1:]]))
+    return None
+
+
+main()

@@ -1,0 +1,90 @@
+"""Results as text, and as the table and chart of docs/performance.md."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from benchmarks.job import US
+from benchmarks.measure import Cost, Result
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+START, END = "<!-- benchmark: start -->", "<!-- benchmark: end -->"
+
+
+def paragraph(result: Result) -> str:
+    lines = [f"  {name:<14}{_cost(cost)}" for name, cost in result.costs.items()]
+    lines += [f"  {name:<14}skipped: it is not installed" for name in result.skipped]
+    if ratios := result.ratios:
+        lines.append(f"  {'ratio':<14}{ratios.seconds:.2f} of the time, {ratios.megabytes:.2f} of the memory")
+    return "\n".join([result.job.name, *lines, f"  {'target':<14}{_targets(result, 'MISSED: {}')}"])
+
+
+def write_docs(results: Sequence[Result], command: str) -> None:
+    page = DOCS / "performance.md"
+    text = page.read_text() if page.exists() else "# Performance\n"
+    if START not in text:
+        text += f"\n{START}\n{END}\n"
+    chart = "![Our time and memory over the fastest peer's](images/performance.svg)"
+    section = "\n\n".join([START, f"`{command}` on {_machine()}.", _table(results), chart, END])
+    page.write_text(re.sub(f"{START}.*{END}", lambda _: section, text, flags=re.DOTALL))
+    _draw(results, DOCS / "images" / "performance.svg")
+
+
+def _cost(cost: Cost) -> str:
+    time = f"{cost.seconds * 1000:.0f} ms" if cost.seconds < 0.1 else f"{cost.seconds:.2f} s"
+    return f"{time}, {cost.megabytes:,.0f} MB"
+
+
+def _targets(result: Result, missed: str) -> str:
+    job = result.job
+    targets = [
+        ("ratio {:g}", job.most_ratio, result.ratios and result.ratios.seconds),
+        ("{:g} s", job.most_seconds, result.ours.seconds),
+        ("{:g} MB", job.most_megabytes, result.ours.megabytes),
+    ]
+    return ", ".join(
+        (missed if found and found > most else "{}").format(form.format(most)) for form, most, found in targets if most
+    )
+
+
+def _table(results: Sequence[Result]) -> str:
+    rows = [["Job", US, "Beside", "Time ratio", "Memory ratio", "Target, at most"], ["---"] * 6]
+    for result in results:
+        others = "<br>".join(f"{name}: {_cost(cost)}" for name, cost in result.costs.items() if name != US)
+        ratios = [f"{found.seconds:.2f}", f"{found.megabytes:.2f}"] if (found := result.ratios) else ["", ""]
+        rows.append([result.job.name, _cost(result.ours), others, *ratios, _targets(result, "**{} (missed)**")])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _machine() -> str:
+    gigabytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    versions = [f"Python {platform.python_version()}"]
+    for package in ("pyarrow", "polars", "duckdb", "aiostream", "asyncstdlib"):
+        with suppress(PackageNotFoundError):
+            versions.append(f"{package} {version(package)}")
+    return f"{cores} {platform.machine()} cores and {gigabytes:.0f} GiB, with {', '.join(versions)}"
+
+
+def _draw(results: Sequence[Result], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with_peers = [each for each in results if any(contender.needs for contender in each.job.contenders)]
+    rows = {each.job.name: each.ratios for each in with_peers if each.ratios}
+    figure = Figure(figsize=(9, 1.2 + 0.3 * len(rows)), layout="constrained")
+    panels = {"Time": [row.seconds for row in rows.values()], "Peak memory": [row.megabytes for row in rows.values()]}
+    for axes, (title, ratios) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
+        bars = axes.barh(list(rows), ratios, color=["#2b6cb0" if ratio <= 1 else "#dd6b20" for ratio in ratios])
+        axes.bar_label(bars, fmt="%.2f", padding=3)
+        axes.axvline(1, color="grey", linewidth=1, zorder=0)
+        axes.set(title=title, xlim=(0, 1.15 * max([1, *ratios])), ylim=(len(rows) - 0.5, -0.5))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("streammerge over the fastest of Polars and DuckDB, or of the libraries; lower is better", size=10)
+    path.parent.mkdir(exist_ok=True)
+    with matplotlib.rc_context({"svg.hashsalt": US}):  # so that the same figures give the same file
+        figure.savefig(path, metadata={"Date": None})

@@ -1,0 +1,49 @@
+"""The file jobs in Polars: python -m benchmarks.with_polars TASK KEY OUTPUT INPUT...
+
+CSV is read as text but for an integer key, which leaves values as they were and spares Polars from parsing them.
+"""
+
+import sys
+from functools import reduce
+
+import polars as pl
+
+from benchmarks.fields import VALUES
+
+
+def scan(path: str, key: str) -> pl.LazyFrame:
+    if path.endswith(".jsonl"):
+        return pl.scan_ndjson(path)
+    return pl.scan_csv(path, infer_schema=False, schema_overrides={"id": pl.Int64} if key == "id" else None)
+
+
+def merged(frames: list[pl.LazyFrame], key: str) -> pl.LazyFrame:
+    half = len(frames) // 2
+    return merged(frames[:half], key).merge_sorted(merged(frames[half:], key), key) if half else frames[0]
+
+
+def diff(old: pl.LazyFrame, new: pl.LazyFrame, key: str) -> pl.LazyFrame:
+    both = old.join(new, on=key, how="full", coalesce=True, suffix="_new")
+    differs = reduce(pl.Expr.or_, (pl.col(name) != pl.col(f"{name}_new") for name in VALUES))
+    flag = pl.when(pl.col("ts_new").is_null()).then(pl.lit("deleted")).when(pl.col("ts").is_null()).then(pl.lit("new"))
+    flag = flag.when(differs).then(pl.lit("changed"))
+    newest = (pl.coalesce(f"{name}_new", name).alias(name) for name in VALUES)
+    return both.select(key, *newest, flag=flag.otherwise(pl.lit("identical"))).sort(key)
+
+
+def main(task: str, key: str, output: str, *paths: str) -> None:
+    frames = [scan(path, key) for path in paths]
+    if task.endswith("sorted"):
+        frames = [frame.set_sorted(key) for frame in frames]
+    if task == "concatenate":
+        result = pl.concat(frames)
+    elif task == "merge":
+        result = merged(frames, key)
+    elif task.startswith("diff"):
+        result = diff(frames[0], frames[1], key)
+    else:
+        result = frames[0].join(frames[1], on=key, how="left", maintain_order="left")
+    result.sink_ndjson(output) if output.endswith(".jsonl") else result.sink_csv(output)
+
+
+main(*sys.argv[1:])
