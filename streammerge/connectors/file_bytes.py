@@ -39,11 +39,7 @@ class FileBytes(io.RawIOBase):
         try:
             now = os.fstat(self._descriptor)
             if not os.path.samestat(now, self._status) or now.st_size < self._status.st_size:
-                raise DataError(
-                    "the file was replaced or cut short while it was being read.",
-                    "Run again when it is complete, or use --follow.",
-                    input=self._path,
-                )
+                raise replaced(self._path)
             data = os.pread(self._descriptor, size, self._start + self._position)
         finally:
             if not self._keep_open:
@@ -64,6 +60,14 @@ class FileBytes(io.RawIOBase):
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+
+def replaced(name: str) -> DataError:
+    return DataError(
+        "the file was replaced or cut short while it was being read.",
+        "Run again when it is complete, or use --follow.",
+        input=name,
+    )
 
 
 def is_glob(path: str) -> bool:

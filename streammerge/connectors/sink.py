@@ -10,6 +10,7 @@ from streammerge.formats.compression import decompressed
 from streammerge.formats.names import APPENDABLE, BINARY_FORMATS, from_name, names_another_format
 from streammerge.formats.output import Encoding
 from streammerge.options.common import OUTPUT_FORMATS, OutputOptions
+from streammerge.options.urls import public
 from streammerge.records.layout import Layout
 from streammerge.runtime.channel import any_ready
 from streammerge.runtime.feed import Feed, Later
@@ -20,7 +21,7 @@ _QUIET = 0.1
 
 def named_format(path: str, options: OutputOptions) -> str | None:
     """The format that `--to` or the output's name gives."""
-    by_name, compression = from_name(path)
+    by_name, compression = from_name(path := public(path))
     format = options.format or by_name
     if format is None and names_another_format(path):
         raise UsageError(

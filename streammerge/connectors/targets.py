@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from streammerge.errors import OutputClosed, UsageError, shown, system_error
+from streammerge.options.urls import is_url, plain_path
 from streammerge.runtime.run import Run
 
 
@@ -28,6 +29,10 @@ class Target(Protocol):
 
 def open_target(run: Run, path: str, *, growing: bool = False, append: bool = False) -> Target:
     """`-` is standard output. A `growing` file is written as the records come. The run cleans up."""
+    if is_url(path := plain_path(path)):
+        from streammerge.connectors.objects_out import open_object
+
+        return open_object(run, path, growing=growing or append)
     with writing(path):
         status = os.fstat(1) if path == "-" else existing(path)
         claim(run, path, status)
@@ -119,6 +124,7 @@ class WholeFile:
         await self._run.compute(lambda: self._append(chunks), sum(map(len, chunks)))
 
     async def finish(self) -> None:
+        await self._sync(self.draft)
         if old := self._old:
             with suppress(OSError):  # only root can give a file away
                 os.chown(self.draft, -1, old.st_gid)
@@ -129,6 +135,21 @@ class WholeFile:
     async def commit(self) -> None:
         with writing(self.name):
             await self._run.compute(lambda: os.replace(self.draft, self._path), self._old.st_size if self._old else 0)
+        await self._sync(os.path.dirname(self._path))
+
+    async def _sync(self, path: str) -> None:
+        """A job with state is about to record that this output is done."""
+
+        def sync() -> None:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+        if self._run.ledger.active:
+            with writing(self.name):
+                await self._run.compute(sync)
 
     def _append(self, chunks: Sequence[Any]) -> None:
         with writing(self.name):

@@ -2,8 +2,13 @@
 
 from streammerge.connectors.files import PathPlan
 from streammerge.options.common import InputOptions
+from streammerge.options.urls import is_url, plain_path
 from streammerge.runtime.feed import Plan
 
 
 def path_plan(path: str, options: InputOptions, name: str | None = None) -> Plan:
+    if is_url(path := plain_path(path)):
+        from streammerge.connectors.objects_in import ObjectPlan
+
+        return ObjectPlan(path, options, name)
     return PathPlan(path, options, name)

@@ -1,0 +1,67 @@
+"""Reaching the storage behind a URL through fsspec, and wording its failures without the URL's secrets."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from streammerge.errors import Error, ResourceError, UsageError, shown
+from streammerge.options.urls import public, reason_without_secrets
+
+S3 = ("s3", "s3a")
+
+
+@contextmanager
+def reaching(action: str, url: str) -> Iterator[None]:
+    """Each backend has exceptions of its own. None is chained, as its text may hold a secret."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        raise ResourceError(
+            f"cannot {action} {public(url)}: {reason_without_secrets(error, url)}.",
+            "Check the address, the credentials, and what they are allowed to do.",
+        ) from None
+
+
+def locate(url: str) -> tuple[Any, str]:
+    """The fsspec file system, and the path within it."""
+    scheme = url.partition(":")[0]
+    install = UsageError(
+        f"{scheme}:// needs a library that is not installed.",
+        "In streammerge's source folder, run: pip install '.[s3]'",
+    )
+    if scheme in S3 and public(url).partition("?")[0] != url.partition("?")[0]:
+        raise UsageError(
+            f"{public(url)}: an S3 URL cannot hold a login.", "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+        )
+    try:
+        import fsspec
+    except ImportError:
+        raise install from None
+    if scheme not in fsspec.available_protocols():
+        raise UsageError(f"{public(url)}: there is no storage named {shown(scheme)}.", "Use s3://, gs:// or a path.")
+    with reaching("reach", url):
+        try:
+            # In a process that lives long, a cached listing would hide new objects.
+            found: tuple[Any, str] = fsspec.url_to_fs(url, **{"use_listings_cache": False} if scheme in S3 else {})
+        except ImportError as error:
+            raise install if scheme in S3 else UsageError(install.problem, f"{error}.") from None
+    return found
+
+
+def identity(url: str) -> tuple[int, int]:
+    """What stands for an object's device and inode, to tell when an output is also an input."""
+    return -1, hash(public(url))
+
+
+def status_of(url: str, details: dict[str, Any]) -> os.stat_result:
+    """An object as a regular file. What the storage does not tell is 0."""
+    times = (details.get(name) for name in ("LastModified", "last_modified", "mtime"))
+    time = next(filter(None, times), 0)
+    seconds = time.timestamp() if isinstance(time, datetime) else time if isinstance(time, int | float) else 0
+    device, inode = identity(url)
+    return os.stat_result((stat.S_IFREG, inode, device, 1, 0, 0, details.get("size") or 0, 0, int(seconds), 0))
