@@ -7,9 +7,9 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -20,12 +20,15 @@ from streammerge.errors import DataError, UsageError, shown, system_error
 from streammerge.formats.compression import decompressed
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import BINARY_FORMATS, from_name
-from streammerge.formats.text_in import Parsed, TextReader
+from streammerge.formats.text_in import Parsed, TextPosition, TextReader
 from streammerge.options.common import InputOptions
 from streammerge.records.layout import Field, Layout, check_field_count
 from streammerge.runtime.feed import Demand, Feed
 from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
+
+if TYPE_CHECKING:
+    from streammerge.connectors.objects_in import StoredObject
 
 _MOST_KEPT_OPEN = 64
 
@@ -35,18 +38,24 @@ class PathPlan:
     path: str
     options: InputOptions
     name: str | None = None
+    folder: str = ""  # that the names of a glob's matches are relative to
 
     def start(self, run: Run, demand: Demand) -> list[Feed]:
-        paths = expand(self.path)
-        names = paths if self.name is None else [self.name] if paths == [self.path] else paths
-        return [PathSource(run, path, name, self.options).start() for path, name in zip(paths, names, strict=True)]
+        return [PathSource(run, path, self.name_of(path), self.options).start() for path in expand(self.path)]
+
+    def name_of(self, path: str) -> str:
+        return self.name if self.name and path == self.path else path.removeprefix(os.path.join(self.folder, ""))
 
 
 class PathSource(Source):
-    def __init__(self, run: Run, path: str, name: str, options: InputOptions) -> None:
+    def __init__(
+        self, run: Run, path: str, name: str, options: InputOptions, stored: "StoredObject | None" = None
+    ) -> None:
         self.path = path
-        self.status = _status(path)
-        by_name, self.compression = from_name(path)
+        self.stored = stored
+        self.status = stored.status if stored else path_status(path)
+        self._work = None if stored else self.status.st_size  # even a small object is slow to fetch
+        by_name, self.compression = from_name(path.partition("::")[0] if stored else path)
         format, regular = options.format or by_name, stat.S_ISREG(self.status.st_mode)
         identity = self.status.st_dev, self.status.st_ino
         if identity in run.files_read and (path == "-" or not (regular or stat.S_ISCHR(self.status.st_mode))):
@@ -66,9 +75,7 @@ class PathSource(Source):
         with self._explained():
             if not self.feed.live:
                 with self._open() as file:
-                    await self._drain(
-                        self._parse(file, counted=True), partial(self.run.compute, size=self.status.st_size)
-                    )
+                    await self._drain(self._parse(file, counted=True), partial(self.run.compute, size=self._work))
                 return
             with closing(PipeReader(self.path)) as pipe:
                 if self.compression or self.format in BINARY_FORMATS:
@@ -100,19 +107,29 @@ class PathSource(Source):
         reader.modified = None if self.feed.live else self.status.st_mtime
         return reader
 
-    def _open(self) -> FileBytes:
+    def _open(self) -> io.RawIOBase:
+        if self.stored:
+            return self.stored.open(self.run.budget.block)
         return FileBytes(self.path, self.status, keep_open=self.run.budget.readers <= _MOST_KEPT_OPEN)
 
     def _parse(self, raw: Any, *, counted: bool = False) -> Iterator[Parsed]:
         """Blocks, so each step belongs in a thread."""
         source = decompressed(raw, self.compression)
-        for parsed in self._parse_binary(source) if self.format in BINARY_FORMATS else self._parse_text(source):
+        for parsed in (
+            self._parse_binary(source) if self.format in BINARY_FORMATS else self._parse_text(source, counted)
+        ):
             if counted:
                 self.counts.bytes_read = min(raw.tell(), self.status.st_size)
             yield parsed
 
-    def _parse_text(self, source: IO[bytes]) -> Iterator[Parsed]:
+    def _parse_text(self, source: IO[bytes], resumed: bool = False) -> Iterator[Parsed]:
         reader = self.text_reader()
+        # Where the file cannot be entered half way, it is read again, and the bookmark drops what is done.
+        if resumed and self.bookmark.kept and not self.compression and self.options.encoding == "utf-8":
+            reader.cursor = lambda position: None if position.decoder == "json" else asdict(position)
+            if saved := self.bookmark.cursor:
+                source.seek(saved["offset"])
+                reader.resume(TextPosition(**saved))
         while chunk := source.read(self.run.budget.block):
             yield from reader.push(chunk)
         yield from reader.push(b"", Ahead.END)
@@ -127,7 +144,8 @@ class PathSource(Source):
                 shutil.copyfileobj(source, copy)
                 copy.seek(0)
                 source = copy
-            yield from read_binary(io.BufferedReader(source), self.format, self.counts.id, self.run.budget.block)
+            buffered = stack.enter_context(io.BufferedReader(source))
+            yield from read_binary(buffered, self.format, self.counts.id, self.run.budget.block)
 
     async def _scan(self) -> Layout:
         """Every field of the file, each typed by its first value."""
@@ -144,7 +162,7 @@ class PathSource(Source):
             return parsed is not None
 
         with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
-            while await self.run.compute(partial(step, results), self.status.st_size):
+            while await self.run.compute(partial(step, results), self._work):
                 pass
         return Layout(tuple(fields.values()))
 
@@ -162,7 +180,7 @@ class PathSource(Source):
             ) from error
 
 
-def _status(path: str) -> os.stat_result:
+def path_status(path: str) -> os.stat_result:
     try:
         status = os.fstat(0) if path == "-" else os.stat(path)
     except (FileNotFoundError, NotADirectoryError):

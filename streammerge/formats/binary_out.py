@@ -9,6 +9,7 @@ from streammerge.errors import shown
 from streammerge.formats.text_out import Encoder
 from streammerge.records import casts, strings
 from streammerge.records.batch import Batch
+from streammerge.records.column import Column
 from streammerge.records.layout import Field, Layout
 from streammerge.records.stored import SHOWN_SCALE
 from streammerge.records.strings import Array
@@ -67,9 +68,12 @@ def _arrow_field(field: Field) -> pa.Field:
 
 
 def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
+    def converted_text(column: Column) -> Array:
+        return pa.nulls(len(column), strings.STRING) if column.is_stored_as(arrow) else column.text()
+
     values = batch.rows.convert(field.name, lambda column: column.typed(arrow))
     if values.null_count and not pa.types.is_string(arrow):
-        text = strings.empty_to_null(batch.rows.text(field.name))
+        text = strings.empty_to_null(batch.rows.convert(field.name, converted_text))
         if (index := pc.index(pc.and_(values.is_null(), text.is_valid()), True).as_py()) >= 0:
             raise batch.place(index).error(
                 f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "

@@ -147,9 +147,7 @@ class _Block:
         count = len(self.records)
         if self.quotes is None or (b"\r" not in self.text and np.count_nonzero(self.data == LF) == count):
             return np.arange(first, first + count), first + count
-        breaks = strings.counts(self.records, b"\r\n")
-        if b"\r\n" in self.text:
-            breaks -= pc.count_substring(self.records.view(strings.BINARY), "\r\n").to_numpy()
+        breaks = strings.line_ends(self.records)
         return first + np.cumsum(breaks) - breaks, first + int(breaks.sum())
 
     def _blank(self) -> Mask:

@@ -74,7 +74,7 @@ class JsonDecoder:
         if not count:
             return self._between_values(data, ahead, complete=len(starts) > 0)
         starts, stops = starts[:count], stops[:count]
-        lines = self.line + np.cumsum(strings.counts(strings.from_offsets(data, np.append(0, starts)), b"\n"))
+        lines = self.line + np.cumsum(strings.line_ends(strings.from_offsets(data, np.append(0, starts))))
         values = strings.from_spans(data, starts, stops)
         block = b"\n".join([*map(_on_one_line, values.view(BINARY).to_pylist()), b""])
         decoded = _objects(block, strings.from_lines(block), lines)
@@ -91,7 +91,7 @@ class JsonDecoder:
         self.layout = None if self._stage == "start" else Layout(open=True)
 
     def _advance(self, data: bytes, used: int) -> int:
-        self.line += data.count(b"\n", 0, used)
+        self.line += decoding.line_ends(data, 0, used)
         return used
 
     def _well_separated(self, data: bytes, starts: Ints, stops: Ints) -> int:
@@ -114,7 +114,7 @@ class JsonDecoder:
         assert lead
         found = data[lead.end() : lead.end() + 40].split(b"\n")[0]
         if not found and not in_array:
-            return Decoded(self._advance(data, len(data)))
+            return Decoded(self._advance(data, len(data) - data.endswith(b"\r")))  # it may be half of a CRLF
         if found and self._stage == "closed":
             problem = "there is more after the array's closing bracket."
         elif found and self._stage == "next" and not lead[1]:
@@ -127,7 +127,7 @@ class JsonDecoder:
             problem = "the JSON ends before a bracket or quote is closed."
         else:
             return Decoded()
-        line = self.line + data.count(b"\n", 0, lead.end() if found else 0)
+        line = self.line + decoding.line_ends(data, 0, lead.end() if found else 0)
         return Decoded(flaws=[Flaw(line, problem, "Correct the JSON, or export it again.", found, fatal=True)])
 
 
@@ -227,5 +227,7 @@ def _problem(text: bytes) -> tuple[str, str] | None:
         return "the record is not a JSON object.", _ONE_OBJECT + spread
     except (msgspec.DecodeError, UnicodeError) as error:
         reason = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends too soon")
+        if at := re.search(r" \(byte ([0-9]+)\)", reason):
+            reason = f"{reason[: at.start()]} at {shown(text[int(at[1]) :][:20].decode(errors='replace'))}"
         return f"the JSON is malformed: {reason}.", _ONE_OBJECT + spread
     return None

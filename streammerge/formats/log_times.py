@@ -40,6 +40,8 @@ _DIRECTIVES = {
     "s": "(?P<epoch>[0-9]{9,10})",
     "%": "%",
 }
+_COLOURS = r"(?:\x1b\[[0-9;]{0,16}m){0,3}"
+_LEAD = rf"(?:<[0-9]{{1,3}}>(?:1 )?)?{_COLOURS}\[?{_COLOURS}"  # syslog's priority, a terminal's colours, a bracket
 _SYNONYMS = {"B": "%b", "h": "%b", "A": "%a", "e": "%d", "F": "%Y-%m-%d", "T": "%H:%M:%S"}
 
 
@@ -52,7 +54,7 @@ class Style:
 
     @staticmethod
     def of(pattern: str) -> "Style":
-        whole = rf"^(?:<[0-9]{{1,3}}>(?:1 )?)?\[?{pattern}"  # after syslog's priority, or a bracket
+        whole = f"^{_LEAD}{pattern}"
         return Style(whole, re.sub(r"\(\?P<\w+>", "(?:", whole))
 
 
@@ -70,7 +72,7 @@ _FRACTION = f"(?:[.,]{_DIRECTIVES['f']})?"
 _ZONE = rf"(?P<zone>[Zz]\b| ?(?:UTC|GMT)?{_OFFSET}:?(?:00|30|45)\b| ?(?:UTC|GMT)\b|{_OFFSET}\b)?"
 USUAL_STYLES = (
     Style.of(
-        f"(?P<date>{_YEAR}-{_MONTH}-{_DAY}|{_YEAR}/{_MONTH}/{_DAY})[Tt _]"
+        f"(?P<date>{_YEAR}-{_MONTH}-{_DAY}|{_YEAR}/{_MONTH}/{_DAY})(?:[Tt _]|\\xc2\\xa0)"
         f"(?P<clock>{_HOUR}:{_MINUTE}(?::{_SECOND})?){_FRACTION}{_ZONE}"
     ),
     Style.of(_translated("%b %d %T") + _FRACTION),

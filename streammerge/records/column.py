@@ -55,7 +55,7 @@ class Column:
         if self.form == "json":
             return pc.if_else(pc.equal(self.values, "null"), NULL, self.values)
         type = self.type or TEXT
-        if self.form == "stored" and self._is_as_stored():
+        if self.form == "stored" and self._has_stored_kind():
             return stored.to_json(self.values, self._scale)
         text = self.text()
         if type.kind == "bool":
@@ -78,9 +78,12 @@ class Column:
         data, _ = strings.buffers(strings.with_end(self.json().fill_null("null"), 0, "\n"))
         return as_kind(json_values.loads_lines(data.data), kind)
 
+    def is_stored_as(self, target: pa.DataType) -> bool:
+        return self.form == "stored" and self.values.type == target
+
     def typed(self, target: pa.DataType, type: Type | None = None) -> Array:
         """The values as `target`, with null for each that does not fit it."""
-        if self.form == "stored" and self.values.type == target:
+        if self.is_stored_as(target):
             return self.values
         if self.values.null_count == len(self):
             return pa.nulls(len(self), target)
@@ -121,7 +124,7 @@ class Column:
         """Give the records that lack this field a JSON value."""
         return self.with_values(self.values.fill_null(default.decode()))
 
-    def _is_as_stored(self) -> bool:
+    def _has_stored_kind(self) -> bool:
         """Whether its type is the stored one, and not text read as numbers or numbers widened to text."""
         own = stored.kind_of(self.values.type)
         if self.type is None or self.type.stored is not None or stored.is_nested(self.values.type):

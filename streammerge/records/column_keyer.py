@@ -19,6 +19,7 @@ from streammerge.records.keyer import Misfit, Time, as_time, together
 from streammerge.records.keys import Keys
 from streammerge.records.keyspec import KeyPart
 from streammerge.records.rows import Rows
+from streammerge.records.scalars import NUMBER
 from streammerge.records.types import TEXT, Type
 
 
@@ -132,6 +133,9 @@ class ColumnKeyer:
         elif culprit.type and culprit.type.kind != "text":
             if not disordered([replace(culprit, comparison=Comparison(TEXT))]):
                 fitting.insert(0, replace(part, type=TEXT))
+        elif all(NUMBER.fullmatch(ColumnKeyer([culprit]).show(rows, 0)) for rows in (before, after)):
+            if not disordered([replace(culprit, comparison=Comparison(Type("decimal")))]):
+                fitting.insert(0, replace(part, type=Type("decimal")))
         elif not disordered([replace(culprit, part=replace(part, ignore_case=True))]):
             fitting.insert(0, replace(part, ignore_case=True))
         order = "descending" if part.descending else "ascending"

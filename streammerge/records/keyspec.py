@@ -7,6 +7,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.records.types import Type, is_type_name, parse_type
 
 SYNTAX = "A key is FIELD[:TYPE][:desc][:nulls-first|nulls-last][:ignore-case]."
+_BRACKETED = r"\[[^\[\],:]*[,:][^\[\]]*\]"  # a name that holds a separator
 _CHOICES = {
     "asc": "direction",
     "desc": "direction",
@@ -26,7 +27,7 @@ class KeyPart:
 
     def __str__(self) -> str:
         words = [
-            self.field if re.fullmatch(r"[^,:]*", self.field) else f"[{self.field}]",
+            f"[{self.field}]" if re.fullmatch(_BRACKETED, f"[{self.field}]") else self.field,
             str(self.type or ""),
             "desc" * self.descending,
             ("nulls-first" if self.nulls_first else "nulls-last") * (self.nulls_first == self.descending),
@@ -68,7 +69,7 @@ def _parse_part(text: str) -> KeyPart:
         raise UsageError(f"the key {shown(text)} names no field.", SYNTAX)
     descending = chosen.get("direction") == "desc"
     return KeyPart(
-        field[1:-1] if re.fullmatch(r"\[[^\[\]]*[,:][^\[\]]*\]", field) else field,
+        field[1:-1] if re.fullmatch(_BRACKETED, field) else field,
         parse_type(chosen["type"]) if "type" in chosen else None,
         descending,
         chosen["nulls"] == "nulls-first" if "nulls" in chosen else not descending,

@@ -72,7 +72,11 @@ def to_text(values: Array, scale: int | None = None) -> Array:
     arrow, kind = values.type, kind_of(values.type)
     if isinstance(arrow, pa.BaseExtensionType):
         return strings.each(str)(values) if arrow == pa.uuid() else to_text(values.storage)
-    if is_.is_union(arrow) or is_.is_interval(arrow):
+    if is_.is_interval(arrow):
+        return strings.each(lambda span: f"P{span.months}M{span.days}DT{Decimal(span.nanoseconds).scaleb(-9):f}S")(
+            values
+        )
+    if is_.is_union(arrow):
         return strings.each(json_values.dumps)(values)
     if is_.is_nested(arrow):
         return _nested(values)

@@ -77,6 +77,14 @@ def counts(array: Array, characters: bytes) -> Ints:
     return np.diff(before)
 
 
+def line_ends(array: Array) -> Ints:
+    """How many line ends (LF, CRLF or CR) each string holds."""
+    found = counts(array, b"\r\n")
+    if has_any(array, b"\r"):
+        found -= pc.count_substring(array.view(BINARY), "\r\n").to_numpy()
+    return found
+
+
 def fullmatch(array: Array, pattern: str) -> Array:
     return pc.match_substring_regex(array.view(BINARY), f"^(?:{pattern})$")
 

@@ -1,0 +1,162 @@
+"""The JSON decoders against the standard library's, with any chunk cuts."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streammerge.formats import json_in
+from streammerge.records import strings
+from streammerge.records.json_rows import JsonRows, Template
+from tests.formats.reading import CUTS, assert_cuts_do_not_matter, read, read_with_restart
+
+TEXTS = st.text('ab"\\{}[],: \né\U0001f600', max_size=5)
+SCALARS = st.none() | st.booleans() | st.integers(-(10**30), 10**30) | TEXTS
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(TEXTS, inner, max_size=2), max_leaves=4
+)
+RECORDS = st.lists(st.dictionaries(TEXTS, VALUES, max_size=3), max_size=5)
+PIECES = [
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b",",
+    b":",
+    b'"',
+    b"\\",
+    b" ",
+    b"\n",
+    b"\r\n",
+    b"1",
+    b'"a"',
+    b'{"a":1}',
+    b"{}",
+    b"\xff",
+]
+SOUP = st.lists(st.sampled_from(PIECES), max_size=14).map(b"".join)
+
+
+@st.composite
+def files(draw):
+    records, escapes = draw(RECORDS), draw(st.booleans())
+    style = draw(st.sampled_from(["lines", "array", "indented array", "indented objects"]))
+    if style == "lines":
+        text = "\n".join(json.dumps(record, ensure_ascii=escapes) for record in records)
+    elif style == "indented objects":
+        records = [record for record in records if record]
+        text = "\n".join(json.dumps(record, ensure_ascii=escapes, indent=1) for record in records)
+    else:
+        text = json.dumps(records, ensure_ascii=escapes, indent=1 if style == "indented array" else None)
+    text = text.replace("\n", draw(st.sampled_from(["\n", "\r\n", "\r"])))
+    return text.encode(), draw(st.sampled_from([None, "jsonl" if style == "lines" else "json"])), records
+
+
+@given(files(), CUTS)
+def test_what_the_json_module_writes_is_read_back(file, cuts):
+    data, format, records = file
+    reading = assert_cuts_do_not_matter(data, format, cuts)
+    assert (reading.error, reading.bad, reading.records) == (None, [], records)
+
+
+@given(files(), st.integers(0, 200))
+def test_reading_goes_on_from_a_saved_position(file, stop):
+    data, format, records = file
+    reading = read_with_restart(data, format, stop)
+    assert (reading.records, reading.lines) == (records, read(data, format).lines)
+
+
+def objects_or_none(data):
+    try:
+        values = json.loads(data.decode())
+    except ValueError:
+        return None
+    return values if all(isinstance(value, dict) for value in values) else None
+
+
+@settings(max_examples=settings().max_examples * 2)
+@given(SOUP, st.sampled_from([b"", b"]"]), CUTS)
+def test_an_array_is_accepted_only_if_the_json_module_accepts_it(soup, end, cuts):
+    data = b"[" + soup + end
+    reading = assert_cuts_do_not_matter(data, "json", cuts)
+    assert (None if reading.error or reading.bad else reading.records) == objects_or_none(data)
+
+
+@given(SOUP, CUTS)
+def test_a_line_is_accepted_only_if_the_json_module_accepts_it(soup, cuts):
+    data = b"{}\n" + soup
+    parsed = {n: objects_or_none(b"[%s]" % line) for n, line in enumerate(data.splitlines(), 1) if line.strip()}
+    good = {number: values[0] for number, values in parsed.items() if values and len(values) == 1}
+    reading = assert_cuts_do_not_matter(data, "jsonl", cuts)
+    assert dict(zip(reading.lines, reading.records, strict=True)) == good
+    assert [line for line, _ in reading.bad] == [number for number in parsed if number not in good]
+
+
+@given(files())
+def test_searching_in_windows_changes_nothing(file):
+    whole = read(*file[:2])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strings, "WINDOW", 3)
+        assert read(*file[:2]) == whole
+
+
+def test_an_array_cut_anywhere_is_an_error():
+    text = '[{"a": 1},\n {"a": [2]}\n]'
+    assert [stop for stop in range(1, len(text)) if not read(text[:stop], "json").error] == []
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_records_of_an_array_know_their_lines(end):
+    assert read('[\n{"a":\n1},\n\n{"a":2}, {"a":3}]'.replace("\n", end), "json", range(40)).lines == [2, 5, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [("[{},]", "comma after"), ("[{} {}]", "comma or"), ("[{}] {}", "more after"), ("[1]", "must be an object")],
+)
+def test_faults_between_records_are_named(text, problem):
+    assert problem in read(text, "json").error
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_numbers_keep_their_digits(format):
+    record = '{"a":1.10,"b":1E400,"c":%s,"d":-0,"e":1e2}' % ("9" * 5000)
+    reading = read(record if format == "jsonl" else f"[{record}]", format)
+    assert reading.raw == [record]
+    assert reading.records == [
+        {"a": Decimal("1.10"), "b": Decimal("1E400"), "c": Decimal("9" * 5000), "d": 0, "e": 100}
+    ]
+
+
+SPELT = ["1", "-0.5e3", "01", "1.", "true", "null", "[1]", '""', '"é"', '"\\u00e9"', '"\\ud800"', '"\\ud83d\\ude00"']
+SPELT += ['"\t"', '"\\x"', '"\\"b\\":"', '"\\\\"', '",\\"b"', '1,"b":2', '"a"', '":"', " 1"]
+
+
+@settings(max_examples=settings().max_examples * 2)
+@given(
+    st.lists(st.sampled_from(["a", "b", "ab", "é", "", ",", "a b", '"', ":"]), min_size=1, max_size=3, unique=True),
+    st.lists(st.lists(st.sampled_from(SPELT), min_size=3, max_size=3), min_size=1, max_size=2),
+    st.sampled_from(["", " "]),
+)
+def test_a_block_that_matches_a_template_is_what_the_parser_finds(names, rows, space):
+    members = [
+        [f"{json.dumps(n, ensure_ascii=False)}:{space}{v}" for n, v in zip(names, row, strict=False)] for row in rows
+    ]
+    data = "".join("{" + f",{space}".join(row) + "}\n" for row in members).encode()
+    plain = read(data, "jsonl")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_in, "_WORTH_A_TEMPLATE", 0)
+        assert read(data, "jsonl") == plain
+    template, lines = Template.of(data.split(b"\n")[0]), strings.from_lines(data)
+    if template and template.matches(data):
+        fast, parsed = JsonRows(lines, template), JsonRows(lines)
+        assert list(fast.fields()) == parsed.fields()
+        assert all(fast.column(name) == parsed.column(name) for name in [*names, "other"])
+
+
+def test_flat_records_use_a_template_unless_it_would_be_huge():
+    assert Template.of(b'{"id": 1, "name": "x"}').matches(b'{"id": 2, "name": null}\n{"id": 3, "name": "y"}\n')
+    record = {"x" * 300_000: 1}
+    assert read(json.dumps(record), "jsonl").records == [record]
