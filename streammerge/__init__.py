@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from streammerge.api.pairing import diff, join
     from streammerge.api.sources import from_batches, read
     from streammerge.api.splits import Branch, Split, split_greedy, split_grouped, split_round_robin
+    from streammerge.daemon.entry import run_job
     from streammerge.reader import Reader
     from streammerge.runtime.counters import Summary
     from streammerge.stream import Stream
@@ -47,6 +48,7 @@ __all__ = [
     "merge_sequence",
     "merge_sorted",
     "read",
+    "run_job",
     "sort",
     "split_greedy",
     "split_grouped",
@@ -54,7 +56,16 @@ __all__ = [
 ]
 
 # Lightest first. Nothing is loaded until it is asked for, so that `streammerge --help` is quick.
-_HOMES = ("runtime.counters", "reader", "stream", "api.merges", "api.sources", "api.splits", "api.pairing")
+_HOMES = (
+    "runtime.counters",
+    "reader",
+    "stream",
+    "api.merges",
+    "api.sources",
+    "api.splits",
+    "api.pairing",
+    "daemon.entry",
+)
 
 if not TYPE_CHECKING:
 

@@ -12,7 +12,7 @@ from streammerge.options.common import OutputOptions, RunOptions
 from streammerge.options.declare import build
 from streammerge.reader import Reader
 from streammerge.runtime.counters import Summary
-from streammerge.runtime.feed import Demand, Later, Plan
+from streammerge.runtime.feed import Demand, Feed, Later, Plan
 from streammerge.runtime.run import Run
 
 T = TypeVar("T")
@@ -67,18 +67,31 @@ class Stream(Generic[T]):
 
         options = build(OutputOptions, {"format": format, "delimiter": delimiter, "append": append})
         async with Run(RunOptions(**self._settings)) as run:
-            return await write(
-                run, lambda demand: self._plan.start(run, demand), [PathOutput(os.fspath(path), options)]
-            )
+            output = PathOutput(os.fspath(path), options)
+            if run.options.cluster:
+                from streammerge.cluster.entry import write_on_cluster
+
+                return await write_on_cluster(run, self._plan, output)
+            return await write(run, lambda demand: self._plan.start(run, demand), [output])
 
     @asynccontextmanager
     async def _reading(self) -> AsyncIterator[Reader[T]]:
         async with Run(RunOptions(**self._settings)) as run:
-            (feed,) = self._plan.start(run, Demand(Later.of(None)))
+            (feed,) = start_reading(run, self._plan)
             yield Reader(run, feed, as_plan)
 
 
 Source = Stream[T] | AsyncIterable[T] | Iterable[T]
+
+
+def start_reading(run: Run, plan: Plan) -> list[Feed]:
+    """Start a plan whose records are wanted as objects."""
+    demand = Demand(Later.of(None))
+    if run.options.cluster:
+        from streammerge.cluster.entry import read_on_cluster
+
+        return read_on_cluster(run, plan, demand)
+    return plan.start(run, demand)
 
 
 def as_plan(source: Source[Any]) -> Plan:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.command", "tests.inputs")
+pytest.register_assert_rewrite("tests.command", "tests.inputs", "tests.daemon.crash_trials")
 
 from tests.command import COMMAND, Outcome  # noqa: E402
 

@@ -19,7 +19,7 @@ def read(path: Path, **options: Unpack[ReadKeywords]) -> Stream[dict[str, Any]]:
     from streammerge.plans.paths import path_plan
 
     own, settings = read_keywords(InputOptions, options)
-    plan = path_plan(os.fspath(path), own)
+    plan = path_plan(os.fspath(path), own, follow=own.follow)
     return Stream(MergePlan([plan], MergeOptions(strategy="greedy" if own.follow else "left-to-right")), settings, plan)
 
 

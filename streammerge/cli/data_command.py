@@ -11,6 +11,7 @@ from streammerge.errors import UsageError
 from streammerge.options import values
 from streammerge.options.common import InputOptions, OutputOptions, RunOptions
 from streammerge.options.declare import option
+from streammerge.options.job import StateOptions
 from streammerge.options.operations import OperationOptions
 
 if TYPE_CHECKING:
@@ -38,18 +39,16 @@ def data_command(
             raise UsageError(f"{name} needs an input.", f"Usage: streammerge {name} {arguments}")
         operation, destination = given.options(options), given.options(Destination)
         reading, writing, running = given.options(InputOptions), given.options(OutputOptions), given.options(RunOptions)
+        keeping = given.options(StateOptions)
         # The engine is loaded only now, so that help and mistakes in the flags are quick.
-        from streammerge.cli.running import run_in_foreground
-        from streammerge.jobs.job import Job, path_outputs
-        from streammerge.plans.paths import path_plan
+        from streammerge.cli.running import run_in_foreground, show_log
+        from streammerge.jobs.spec import from_flags
 
-        inputs = [path_plan(path, reading) for path in given.arguments]
-        outputs = path_outputs(destination.outputs, writing, operation)
-        outcome = run_in_foreground(
-            Job(operation, inputs, outputs, running), quiet=destination.quiet, graceful=reading.follow
-        )
+        spec = from_flags(operation, (given.arguments, reading), (destination.outputs, writing), running, keeping)
+        show_log(quiet=destination.quiet)
+        outcome = run_in_foreground(spec, progress=not destination.quiet)
         return outcome if isinstance(outcome, int) else exit_code(given, outcome)
 
     own = [(name.capitalize(), cls) for cls in (options, *more)]
     common = [("Input", InputOptions), ("Output", Destination), ("Output", OutputOptions), ("Run", RunOptions)]
-    return Command(name, help, arguments, [*own, *common], action)
+    return Command(name, help, arguments, [*own, *common, ("Run", StateOptions)], action)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError
 
-from streammerge.cli import diff, inspect, join, merge, sort, split
+from streammerge.cli import diff, inspect, jobs, join, merge, sort, split
 from streammerge.cli.flags import register
 from streammerge.errors import Error, OutputClosed, ResourceError, UsageError, system_error
 
@@ -20,14 +20,14 @@ For example:
   streammerge run job.toml
 
 For a command's own examples and options: streammerge COMMAND --help"""
-_COMMANDS = (merge, split, sort, diff, join, inspect)
+_COMMANDS = (*(module.COMMAND for module in (merge, split, sort, diff, join, inspect)), jobs.RUN, jobs.CHECK)
 _INTERNAL_ERROR = 70
 
 
 def make_app() -> App:
     app = App(name="streammerge", help=_HELP, help_format="plaintext", version=_version)
-    for position, module in enumerate(_COMMANDS):
-        register(app, module.COMMAND, position)
+    for position, command in enumerate(_COMMANDS):
+        register(app, command, position)
     return app
 
 

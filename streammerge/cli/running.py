@@ -1,63 +1,70 @@
-"""Running a job in the foreground: signals, warnings and progress."""
+"""Running a job in the foreground: signals, logs and progress."""
 
 import asyncio
+import json
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
-from streammerge.jobs.job import Job
+from streammerge.daemon.entry import run_spec
+from streammerge.jobs.job import unwatched
+from streammerge.jobs.spec import JobSpec
 from streammerge.runtime.counters import Summary
-from streammerge.runtime.run import Run
 
 _GRACE = 8.0  # for a stop to flush, before it is forced
 
 
-class _Warnings(logging.Handler):
+class _Plain(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress bar redirects it.
-        print(f"warning: {record.getMessage()}", file=sys.stderr)
+        print(f"{record.levelname.lower()}: {record.getMessage()}", file=sys.stderr)
 
 
-def show_warnings(*, quiet: bool) -> None:
+class _JsonLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        print(
+            json.dumps({"time": time, "level": record.levelname.lower(), "message": record.getMessage()}),
+            file=sys.stderr,
+        )
+
+
+def show_log(*, quiet: bool, daemon: bool = False) -> None:
+    """A command shows warnings. A daemon says more, and in JSON unless a person is watching."""
     log = logging.getLogger("streammerge")
     log.propagate = False
-    log.handlers = [logging.NullHandler() if quiet else _Warnings(logging.WARNING)]
+    log.setLevel(logging.INFO if daemon else logging.WARNING)
+    log.handlers = [
+        logging.NullHandler() if quiet else _JsonLines() if daemon and not sys.stderr.isatty() else _Plain()
+    ]
 
 
-def run_in_foreground(job: Job, *, quiet: bool, graceful: bool) -> Summary | int:
+def run_in_foreground(spec: JobSpec, *, progress: bool) -> Summary | int:
     """The summary, or the exit code of a run that a signal ended."""
-
-    async def execute(run: Run) -> Summary:
-        async with AsyncExitStack() as stack:
-            if not quiet and sys.stderr.isatty():
-                from streammerge.cli.progress import showing_progress
-
-                await stack.enter_async_context(showing_progress(run, job))
-            return await job.execute(run)
-
-    show_warnings(quiet=quiet)
-    return asyncio.run(_until_signalled(job, execute, graceful))
+    return asyncio.run(_until_signalled(spec, progress and sys.stderr.isatty()))
 
 
-async def _until_signalled(job: Job, execute: Callable[[Run], Awaitable[Summary]], graceful: bool) -> Summary | int:
+async def _until_signalled(spec: JobSpec, progress: bool) -> Summary | int:
     loop, received = asyncio.get_running_loop(), []
-    run, deadline = Run(job.options), asyncio.timeout(None)
+    stop, deadline = asyncio.Event(), asyncio.timeout(None)
+    graceful = bool(spec.follows or spec.keeping.state)
 
     def on_signal(number: signal.Signals) -> None:
         received.append(number)
         if graceful:
-            run.stop()
+            stop.set()
         if not deadline.expired():
             deadline.reschedule(loop.time() + (_GRACE if graceful and len(received) == 1 else 0))
 
+    if progress:
+        from streammerge.cli.progress import showing_progress
     signals = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
     try:
-        async with deadline, run:
+        async with deadline:
             for number in signals:
                 loop.add_signal_handler(number, on_signal, number)
-            summary = await execute(run)
+            summary = await run_spec(spec, stop, showing_progress if progress else unwatched)
     except TimeoutError:
         if not received:
             raise

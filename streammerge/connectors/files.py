@@ -41,7 +41,10 @@ class PathPlan:
     folder: str = ""  # that the names of a glob's matches are relative to
 
     def start(self, run: Run, demand: Demand) -> list[Feed]:
-        return [PathSource(run, path, self.name_of(path), self.options).start() for path in expand(self.path)]
+        return [source.start() for source in self.sources(run)]
+
+    def sources(self, run: Run) -> list["PathSource"]:
+        return [PathSource(run, path, self.name_of(path), self.options) for path in expand(self.path)]
 
     def name_of(self, path: str) -> str:
         return self.name if self.name and path == self.path else path.removeprefix(os.path.join(self.folder, ""))

@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from streammerge.errors import ResourceError
+
 Cursor = Any  # plain JSON, as it is stored in checkpoints
 
 
@@ -23,9 +25,10 @@ class MessageLog(Protocol):
         """Go to a saved cursor, or without one to where the options say. Gives the cursor that it is at."""
 
     async def read(self, size: int) -> Messages | None:
-        """Wait for at least one message, and give up to about `size` bytes of them; None at the end.
+        """Wait for messages, and give up to about `size` bytes of them; None at the end.
 
-        Nothing is fetched without bound between calls, however long they are apart.
+        There may be none, if only the cursor has moved. Nothing is fetched without bound between calls,
+        however long they are apart.
         """
 
     async def release(self, cursor: Cursor) -> None:
@@ -35,6 +38,10 @@ class MessageLog(Protocol):
 class MessageSource(Protocol):
     def open(self, name: str) -> AbstractAsyncContextManager[Sequence[MessageLog]]:
         """Connect. Gives one log, or one for each partition of a topic."""
+
+
+class TooLarge(ResourceError):
+    """One of the payloads is more than the receiver takes in a message."""
 
 
 class MessageSender(Protocol):

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
+from streammerge.connectors.bookmark import Bookmark
 from streammerge.errors import Error
 from streammerge.formats.text_in import Parsed, named_layout
 from streammerge.options.common import InputOptions
@@ -32,6 +33,10 @@ class Source:
             layout=None if format in ("parquet", "arrow", "log") else named_layout(options, format),
             formats=[self._format],
         )
+        self.bookmark = Bookmark(run, self.feed, counts)
+        self.feed.resumes = self.bookmark.kept
+        # A bookmark tells records apart by their numbers, and in a JSON array one line may hold them all.
+        self.ordinals: int | None = 0 if self.bookmark.kept else None
         if format and not (format == "log" and options.format is None):  # a .log file may hold JSON
             self._format.set(format)
 
@@ -45,7 +50,11 @@ class Source:
         if parsed.layout and not self.feed.layout:
             self.feed.declare(parsed.layout)
         self.counts.skipped += parsed.skipped
-        batch = parsed.batch
+        if self.format == "json" and self.ordinals is not None and self.bookmark.kept:
+            self.ordinals = renumber(parsed, self.ordinals)
+        else:
+            parsed.bad = [bad for bad in parsed.bad if not self.bookmark.is_done(bad.place.number)]
+        batch = parsed.batch and self.bookmark.unseen(parsed.batch)
         rejected, error = await self.run.rejects.submit(parsed.bad, counted=False)
         if batch and error:
             assert isinstance(batch.origin, Span)
@@ -53,6 +62,8 @@ class Source:
         if batch:
             self.counts.read += len(batch)
             self.feed.channel.push(batch)
+            last = batch.place(len(batch) - 1)
+            self.bookmark.delivered(last.number, last.cursor)
         if error:
             raise error
 
@@ -68,3 +79,12 @@ class Source:
             await self.deliver(parsed)
         if failure:
             raise failure
+
+
+def renumber(parsed: Parsed, last: int) -> int:
+    """Number the records one by one after `last`, and give the new last."""
+    if not (batch := parsed.batch):
+        return last
+    first = batch.place(0)
+    batch.origin = Span(first.input, range(last + 1, last + 1 + len(batch)), first.cursor)
+    return last + len(batch)

@@ -50,6 +50,14 @@ def open_target(run: Run, path: str, *, growing: bool = False, append: bool = Fa
         return target
 
 
+def exists(path: str) -> bool:
+    if is_url(path):
+        from streammerge.connectors.objects_store import object_exists
+
+        return object_exists(path)
+    return os.path.exists(plain_path(path))
+
+
 def is_plain_file(path: str, status: os.stat_result) -> bool:
     """Not a pipe or device, nor a name for a descriptor that the shell has opened."""
     is_descriptor = path == "-" or os.path.abspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))

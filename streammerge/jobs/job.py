@@ -1,10 +1,12 @@
 """The job, and running it through the library's plans."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from streammerge.errors import UsageError
-from streammerge.options.common import OutputOptions, RunOptions
+from streammerge.options.common import RunOptions
 from streammerge.options.operations import MergeOptions, OperationOptions, SortOptions, SplitOptions
 from streammerge.options.pairing import DiffOptions, JoinOptions
 from streammerge.plans.write import Output, PathOutput, write
@@ -30,16 +32,7 @@ class Job:
     options: RunOptions
 
     def __post_init__(self) -> None:
-        count, wanted = _INPUT_COUNTS.get(self.name, (max(len(self.inputs), 1), "an input"))
-        if len(self.inputs) != count:
-            remedy = "To read several files as one input, quote a glob: 'part-*.csv'." * (len(self.inputs) > count)
-            raise UsageError(f"{self.name} takes {wanted}, and has {len(self.inputs)}.", remedy)
-        if len(self.outputs) != 1 and self.name != "split":
-            raise UsageError(f"{self.name} takes one output, and has {len(self.outputs)}.", "Only split takes several.")
-
-    @property
-    def name(self) -> str:
-        return next(name for name, cls in OPERATIONS.items() if isinstance(self.operation, cls))
+        check_counts(self.operation, len(self.inputs), len(self.outputs))
 
     @property
     def writes_standard_output(self) -> bool:
@@ -70,13 +63,41 @@ class Job:
         return JoinPlan(self.inputs[0], self.inputs[1], self.operation)
 
     async def execute(self, run: Run) -> Summary:
+        if run.options.cluster:
+            from streammerge.cluster.entry import write_on_cluster
+
+            return await write_on_cluster(run, self.plan(), self.outputs[0])
         return await write(run, lambda demand: self.plan().start(run, demand), self.outputs)
 
+    async def run(self, stop: asyncio.Event | None, watch: "Watch") -> Summary:
+        """Setting `stop` ends the outputs after the records that they have been given."""
 
-def path_outputs(paths: Sequence[str], options: OutputOptions, operation: OperationOptions) -> list[Output]:
-    if not isinstance(operation, SplitOptions):
-        return [PathOutput(path, options) for path in paths or ["-"]]
-    from streammerge.plans.split import BlocksOutput, part_paths
+        async def obey(stop: asyncio.Event) -> None:
+            await stop.wait()
+            run.stop()
 
-    parts = part_paths(paths, operation)
-    return [BlocksOutput(parts, options, operation.size)] if operation.size else [PathOutput(p, options) for p in parts]
+        async with Run(self.options) as run, watch(run, self):
+            if stop:
+                run.spawn(obey(stop))
+            return await self.execute(run)
+
+
+Watch = Callable[[Run, Job], AbstractAsyncContextManager[None]]  # shows a run's progress
+
+
+def unwatched(run: Run, job: Job) -> AbstractAsyncContextManager[None]:
+    return nullcontext()
+
+
+def operation_name(options: OperationOptions) -> str:
+    return next(name for name, cls in OPERATIONS.items() if isinstance(options, cls))
+
+
+def check_counts(operation: OperationOptions, inputs: int, outputs: int) -> None:
+    name = operation_name(operation)
+    count, wanted = _INPUT_COUNTS.get(name, (max(inputs, 1), "an input"))
+    if inputs != count:
+        remedy = "To read several files as one input, quote a glob: 'part-*.csv'." * (inputs > count)
+        raise UsageError(f"{name} takes {wanted}, and has {inputs}.", remedy)
+    if outputs != 1 and name != "split":
+        raise UsageError(f"{name} takes one output, and has {outputs}.", "Only split takes several.")

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from streammerge.errors import UsageError, shown
 from streammerge.operators.intake import Intake, take_in
 from streammerge.options.common import InputOptions
 from streammerge.records.batch import Batch
-from streammerge.records.layout import Field, Layout, check_field_count, layout_from_json, layout_to_json, union
+from streammerge.records.layout import Field, Layout, check_field_count, layout_from_json, layout_to_json, loose, union
 from streammerge.records.rows import ObjectRows, Rows, Shape, Slot
 from streammerge.records.types import SAMPLE_SIZE, measured_like
 from streammerge.runtime.channel import Channel
@@ -17,6 +18,7 @@ from streammerge.runtime.run import Run
 
 _QUIET = 0.05  # a live input's sample ends at a pause this long,
 _LONGEST_SAMPLE = 0.5  # or this long after it began
+_SENDERS_FIELDS = 1000  # any further ones count as late
 _ONLY_JSON = "Write JSON, or declare every field in advance with --names."
 
 
@@ -40,13 +42,15 @@ class Input:
     async def describe(self, *, whole: bool) -> None:
         """Learn the layout. `whole` asks for every field of a JSON file, not only those of its sample."""
         feed, ledger = self.feed, self._run.ledger
-        saved = ledger.saved.get(f"layout {feed.name}") if feed.options else None
+        saved = ledger.saved.get(f"layout {feed.key}") if feed.options else None
         sample = None if saved else await self._sample()
         self._run.starvation.stop_expecting(feed.channel)
         if saved:
             layout: Layout | None = layout_from_json(saved)
         elif feed.inputs and feed.layout:
             layout = feed.layout
+        elif feed.forgiving and feed.options and (sample or feed.layout):
+            layout = await self._run.compute(partial(self._senders_layout, sample), sample.nbytes if sample else 0)
         elif sample or feed.layout:
             size = 0 if feed.objects or not sample else sample.nbytes
             layout = await self._run.compute(lambda: _observed(feed.layout, sample, feed.name), size)
@@ -58,8 +62,8 @@ class Input:
         if feed.options:
             self.layout, self.intake.own = _with_options(self.as_read or Layout(open=True), feed)
             self.layout = self.as_read and self.layout
-            if self.as_read:
-                ledger.keep(f"layout {feed.name}", self._layout_state)
+            if self.as_read and feed.resumes and not any(f.type and f.type.stored is not None for f in self.as_read):
+                ledger.keep(f"layout {feed.key}", self._layout_state)
         self.sample = sample.shaped(self.intake.own) if sample and self.intake.own else sample
         self.described = True
 
@@ -76,6 +80,8 @@ class Input:
 
     def start(self) -> None:
         self.sample = None
+        if self.feed.divert and self.feed.divert(self):
+            return
         if self.channel is not self.feed.channel:
             self._run.spawn(take_in(self.feed.channel, self.channel, self.intake, self._run), self.channel)
 
@@ -104,6 +110,20 @@ class Input:
         channel.want(0)
         head = await channel.peek(SAMPLE_SIZE) if channel.ready else None
         return head.rows.slice(0, min(len(head), SAMPLE_SIZE)).defragmented() if head else None
+
+    def _senders_layout(self, sample: Rows | None) -> Layout:
+        """Whatever a sender's first records hold, planning must not fail: it would again at each restart."""
+        feed, options = self.feed, self.feed.options
+        assert options
+        layout = feed.layout or Layout(open=True)
+        if sample and not options.names and layout.open:
+            layout = replace(layout, fields=tuple(Field(name, json=True) for name in sample.fields()[:_SENDERS_FIELDS]))
+        taken = [*self.intake.reserved, *(new for old, new in options.rename.items() if layout.find(old))]
+        clashes = {field.name for field in layout if loose(field.name) in map(loose, taken)}
+        layout = layout.without(clashes - {field.name for old in options.rename if (field := layout.find(old))})
+        if sample and feed.detects_types:
+            return replace(layout, fields=tuple(replace(field, type=sample.detect(field.name)) for field in layout))
+        return layout
 
     def _layout_state(self) -> object:
         assert self.as_read and self.intake.own

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from streammerge.errors import UsageError, shown
@@ -109,16 +110,20 @@ class Intakes:
 
     def keyer(self) -> Keyer:
         """For records in the output's layout."""
-        return self.keys.keyer(self._wants.key, self._output.layout or None)
+        kept = [input.layout for input in self.inputs if input.layout and self._options.layout == "keep"]
+        return self.keys.keyer_across(self._wants.key, self._output.layout or None, kept)
 
     def distinct(self, policy: Literal["error", "first", "last"]) -> Distinct:
         remedy = "To keep one record of each key, use --duplicates first or last."
         return Distinct(policy, self.keyer(), remedy, self._run.counters)
 
     def revive(self, batch: Batch) -> Batch:
-        """Records from a checkpoint, all from one input, as the operator had them."""
-        name = batch.place(0).input.name
-        return next((input for input in self.inputs if input.feed.holds(name)), self.inputs[0]).revive(batch)
+        """Records from a checkpoint, as the operator had them."""
+        parts, start = [], 0
+        for origin, records in groupby(batch.origin.inputs()):
+            input = next((input for input in self.inputs if input.feed.holds(origin.key)), self.inputs[0])
+            parts.append(input.revive(batch.slice(start, start := start + len(list(records)))))
+        return Batch.concat(parts)
 
     async def _default_policy(self) -> Policy:
         if not self._output.endless or await self._demand.format.get() not in JSON_FORMATS:
@@ -133,6 +138,8 @@ class Intakes:
         return self._is_shaped(input) or self.keys.columns
 
     def _add_stage(self, input: Input) -> None:
+        generated = self._wants.label, *(field.name for field, _ in self._wants.generated)
+        input.intake.reserved = [name for name in generated if name]
         if self._is_described(input) or self._wants.purpose or self._wants.label:
             input.add_stage()
 
@@ -186,6 +193,5 @@ class Intakes:
             intake.keyer, intake.ordered = self.keys.keyer(wants.key, input.layout, input), wants.ordered
         name = os.fsencode(input.feed.name).decode(errors="backslashreplace")  # a file's need not be UTF-8
         intake.label = (wants.label, name) if wants.label else None
-        intake.reserved = [name for name in (wants.label, *(field.name for field, _ in wants.generated)) if name]
         self.on_start(input)
         input.start()

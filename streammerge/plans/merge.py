@@ -37,7 +37,7 @@ def single_feed(run: Run, plan: Plan, demand: Demand) -> Feed:
     if len(feeds) == 1 and not feeds[0].more:
         return feeds[0]
     options = MergeOptions(strategy="greedy" if any(feed.endless for feed in feeds) else "left-to-right")
-    return Merge(run, feeds, demand, options, f"{feeds[0].name} and others").feed
+    return Merge(run, feeds, demand, options, feeds[-1].name if feeds[-1].more else f"{feeds[0].name} and others").feed
 
 
 class Merge:
@@ -114,16 +114,13 @@ class Merge:
         if options.may_be_late or self._growing:
             release.lateness = Lateness(options.late, self._run.counters)
         distinct = release.distinct
-
-        def state() -> dict[str, object]:
-            held = distinct and distinct.held  # its records may be from several inputs
-            return {"highest": release.highest, "held": held and list(map(held.record, range(len(held))))}
-
-        saved = self._run.ledger.keep("sorted", state)
+        saved = self._run.ledger.keep(
+            "sorted", lambda: {"highest": release.highest, "held": distinct and distinct.held}
+        )
         if saved and saved["highest"]:
             release.highest = self._intakes.revive(saved["highest"])
             if distinct and saved["held"]:
-                distinct.held = Batch.concat(list(map(self._intakes.revive, saved["held"])))
+                distinct.held = self._intakes.revive(saved["held"])
             for input in self._intakes.inputs if not release.lateness else ():
                 input.intake.previous = release.highest
         return release
@@ -153,7 +150,7 @@ class Merge:
         window = self._window(input)
         window.keyer = self._intakes.keyer()
         state = self._run.ledger.keep(
-            f"window {input.feed.name}", lambda: {"held": window.held, "released": list(window.output.remaining())}
+            f"window {input.feed.key}", lambda: {"held": window.held, "released": list(window.output.remaining())}
         )
         if state:
             window.hold(state["held"] and input.revive(state["held"]))
@@ -168,6 +165,8 @@ class Merge:
         def backlog() -> list[Batch]:
             return [*feed.downstream.remaining(), *feed.channel.remaining()] if feed.downstream else []
 
+        if not any(source.resumes for source in feed.sources()):
+            return
         for batch in self._run.ledger.keep(f"backlog {feed.name}", backlog) or ():
             feed.channel.push(self._intakes.revive(batch))
 

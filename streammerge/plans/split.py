@@ -1,17 +1,18 @@
 """The plan of a split, and the names of its parts."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from streammerge.connectors.sink import named_format, write_feed
-from streammerge.connectors.targets import Target, open_target
+from streammerge.connectors.targets import Target, exists, open_target
 from streammerge.errors import UsageError
 from streammerge.operators.split import Dealer, by_key, in_turn
 from streammerge.options.common import OutputOptions
+from streammerge.options.job import NUMBER_MARK
 from streammerge.options.operations import SplitOptions
+from streammerge.options.urls import public
 from streammerge.plans.intakes import Intakes, Wants, output_feed
 from streammerge.plans.merge import single_feed
 from streammerge.records.layout import Field
@@ -22,7 +23,6 @@ from streammerge.runtime.feed import Demand, Feed, Plan
 from streammerge.runtime.run import Run
 
 log = logging.getLogger("streammerge")
-NUMBER_MARK = "{n}"
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ class SplitPlan:
         demand = replace(demand, buffer=options.buffer)
         whole = output_feed(run, "split", [single_feed(run, self.input, demand)], options.buffer)
         number = [(Field(options.number, Type("int")), "--number")] if options.number else []
-        purpose = "match" if options.strategy == "grouped" else None
-        wants = Wants(purpose, options.key, patience=None, generated=number)  # type: ignore[arg-type]
+        wants = Wants("match" if options.strategy == "grouped" else None, options.key, patience=None, generated=number)
         intakes = Intakes(run, whole, demand, replace(options, spool=None), wants)
         share = Budget(run.budget.memory, self.parts)
         feeds = [
@@ -55,8 +54,9 @@ class SplitPlan:
     async def _operate(self, run: Run, intakes: Intakes, whole: Feed, feeds: Sequence[Feed]) -> None:
         options = self.options
         await intakes.prepare()
-        for feed in feeds if whole.layout else ():
-            feed.declare(whole.layout)  # type: ignore[arg-type]
+        if whole.layout:
+            for feed in feeds:
+                feed.declare(whole.layout)
         number = (options.number, options.start) if options.number else None
         dealer = Dealer(intakes.inputs[0].channel, [feed.channel for feed in feeds], run, number)
         dealer.dealt = run.ledger.keep("dealt", lambda: dealer.dealt) or 0
@@ -82,6 +82,12 @@ def part_paths(paths: Sequence[str], options: SplitOptions) -> list[str]:
 
 def numbered(pattern: str, number: int, width: int = 5) -> str:
     return pattern.replace(NUMBER_MARK, str(number).zfill(width))
+
+
+def warn_if_stale(next_part: str) -> None:
+    """This blocks."""
+    if exists(next_part):
+        log.warning("%s is left from an earlier run, and is not a part of this one.", public(next_part))
 
 
 @dataclass(frozen=True)
@@ -116,8 +122,8 @@ class _BlocksWriter:
             await write_feed(self.run, feed, target, format, output.options, None if is_last else output.size)
             if NUMBER_MARK in pattern and await feed.channel.peek():
                 self.targets.append(open_target(self.run, numbered(pattern, count), growing=feed.endless))
-        if NUMBER_MARK in pattern and os.path.exists(stale := numbered(pattern, len(self.targets))):
-            log.warning("%s is left from an earlier run, and is not a part of this one.", stale)
+        if NUMBER_MARK in pattern:
+            await self.run.compute(partial(warn_if_stale, numbered(pattern, len(self.targets))))
 
     async def commit(self) -> None:
         for target in self.targets:

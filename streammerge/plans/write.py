@@ -4,12 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from streammerge.connectors.sink import inherited_format, named_format, write_feed
 from streammerge.connectors.targets import Target, claim, existing, open_target, writing
 from streammerge.formats.names import JSON_FORMATS
 from streammerge.options.common import OutputOptions
+from streammerge.options.urls import public
 from streammerge.runtime.counters import Summary
 from streammerge.runtime.feed import Demand, Feed, Later
 from streammerge.runtime.run import Run
@@ -66,7 +68,8 @@ async def write(run: Run, start: Callable[[Demand], Sequence[Feed]], outputs: Se
     feeds = start(demand)
     writers = [output.open(run, feed) for output, feed in zip(outputs, feeds, strict=True)]
     reports = Reports(run)
-    run.outputs += [feed.channel for feed in feeds]
+    run.outputs += feeds
+    run.on_stop += [partial(later.set, None) for later in feeds[0].formats]
     formats = [format or await inherited_format(feeds[0].formats) for format in named]
     demand.format.set(next((format for format in formats if format not in JSON_FORMATS), formats[0]))
     tasks = [run.spawn(each.write(feed, format)) for each, feed, format in zip(writers, feeds, formats, strict=True)]
@@ -81,7 +84,11 @@ class Reports:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._target = open_target(run, run.options.summary) if run.options.summary else None
-        if path := run.options.rejects:
+        self._rejects: Target | None = None
+        if (path := run.options.rejects) and "://" in path:
+            self._rejects = open_target(run, path)
+            run.rejects.path, run.rejects.upload = public(path), self._rejects.write
+        elif path:
             with writing(path):
                 claim(run, path, existing(path))
 
@@ -90,11 +97,13 @@ class Reports:
         if self._target:
             await self._target.write([json.dumps(summary, indent=2).encode(), b"\n"])
             await self._target.finish()
+        if self._rejects:
+            await self._rejects.finish()
         await to_the_end(self._commit(writers))
         return summary
 
     async def _commit(self, writers: Sequence[Writer]) -> None:
         for writer in writers:
             await writer.commit()
-        if self._target:
-            await self._target.commit()
+        for target in filter(None, (self._rejects, self._target)):
+            await target.commit()

@@ -23,6 +23,7 @@ class InputId:
     name: str
     unit: Literal["line", "record"] = "line"
     forgiving: bool = False  # its data errors are rejects, since its sender cannot be asked to fix a file
+    key: str = ""  # what a checkpoint knows it by, where its name is not enough
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ class InputCounts:
     skipped: int = 0
     rejected: int = 0
     bytes_read: int = 0
+    set_aside: set[tuple[int, int]] | None = None  # with checkpoints: the line and checksum of recent rejects
     size: int | None = None  # in bytes, if it is known
 
 
@@ -37,14 +38,15 @@ class Counters:
     gap: tuple[int, int] | None = None  # the missing numbers that a sequence is waiting for
     flags: Counter[str] = field(default_factory=Counter)
     unpaired: Counter[str] = field(default_factory=Counter)  # by side, "a" and "b"
-    sides: dict[int, str] = field(default_factory=dict)  # the side that an input stands for
+    unpaired_keys: dict[str, str] = field(default_factory=dict)  # an example from each side, while nothing has paired
+    sides: dict[int, tuple[Counter[str], str]] = field(default_factory=dict)  # an input's join's counts, and its side
 
     def summary(self) -> Summary:
         inputs = [
             Summary(name=counts.id.name, read=counts.read, skipped=counts.skipped, rejected=counts.rejected)
             for counts in self.inputs
         ]
-        for number, side in self.sides.items():
-            inputs[number]["unpaired"] = self.unpaired[side]
+        for number, (unpaired, side) in self.sides.items():
+            inputs[number]["unpaired"] = unpaired[side]
         tables = {name: Summary(table) for name, table in (("flags", self.flags), ("unpaired", self.unpaired)) if table}
         return Summary(inputs=inputs, written=self.written, **self.events, **tables)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from streammerge.errors import UsageError
 from streammerge.options.common import InputOptions
@@ -63,6 +63,8 @@ class Feed:
     endless: bool = False  # it is followed or comes from the network
     never_ends: bool = False  # not even on request
     forgiving: bool = False  # no record of it may stop the run
+    resumes: bool = False  # it goes on from a checkpoint, rather than from its start
+    detects_types: bool = True  # from its sample
     options: InputOptions | None = None
     layout: Layout | None = None  # what is known without a sample; set before the first record
     scan: Callable[[], Awaitable[Layout]] | None = None  # reads a whole JSON input for its fields
@@ -73,18 +75,24 @@ class Feed:
     downstream: Channel | None = None  # where its reader's first stage puts them
     more: "Arrivals | None" = None  # it stands for inputs that are yet to come
     add: Callable[["Plan"], None] | None = None
+    divert: Callable[[Any], bool] | None = None  # is shown its `Input` at the start; true if it supplies the records
     id: InputId | None = None  # if it is an input of the run, and not an operation
 
     @property
     def live(self) -> bool:
         return self.channel.live
 
+    @property
+    def key(self) -> str:
+        """What a checkpoint knows it by."""
+        return self.id.key if self.id else self.name
+
     def sources(self) -> list["Feed"]:
         """The inputs of the run that are behind it."""
         return [self] if self.id else [source for feed in self.inputs for source in feed.sources()]
 
-    def holds(self, name: str) -> bool:
-        return any(source.name == name for source in self.sources())
+    def holds(self, key: str) -> bool:
+        return any(source.key == key for source in self.sources())
 
     def unconsumed(self) -> Iterable[Batch]:
         """Every record that has been read from its inputs and not taken from it, oldest first."""

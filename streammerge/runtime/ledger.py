@@ -8,14 +8,21 @@ taking records and either putting them out or keeping them in its state; one tha
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Ledger:
-    def __init__(self, saved: Mapping[str, Any] | None = None, *, active: bool = False) -> None:
+    def __init__(
+        self, saved: Mapping[str, Any] | None = None, *, active: bool = False, load: Callable[[Any], Any] = lambda x: x
+    ) -> None:
+        """`load` makes the batches in a saved part anew."""
         self.active = active  # snapshots will be taken
         self.resumable = active  # an input that is started now keeps its position here
         self.saved = dict(saved or {})
+        self.changes = 0  # of state that no count of records shows
+        self._load = load
         self._parts: dict[str, Callable[[], Any]] = {}
         self._in_hand = 0
         self._requests: list[Callable[[], None]] = []
@@ -24,10 +31,13 @@ class Ledger:
         """Register a part, and give what the last checkpoint has for it."""
         if self.active:
             self._parts[name] = state
-        return self.saved.pop(name, None)
+        return self._load(self.saved.pop(name, None))
 
-    def forget(self, name: str) -> None:
-        self._parts.pop(name, None)
+    def forget(self, *names: str) -> None:
+        self.changes += 1
+        for name in names:
+            self._parts.pop(name, None)
+            self.saved.pop(name, None)
 
     @contextmanager
     def in_hand(self) -> Iterator[None]:
@@ -37,13 +47,17 @@ class Ledger:
         while self._requests and not self._in_hand:
             self._requests.pop()()
 
-    async def snapshot(self) -> dict[str, Any]:
-        """The state of every part. What was saved for a part that has not started yet is carried over."""
-        taken: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+    def state(self) -> dict[str, Any]:
+        """What was saved for a part that has not started yet is carried over."""
+        return self.saved | {name: state() for name, state in self._parts.items()}
 
-        def take() -> None:
-            if not taken.done():
-                taken.set_result(self.saved | {name: state() for name, state in self._parts.items()})
+    async def at_rest(self, look: Callable[[], T]) -> T:
+        """Call `look` at the first instant at which no operator has records in hand."""
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-        self._requests.append(take) if self._in_hand else take()
-        return await taken
+        def call() -> None:
+            if not result.done():
+                result.set_result(look())
+
+        self._requests.append(call) if self._in_hand else call()
+        return await result

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from streammerge.errors import DataError, UsageError, system_error
-from streammerge.records.origin import BadRecord
+from streammerge.records.origin import BadRecord, InputId
 from streammerge.runtime.counters import Counters
 from streammerge.runtime.threads import to_the_end
 
@@ -26,6 +26,7 @@ class Rejects:
         self.path = path
         self.limit = limit
         self.count = 0
+        self.upload: Callable[[Sequence[bytes]], Awaitable[None]] | None = None  # takes the place of the file
         self._counters = counters
         self._file: AsyncBufferedIOBase | None = None
         self._lock = asyncio.Lock()
@@ -48,6 +49,9 @@ class Rejects:
                 counts.read -= counted
             await self._write(records[:accepted])
         return accepted, error
+
+    async def room(self, input: InputId) -> None:
+        """Wait while an input may reject no more. Only a daemon's rejects have a quota."""
 
     async def finish(self) -> None:
         """After a run that succeeded, the file holds this run's rejects, even if there are none."""
@@ -86,6 +90,8 @@ class Rejects:
     async def _append(self, data: bytes) -> None:
         import aiofiles
 
+        if self.upload:
+            return await self.upload([data])
         assert self.path
         self._file = self._file or await aiofiles.open(self.path, "wb", buffering=0)  # type: ignore[assignment]
         assert self._file

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from streammerge.options.common import RunOptions
 from streammerge.records.batch import Batch
@@ -21,6 +21,9 @@ from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.spool import Spool
 from streammerge.runtime.starvation import Starvation
 from streammerge.runtime.threads import in_thread, to_the_end
+
+if TYPE_CHECKING:
+    from streammerge.runtime.feed import Feed
 
 T = TypeVar("T")
 log = logging.getLogger("streammerge")
@@ -43,7 +46,8 @@ class Run:
         self.files_read: dict[tuple[int, int], str] = {}  # by device and inode
         self.files_written: set[object] = set()
         self.starvation = Starvation(self.spawn)
-        self.outputs: list[Channel] = []
+        self.outputs: list[Feed] = []
+        self.on_stop: list[Callable[[], None]] = []
         self.failed = False
         self.stopped = False
         self.closing = False
@@ -53,8 +57,10 @@ class Run:
         self.cleanup.callback(self.spool.close)
         self.cleanup.push_async_callback(lambda: self.rejects.close())
 
-    def add_input(self, name: str, unit: Literal["line", "record"], *, forgiving: bool = False) -> InputCounts:
-        counts = InputCounts(InputId(len(self.counters.inputs), name, unit, forgiving))
+    def add_input(
+        self, name: str, unit: Literal["line", "record"], *, forgiving: bool = False, key: str = ""
+    ) -> InputCounts:
+        counts = InputCounts(InputId(len(self.counters.inputs), name, unit, forgiving, key or name))
         self.counters.inputs.append(counts)
         return counts
 
@@ -134,8 +140,10 @@ class Run:
     def stop(self) -> None:
         """End the outputs after what they have been given. The operators see no end of input."""
         self.stopped = True
-        for channel in self.outputs:
-            channel.end()
+        for hook in self.on_stop:
+            hook()
+        for feed in self.outputs:
+            feed.channel.end()
 
     async def finish(self) -> Summary:
         """Every record has gone out. Report what the user should know."""

@@ -1,5 +1,6 @@
 """The failures that every broker can have, each worded once."""
 
+from streammerge.connectors.messages import TooLarge
 from streammerge.errors import ResourceError, UsageError
 
 _START_AFRESH = "To accept that, delete the job's state and start again"
@@ -38,4 +39,4 @@ def refused(address: str, reason: object) -> ResourceError:
 
 
 def too_large(address: str, setting: str) -> ResourceError:
-    return ResourceError(f"{address}: a record is larger than a message may be.", f"Raise {setting}.")
+    return TooLarge(f"{address}: a record is larger than a message may be.", f"Raise {setting}.")

@@ -1,0 +1,12 @@
+"""Each acknowledged record is in the output exactly once, and in order, however often the daemon is killed."""
+
+from random import Random
+
+import pytest
+
+from tests.daemon.crash_trials import TRIALS, run_trial
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_kills_lose_and_repeat_nothing(name, tmp_path):
+    assert run_trial(TRIALS[name], tmp_path, kills=3, random=Random(name)) > 0
