@@ -69,10 +69,10 @@ def write(path: Path, ids: Any, header: tuple[str, ...] = FIELDS, **variant: boo
             file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 
 
-def dealt(folder: Path, ids: Any, parts: int = 4, suffix: str = "csv", **variant: bool) -> None:
+def dealt(folder: Path, ids: Any, parts: int = 4, suffix: str = "csv", *, quoted: bool = False) -> None:
     hands = noise(ids, 10, parts)
     for part in range(parts):
-        write(folder / f"{part}.{suffix}", ids[hands == part], **variant)
+        write(folder / f"{part}.{suffix}", ids[hands == part], quoted=quoted)
 
 
 def snapshots(folder: Path, ids: Any, *, shuffled: bool = False) -> None:

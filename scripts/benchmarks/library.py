@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from benchmarks.job import US, Data, Job, program
 
-_PEERS = {"greedy": {"asyncio.Queue": None, "aiostream": "aiostream"}, "sorted": {"asyncstdlib": "asyncstdlib"}}
+_PEERS: dict[str, dict[str, str | None]] = {
+    "greedy": {"asyncio.Queue": None, "aiostream": "aiostream"},
+    "sorted": {"asyncstdlib": "asyncstdlib"},
+}
 
 
 def jobs(data: Data) -> Iterator[Job]:

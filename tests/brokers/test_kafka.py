@@ -13,7 +13,7 @@ INPUT = "streammerge.connectors.brokers.kafka_in"
 
 
 @pytest.fixture
-def small_backlog(monkeypatch: pytest.MonkeyPatch) -> None:
+def small_backlog(kafka: MockKafka, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(f"{INPUT}.BACKLOG", 0)
     monkeypatch.setattr(f"{INPUT}.LEAST_SHARE", 50_000)
     monkeypatch.setattr(f"{INPUT}._POLL", 64)
