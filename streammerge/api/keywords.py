@@ -28,6 +28,7 @@ class RunKeywords(TypedDict, total=False):
     temp_dir: Path | None
     max_spool: Size | None
     max_record_size: Size
+    cluster: str | None
 
 
 class ReadKeywords(RunKeywords, total=False):

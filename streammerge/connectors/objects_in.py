@@ -26,11 +26,14 @@ class ObjectPlan:
     name: str | None = None
 
     def start(self, run: Run, demand: Demand) -> list[Feed]:
+        return [source.start() for source in self.sources(run)]
+
+    def sources(self, run: Run) -> list[PathSource]:
         if self.options.follow:
             raise UsageError(f"{public(self.url)} is an object, which cannot be followed.", "Leave --follow out.")
         objects = expand(self.url)
         name = self.name if [each.url for each in objects] == [self.url] else None
-        return [PathSource(run, each.name, name or each.name, self.options, each).start() for each in objects]
+        return [PathSource(run, each.name, name or each.name, self.options, each) for each in objects]
 
 
 @dataclass(frozen=True)

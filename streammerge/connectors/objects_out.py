@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from streammerge.connectors.objects_store import S3, identity, locate, reaching
+from streammerge.connectors.objects_store import S3, identity, locate, object_exists, reaching
 from streammerge.errors import UsageError, shown
 from streammerge.options.urls import public
 from streammerge.runtime.run import Run
@@ -25,11 +25,10 @@ def open_object(run: Run, url: str, *, growing: bool) -> "ObjectTarget":
         raise UsageError(f"{name} is given as two outputs.", "Give each output its own object.")
     if url.endswith("/"):
         raise UsageError(f"{name} is a folder.", "Give the name of an object.")
-    target = ObjectTarget(run, url)
     if not run.files_written:  # the other outputs are nearly always in the same place
-        target.check_reach()
+        object_exists(url)  # storage that is out of reach fails now, not after the work
     run.files_written.add(identity(url))
-    return target
+    return ObjectTarget(run, url)
 
 
 class ObjectTarget:
@@ -47,11 +46,6 @@ class ObjectTarget:
         self._draft = None if url.partition(":")[0] in S3 else draft
         self._file: Any = None
         run.cleanup.push_async_callback(in_thread, self._discard)
-
-    def check_reach(self) -> None:
-        """Fail before the work is done, not after. Credentials that may only write are no failure."""
-        with reaching("write", self._url), suppress(FileNotFoundError, PermissionError):
-            self._store.info(self._path)
 
     def adopt(self, url: str) -> None:
         """Take an object in the same storage as the finished draft."""

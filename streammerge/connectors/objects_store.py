@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
@@ -51,6 +51,13 @@ def locate(url: str) -> tuple[Any, str]:
         except ImportError as error:
             raise install if scheme in S3 else UsageError(install.problem, f"{error}.") from None
     return found
+
+
+def object_exists(url: str) -> bool:
+    store, path = locate(url)
+    with reaching("reach", url), suppress(FileNotFoundError, PermissionError):  # credentials may be only for writing
+        return bool(store.info(path))
+    return False
 
 
 def identity(url: str) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from streammerge.errors import UsageError, shown
 from streammerge.options import values
 from streammerge.options.declare import option
+from streammerge.options.urls import is_url
 from streammerge.records.types import Type
 
 INPUT_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "log")
@@ -61,3 +62,12 @@ class RunOptions:
     temp_dir: str | None = option(None, values.PATH, "Where to spill. Default: the system's temporary folder.")
     max_spool: int | None = option(None, values.SIZE, "The most to spill to disk. Default: half the free space.")
     max_record_size: int = option(64 << 20, values.SIZE, "Refuse a longer record. Default: 64M.")
+    cluster: str | None = option(
+        None,
+        values.CLUSTER,
+        "Sort, diff, join or merge sorted files on Dask: a scheduler's address, or local:N for N workers here.",
+    )
+
+    def __post_init__(self) -> None:
+        if self.temp_dir and is_url(self.temp_dir) and not self.cluster:
+            raise UsageError("--temp-dir can be a URL only with --cluster.", "Give a folder on this machine.")

@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from streammerge.errors import UsageError, shown, suggest
+from streammerge.options.urls import public
 from streammerge.records.keyspec import KeyPart, parse_key
 from streammerge.records.scalars import NUMBER, zone_named
 from streammerge.records.types import parse_type
@@ -108,6 +109,19 @@ NAMES = Value("A,B", "field names separated by commas", _names, _STRINGS, repeat
 
 
 PATHS = Value("PATH", "a path", lambda value: tuple(map(PATH.read, _several(value))), _STRINGS, repeated=True)
+
+
+def _cluster(value: Any) -> str:
+    address = _text(value)
+    if address.partition(":")[0] == "local":
+        return f"local:{integer(1).read(address.removeprefix('local:'))}"
+    address = address if "://" in address else f"tcp://{address}"
+    if not re.search(r":[0-9]+/?$", public(address)):
+        raise UsageError(f"{shown(public(address))} has no port.", "Give tcp://HOST:PORT, tls://HOST:PORT or local:N.")
+    return address
+
+
+CLUSTER = Value("ADDRESS", "a scheduler's address, or local:N", _cluster, _STRING)
 
 
 def _key(value: Any) -> tuple[KeyPart, ...] | Callable[[Any], Any]:

@@ -1,0 +1,55 @@
+"""What the surveys of all pieces show together: where to cut the keys, and what each piece inherits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streammerge.cluster.dealing import Survey
+from streammerge.cluster.settling import comparisons_of
+from streammerge.operators.intake import Intake
+from streammerge.records.column_keyer import Comparison
+from streammerge.records.keys import Keys
+from streammerge.records.matching import MatchKeyer
+from streammerge.runtime.budget import Budget
+
+_RANGES_A_SLOT = 2
+_MOST_RANGES_A_SLOT = 32  # past this a range spills, rather than every piece being cut into crumbs
+_LARGEST_RANGE = 256 << 20
+
+
+def key_bounds(surveys: Sequence[Survey], slots: int, memory: int) -> Keys | None:
+    """Distinct keys that cut the records into ranges of like size, each of which sorts in `memory`."""
+    if not (samples := [keys for survey in surveys for keys in survey.keys]):
+        return None
+    keys = samples[0].joined(samples)
+    order = np.asarray(keys.order())
+    below = np.cumsum(np.array([weight for survey in surveys for weight in survey.weights])[order])
+    total = int(below[-1])
+    busy = min(_RANGES_A_SLOT * slots, total // Budget(memory).block)
+    count = min(max(total // min(memory // 3, _LARGEST_RANGE) + 1, busy), _MOST_RANGES_A_SLOT * slots)
+    count += -count % slots if count > slots else 0  # so that no slot is idle in the last round
+    chosen = keys.take(order[np.searchsorted(below, np.arange(1, count) * total / count)])
+    bounds = chosen.take(chosen.starts())
+    return bounds.slice(bounds.count_below(keys.at(int(order[0])), inclusive=True), len(bounds)) or None
+
+
+def settle_key_types(comparisons: Sequence[Comparison], surveys: Sequence[Survey]) -> bool:
+    """A part of the key that is null in every sample is typed by its first value. Whether one was."""
+    before = [comparison.type for comparison in comparisons]
+    for survey in surveys:
+        for comparison, found in zip(comparisons, comparisons_of(survey.intakes[-1]), strict=True):
+            comparison.type = comparison.type or found.type
+    return before != [comparison.type for comparison in comparisons]
+
+
+def carry(intake: Intake, after: Intake) -> None:
+    """Bring an intake past a piece, given what that piece alone made of a fresh copy."""
+    if intake.own and after.own:
+        slots = (own if own.type else other for own, other in zip(intake.own.slots, after.own.slots, strict=True))
+        intake.own = replace(intake.own, slots=tuple(slots))
+    # A sorted join's null key takes the place of the key before it, which a piece of nulls has not seen.
+    if after.previous and not (intake.previous and after.previous.keys.at(0) < intake.previous.keys.at(0)):
+        intake.previous = after.previous
+        if isinstance(intake.keyer, MatchKeyer) and isinstance(after.keyer, MatchKeyer):
+            intake.keyer.previous = after.keyer.previous

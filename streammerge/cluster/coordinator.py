@@ -1,0 +1,182 @@
+"""The client's side of a run: the stages in turn, and the counts, rejects and checks of the whole."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from streammerge.cluster import dealing
+from streammerge.cluster.bounds import carry, key_bounds, settle_key_types
+from streammerge.cluster.calls import Task
+from streammerge.cluster.chain import Reading, piece_size, read_pieces, same_place
+from streammerge.cluster.dealing import Dealt, Route, Survey
+from streammerge.cluster.pieces import File, Piece
+from streammerge.cluster.ranges import Part, PartForm, Recipe, operate
+from streammerge.cluster.scope import Operation
+from streammerge.cluster.settling import Settlement
+from streammerge.cluster.shared import Ref, Shared
+from streammerge.cluster.workers import Workers
+from streammerge.connectors.file_bytes import replaced
+from streammerge.errors import ResourceError
+from streammerge.operators.diff import check_deletions
+from streammerge.options.values import size_text
+from streammerge.plans.diff import DiffPlan
+from streammerge.plans.join import JoinPlan, report_no_pairs
+from streammerge.records.layout import Field, Layout, check_field_count
+from streammerge.runtime.budget import Budget
+from streammerge.runtime.counters import InputCounts
+from streammerge.runtime.feed import Demand, Feed
+from streammerge.runtime.run import Run
+from streammerge.runtime.threads import in_thread
+
+Surveyed = list[tuple[Piece, Reading[Survey]]]
+Batches = list[list[list[Ref]]]  # by range, then by the operator's input
+
+
+class Coordinator:
+    """`feed` has the output's layout once it is settled, and its records only if `relay` is run."""
+
+    def __init__(self, run: Run, plan: Operation, demand: Demand) -> None:
+        self._run, self._plan, self._demand = run, plan, demand
+        self.workers = Workers(run)
+        self._settlement = settlement = Settlement(run, self._plan, demand, self._scan)
+        self._files = settlement.files
+        self._total = sum(each.file.size for each in self._files)
+        self._stored = 0
+        name, formats = settlement.feed.name, settlement.feed.formats
+        self.feed = Feed(name, run.channel(name), formats=formats, inputs=settlement.feed.inputs, held=None)
+        counters, planned = run.counters, settlement.run.counters
+        counters.inputs += [InputCounts(counts.id, size=counts.size) for counts in planned.inputs]
+        counters.flags, counters.unpaired, counters.sides = planned.flags, planned.unpaired, planned.sides
+        run.files_read |= settlement.run.files_read
+        run.rejects.limit = settlement.run.rejects.limit
+
+    async def settle(self) -> None:
+        await self._settlement.complete()
+        if layout := self._settlement.feed.layout:
+            self.feed.declare(layout)
+
+    async def relay(self) -> None:
+        """Have the workers leave batches, and bring those to `feed`."""
+        await self.settle()
+        for part in await self.parts(None):
+            for ref in part.refs:
+                await self.feed.channel.put(await self.workers.load(ref))
+
+    async def parts(self, form: PartForm | None, drafts: Shared | None = None) -> list[Part]:
+        """The output in key order. Every check has passed, so that a failed run has written nothing."""
+        workers, counters = self.workers, self._run.counters
+        await workers.start()
+        batches = await self._deal(await self._survey())
+        recipe = Recipe.of(self._plan, self._settlement, self._demand.format.now(), form)
+        recipe_ref, *refs = await self._save([recipe, *batches])
+        parts: list[Part] = []
+        for result in [workers.submit(operate, recipe_ref, ref, drafts) for ref in refs]:
+            parts.append(part := await result())
+            self._count_stored(part.stored)
+            counters.written += part.counters.written
+            counters.unpaired_keys |= part.counters.unpaired_keys
+            for name in ("events", "flags", "unpaired"):
+                getattr(counters, name).update(getattr(part.counters, name))
+        self._check_whole()
+        return parts
+
+    async def _scan(self, file: File) -> Layout:
+        await self.workers.start()
+        fields: dict[str, Field] = {}
+        readings: list[tuple[Piece, Reading[Layout]]] = await self._read(file, dealing.scan)
+        for _, reading in readings:
+            if reading.error:
+                raise reading.error
+            fields |= {f.name: f for f in reading.found if f.name not in fields or not fields[f.name].type}
+            check_field_count(len(fields), file.id.name)
+        return Layout(tuple(fields.values()))
+
+    async def _survey(self) -> Surveyed:
+        """Every piece, or those up to one that is certain to fail the run."""
+        files = [each for each in self._files if each.intakes]
+        routes = await self._save([self._route(each.file) for each in files])
+        tasks = [
+            self._run.spawn(self._read(each.file, dealing.survey, ref)) for each, ref in zip(files, routes, strict=True)
+        ]
+        surveyed: Surveyed = []
+        for each, task in zip(files, tasks, strict=True):
+            surveyed += await task
+            self._run.counters.inputs[each.file.id.number].bytes_read = each.file.size // 3
+            if not surveyed[-1][1].extent.complete:
+                break
+        if settle_key_types(self._settlement.comparisons, [reading.found for _, reading in surveyed]):
+            return await self._survey()
+        return surveyed
+
+    async def _deal(self, surveyed: Surveyed) -> Batches:
+        workers, inputs = self.workers, self._settlement.inputs
+        bounds = key_bounds([reading.found for _, reading in surveyed], workers.slots, workers.memory)
+        block = Budget(workers.memory, len(inputs)).block
+
+        def save() -> list[Ref]:
+            with workers.shared.attempt("routes") as file:
+                refs = [file.add(bounds)]
+                for piece, reading in surveyed:
+                    refs.append(file.add(route := self._route(piece.file)))
+                    for intake, after in zip(route.intakes, reading.found.intakes, strict=True):
+                        carry(intake, after)
+            return refs
+
+        bounds_ref, *routes = await in_thread(save)
+        results = [
+            workers.submit(dealing.deal, piece, route, bounds_ref, block)
+            for (piece, _), route in zip(surveyed, routes, strict=True)
+        ]
+        batches: Batches = [[[] for _ in inputs] for _ in range(len(bounds or ()) + 1)]
+        for (piece, reading), result in zip(surveyed, results, strict=True):
+            dealt = await self._accept(piece, reading, result)
+            for number, refs in dealt.ranges.items():
+                batches[number][self._files[piece.file.id.number].input] += refs
+        return batches
+
+    async def _accept(self, piece: Piece, surveyed: Reading[Survey], result: Callable[[], Awaitable[Dealt]]) -> Dealt:
+        dealt = await result()
+        for ref in dealt.bad:
+            if error := (await self._run.rejects.submit(await self.workers.load(ref), counted=False))[1]:
+                raise error
+        if dealt.error:
+            raise dealt.error
+        if not (
+            dealt.extent.complete and surveyed.extent.complete and same_place(dealt.extent.end, surveyed.extent.end)
+        ):
+            raise replaced(piece.file.id.name)
+        counts = self._run.counters.inputs[piece.file.id.number]
+        counts.read += dealt.read
+        counts.skipped += dealt.skipped
+        counts.bytes_read = (piece.file.size + 2 * piece.offsets.stop) // 3  # the survey counts for a third
+        self._count_stored(dealt.stored)
+        return dealt
+
+    def _check_whole(self) -> None:
+        counters, names = self._run.counters, [input.name for input in self._settlement.inputs]
+        if isinstance(self._plan, DiffPlan):
+            for at_end in (False, True):
+                check_deletions(counters.flags, self._plan.options.max_deleted, names[1], at_end=at_end)
+        if isinstance(self._plan, JoinPlan):
+            in_a = sum(counters.inputs[each.file.id.number].read for each in self._files if each.input == 0)
+            if counters.unpaired["a"] == in_a:
+                report_no_pairs(names, counters.unpaired_keys)
+
+    def _count_stored(self, size: int) -> None:
+        self._stored += size
+        if (quota := self._run.options.max_spool) and self._stored > quota:
+            raise ResourceError(
+                f"the records in shared storage have reached the limit of {size_text(quota)}.", "Raise --max-spool."
+            )
+
+    def _route(self, file: File) -> Route:
+        rejects = self._run.rejects
+        tolerated = 0 if not rejects.path else math.inf if rejects.limit is None else rejects.limit
+        return Route(self._files[file.id.number].intakes, tolerated)
+
+    async def _read(self, file: File, task: Task, *arguments: object) -> list[tuple[Piece, Reading[Any]]]:
+        return await read_pieces(self.workers, file, piece_size(self.workers, self._total), task, *arguments)
+
+    async def _save(self, values: Sequence[object]) -> list[Ref]:
+        return await in_thread(partial(self.workers.shared.save_each, values))

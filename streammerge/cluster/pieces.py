@@ -1,0 +1,148 @@
+"""Reading one piece of a file with the readers of a local run.
+
+A text piece holds the records that end within its share of the bytes. Where the first of them starts
+cannot be known without the bytes before it: a line break may be inside quotes. So a piece may guess,
+and it tells where it began and ended, for the client to check that the pieces meet.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import IO, Any
+
+from streammerge.connectors.file_bytes import replaced
+from streammerge.connectors.files import PathSource
+from streammerge.connectors.objects_in import StoredObject
+from streammerge.errors import DataError, ResourceError, UsageError
+from streammerge.formats.decoding import Ahead
+from streammerge.formats.text_in import Parsed, TextPosition, TextReader
+from streammerge.options.common import InputOptions
+from streammerge.records.layout import Layout
+from streammerge.records.origin import InputId
+from streammerge.runtime.run import Run
+
+_RUN_UP = 64 << 10  # the bytes before a piece that a guess is tried on
+_GUESSES = 40
+
+
+@dataclass(frozen=True)
+class File:
+    """An input, as the client saw it."""
+
+    id: InputId
+    path: str
+    stored: StoredObject | None
+    options: InputOptions
+    size: int
+    modified: float
+    divisible: bool
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: File
+    index: int
+    count: int
+    start: TextPosition | None = None  # if it is known
+
+    @property
+    def offsets(self) -> range:
+        return range(*(self.file.size * index // self.count for index in (self.index, self.index + 1)))
+
+
+@dataclass
+class Extent:
+    """Where the reading of a piece began and ended. A guessed start has an arbitrary line number."""
+
+    start: TextPosition | None = None
+    end: TextPosition | None = None
+    complete: bool = False
+
+
+def can_divide(source: PathSource) -> bool:
+    """A position counts bytes of UTF-8, and an Arrow stream has no index."""
+    is_utf8 = source.options.encoding in ("utf-8", "utf-8-sig")
+    return not (source.compression or source.format == "arrow") and (is_utf8 or source.format == "parquet")
+
+
+class PieceSource(PathSource):
+    def __init__(self, run: Run, piece: Piece) -> None:
+        file = piece.file
+        try:
+            super().__init__(run, file.path, file.id.name, file.options, file.stored)
+        except UsageError:
+            raise ResourceError(
+                f"a worker cannot see {file.path}.", "Put it on storage that every worker has under the same name."
+            ) from None
+        if (self.status.st_size, self.status.st_mtime) != (file.size, file.modified):
+            raise replaced(file.id.name)
+        self.counts.id = file.id
+        self.extent = Extent()
+        self._piece = piece
+
+    def parsed(self) -> Iterator[Parsed]:
+        with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
+            yield from results
+        self.extent.complete = True
+
+    async def fields(self) -> Layout:
+        layout = await self._scan()
+        self.extent.complete = True
+        return layout
+
+    def _parse_binary(self, source: Any) -> Iterator[Parsed]:
+        from streammerge.formats.binary_in import read_binary
+
+        piece = self._piece
+        if piece.count == 1:
+            return super()._parse_binary(source)
+        share = piece.index, piece.count
+        return read_binary(io.BufferedReader(source), "parquet", piece.file.id, self.run.budget.block, share)
+
+    def _parse_text(self, source: IO[bytes], resumed: bool = False) -> Iterator[Parsed]:
+        piece, reader = self._piece, self.text_reader()
+        if piece.count == 1:
+            yield from super()._parse_text(source)
+            return
+        if piece.index:
+            self.extent.start = piece.start or self._guess(source)
+            if not self.extent.start:
+                return
+            reader.resume(self.extent.start)
+        yield from _pushed(source, reader, piece.offsets.stop, self.run.budget.block)
+        if piece.index == piece.count - 1:
+            yield from reader.push(b"", Ahead.END)
+        self.extent.end = reader.position
+
+    def _guess(self, source: IO[bytes]) -> TextPosition | None:
+        """Read up to the piece from each of some line ends before it, and trust the one that parses best."""
+        reader, stop = self.text_reader(), self._piece.offsets.start
+        if not any(parsed.batch for parsed in _pushed(source, reader, min(stop, 16 * _RUN_UP), _RUN_UP // 16)):
+            return None
+        head = reader.position  # past the header, so it has the dialect
+        source.seek(first := max(head.offset, stop - _RUN_UP))
+        data = source.read(stop - first)
+        ends = (found.end() for found in re.finditer(rb"\}" if head.decoder == "json" else rb"\r\n?|\n", data))
+        tried = []
+        for skipped in [0] if first == head.offset else islice(ends, _GUESSES):
+            reader = self.text_reader()
+            reader.resume(replace(head, offset=first + skipped))
+            try:
+                bad = [record for parsed in reader.push(data[skipped:]) for record in parsed.bad]
+            except DataError:
+                continue
+            if not any(record.fatal for record in bad):
+                tried.append((len(bad), reader.position))
+            if not bad:
+                break
+        return min(tried, key=lambda pair: pair[0])[1] if tried else None
+
+
+def _pushed(source: IO[bytes], reader: TextReader, stop: int, block: int) -> Iterator[Parsed]:
+    source.seek(offset := reader.position.offset)
+    while offset < stop and (chunk := source.read(min(block, stop - offset))):
+        offset += len(chunk)
+        yield from reader.push(chunk)
