@@ -1,8 +1,9 @@
 """The splits, and the branches that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, Generic, TypeVar, Unpack
 
 from streammerge.api.keywords import KeySpec, SplitKeywords, read_keywords
@@ -13,20 +14,28 @@ from streammerge.options.operations import MergeOptions, SplitOptions
 from streammerge.plans.merge import MergePlan
 from streammerge.plans.split import SplitPlan
 from streammerge.reader import Reader
-from streammerge.runtime.feed import Demand, Feed, Later
+from streammerge.records.batch import Batch
+from streammerge.runtime.feed import Feed
 from streammerge.runtime.run import Run
-from streammerge.stream import Source, Stream, as_plan
+from streammerge.stream import Source, Stream, as_plan, start_reading
 
 T = TypeVar("T")
+
+
+class _BranchReader(Reader[T]):
+    def take_back(self) -> Batch | None:
+        """The rest of the batch in hand, so that a loop that is broken off loses nothing to whatever reads on."""
+        count, self._records = length_hint(self._records), iter(())
+        return self._batch.slice(len(self._batch) - count) if self._batch and count else None
 
 
 class Branch(Stream[T]):
     """One part of a running split: a stream, which can also be read with a bare `async for`."""
 
     def __init__(self, run: Run, feed: Feed) -> None:
-        plan = BranchPlan(feed)
+        self._reader = _BranchReader[T](run, feed, as_plan, owns_run=False)
+        plan = BranchPlan(feed, self._reader.take_back)
         super().__init__(MergePlan([plan], MergeOptions()), {}, plan)
-        self._reader = Reader[T](run, feed, as_plan, owns_run=False)
 
     async def __aenter__(self) -> Reader[T]:
         return self._reader
@@ -51,7 +60,7 @@ class Split(Generic[T]):
             raise UsageError("this split is already running.", "Make another for each async with block.")
         async with AsyncExitStack() as stack:
             run = await stack.enter_async_context(Run(RunOptions(**self._settings)))
-            feeds = self._plan.start(run, Demand(Later.of(None)))
+            feeds = start_reading(run, self._plan)
             stack.push_async_callback(_finisher(run), feeds)
             branches = tuple(Branch[T](run, feed) for feed in feeds)
             self._entered = stack.pop_all()
@@ -63,7 +72,7 @@ class Split(Generic[T]):
         await stack.__aexit__(*exception)
 
 
-def _finisher(run: Run) -> Any:
+def _finisher(run: Run) -> Callable[[list[Feed]], Awaitable[None]]:
     """Write the reports, if every branch has been read to its end."""
     finish = run.finish
     if run.options.rejects or run.options.summary:

@@ -1,5 +1,6 @@
 """The diff of two streams that are in key order."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from streammerge.errors import DataError
-from streammerge.options.pairing import FLAGS, DiffOptions
-from streammerge.records.batch import Batch, beside, stacked
+from streammerge.options.pairing import FLAGS, DiffOptions, Share
+from streammerge.records.batch import Batch, beside
 from streammerge.records.column import Column
 from streammerge.records.comparing import Comparer, describe_changes
-from streammerge.records.keys import ListKeys
+from streammerge.records.keys import Keys
 from streammerge.records.matching import finder
 from streammerge.records.rows import ObjectRows, Rows
-from streammerge.records.strings import STRING, Ints
+from streammerge.records.strings import STRING, Ints, Mask
 from streammerge.records.table_rows import TableRows
 from streammerge.records.types import TEXT
 from streammerge.runtime.channel import Channel
@@ -37,30 +38,37 @@ class Flagger:
         some = old or new
         assert some
         old, new = old or some.slice(0, 0), new or some.slice(0, 0)
-        starts, stops = finder(new.keys)(old.keys)
-        # The nth record of a key pairs with the nth on the other side.
-        firsts = np.asarray(old.keys.starts(), np.int64)
-        places = np.minimum(starts + np.arange(len(old)) - np.repeat(firsts, np.diff(firsts, append=len(old))), stops)
-        paired = places < stops
+        places, paired = _places(old.keys, new.keys)
         deleted, partners = np.flatnonzero(~paired), places[paired]
-        before, after = _chosen(old.rows, np.flatnonzero(paired)), _chosen(new.rows, partners)
+        before, after = self.comparer.aligned(_chosen(old.rows, np.flatnonzero(paired)), _chosen(new.rows, partners))
         changes = self.comparer(before, after)
-        flags = np.full(len(new) + len(deleted), NEW)
+        flags = np.full(len(new) + len(deleted), NEW)  # of NEW's records, and then of the deleted ones
         flags[len(new) :], flags[partners] = DELETED, IDENTICAL
         for indices in changes.values():
             flags[partners[indices]] = CHANGED
         order = np.insert(np.arange(len(new)), places[deleted], np.arange(len(new), len(flags)))
         if len(set(self.options.only)) < len(FLAGS):
             order = order[np.isin(flags[order], [FLAGS.index(flag) for flag in self.options.only])]
-        records = Batch.concat([new.with_keys(ListKeys([])), old.take(deleted).with_keys(ListKeys([]))]).take(order)
-        added = [_flag_rows(self.options.flag_field, flags[order], isinstance(records.rows, ObjectRows))]
+        records = Batch.concat([Batch(part.rows, part.origin) for part in (new, old.take(deleted))]).take(order)
+        objects = isinstance(records.rows, ObjectRows)
+        parts = [records.rows, _flag_rows(self.options.flag_field, flags[order], objects)]
         if self.changes:
             pairs = np.full(len(flags), len(partners))
             pairs[partners] = np.arange(len(partners))
-            described = describe_changes(self.changes, changes, before, after)
-            none = describe_changes(self.changes, {}, *[some.rows.slice(0, 1)] * 2)
-            added.insert(0, stacked([described, none]).take(pairs[order]))
-        return records.with_rows(beside([records.rows, *added])), np.bincount(flags, minlength=len(FLAGS)).tolist()
+            described = describe_changes(self.changes, changes, before, after, objects=objects)
+            parts.insert(1, described.take(pairs[order]))
+        return records.with_rows(beside(parts)), np.bincount(flags, minlength=len(FLAGS)).tolist()
+
+
+def _places(old: Keys, new: Keys) -> tuple[Ints, Mask]:
+    """Where each of OLD's records falls among NEW's, and whether it pairs with the one there.
+
+    The nth record of a key pairs with the nth on the other side.
+    """
+    starts, stops = finder(new)(old)
+    firsts = np.asarray(old.starts(), np.int64)
+    nth = np.arange(len(old)) - np.repeat(firsts, np.diff(firsts, append=len(old)))
+    return np.minimum(starts + nth, stops), starts + nth < stops
 
 
 def _chosen(rows: Rows, indices: Ints) -> Rows:
@@ -74,7 +82,7 @@ def _flag_rows(name: str, flags: Ints, objects: bool) -> Rows:
 
 
 async def diff(
-    old: Channel, new: Channel, output: Channel, run: Run, flagger: Flagger, guard: Callable[[], None]
+    old: Channel, new: Channel, output: Channel, run: Run, flagger: Flagger, count: Callable[[dict[str, int]], None]
 ) -> None:
     """Flag each key as new, deleted, changed or identical.
 
@@ -90,8 +98,7 @@ async def diff(
         parts = [head and head.slice(0, count) for head, count in zip(heads, counts, strict=True)]
         size = 0 if flagger.comparer.form == "objects" else sum(part.nbytes for part in parts if part)
         flagged, tally = await run.compute(partial(flagger, *parts), size)
-        run.counters.flags.update(dict(zip(FLAGS, tally, strict=True)))
-        guard()
+        count(dict(zip(FLAGS, tally, strict=True)))
         old.drop(counts[0])
         new.drop(counts[1])
         await output.put(flagged)
@@ -107,14 +114,12 @@ def _pairable(old: Channel, new: Channel, a: Batch | None, b: Batch | None) -> t
     bound = min(known)
     below = a.keys.count_below(bound), b.keys.count_below(bound)
     sizes = [head.keys.count_below(bound, inclusive=True) - n for head, n in zip((a, b), below, strict=True)]
-    unfinished = [last is not None and not bound < last for last in lasts]
-    return below[0] + (min(sizes) if unfinished[1] else sizes[0]), below[1] + (
-        min(sizes) if unfinished[0] else sizes[1]
-    )
+    # At the bound, a record waits if the other side may yet bring its partner.
+    more_old, more_new = (last is not None and not bound < last for last in lasts)
+    return below[0] + (min(sizes) if more_new else sizes[0]), below[1] + (min(sizes) if more_old else sizes[1])
 
 
-def check_deletions(run: Run, options: DiffOptions, name: str, *, at_end: bool) -> None:
-    flags, limit = run.counters.flags, options.max_deleted
+def check_deletions(flags: Counter[str], limit: Share | None, name: str, *, at_end: bool) -> None:
     if limit is None or (limit.percent and not at_end):
         return
     total = flags["deleted"] + flags["changed"] + flags["identical"]

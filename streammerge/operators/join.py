@@ -55,22 +55,20 @@ async def join_sorted(a: Side, b: Side, pairing: Pairing, run: Run) -> None:
     Holds   the last key's records, or if they are many, B's on disk.
     """
     while True:
-        views = {"a": await a.view(), "b": await b.view()}
-        shown = [(side, view) for side, view in zip((a, b), views.values(), strict=True) if view]
-        if not shown:
-            return
-        unfinished = [(side, view) for side, view in shown if not side.is_all(view)]
-        side, view = min(unfinished, key=lambda pair: pair[1].keys.at(-1), default=(None, None))
-        parts = [
-            each and each.slice(0, each.keys.count_below(view.keys.at(-1)) if view else None) for each in views.values()
-        ]
-        if any(parts):
-            await _join_stretch(a, b, parts[0], parts[1], pairing, run)
-        elif side and view and view.nbytes <= _BLOCKS_HELD * run.budget.block:
+        in_a, in_b = await a.view(), await b.view()
+        unfinished = [(side, view) for side, view in ((a, in_a), (b, in_b)) if view and not side.is_all(view)]
+        if not unfinished:
+            return await _join_stretch(a, b, in_a, in_b, pairing, run)
+        side, view = min(unfinished, key=lambda pair: pair[1].keys.at(-1))
+        bound = view.keys.at(-1)
+        in_a, in_b = (each and each.slice(0, each.keys.count_below(bound)) for each in (in_a, in_b))
+        if in_a or in_b:
+            await _join_stretch(a, b, in_a, in_b, pairing, run)
+        elif view.nbytes <= _BLOCKS_HELD * run.budget.block:
             side.hold(view)
-        elif view:
+        else:
             with run.ledger.in_hand():
-                await _join_large_key(a, b, view.keys.at(-1), pairing, run)
+                await _join_large_key(a, b, bound, pairing, run)
 
 
 async def _join_stretch(a: Side, b: Side, in_a: Batch | None, in_b: Batch | None, pairing: Pairing, run: Run) -> None:
@@ -95,15 +93,16 @@ async def _join_large_key(a: Side, b: Side, key: Any, pairing: Pairing, run: Run
     first = await a.next_of(key)
     kept: list[Batch] = []
     tickets: list[Ticket] = []
+    room = run.budget.memory // 8
     while piece := await b.next_of(key):
         pairing.count_unpaired("b", piece, _NONE if first else np.arange(len(piece)))
         if not first:
             await pairing.emit(None, piece, pairing.choose(_NONE, _NONE, np.arange(len(piece))))
-        elif tickets or sum(each.nbytes for each in kept) > run.budget.memory // 8:
-            if pairing.how not in ("semi", "anti"):
-                tickets.append(await run.compute(partial(run.spool.write, piece)))
-        else:
+        elif room >= 0:
             kept.append(piece)
+            room -= piece.nbytes
+        elif pairing.how not in ("semi", "anti"):
+            tickets.append(await run.compute(partial(run.spool.write, piece)))
     group = await run.compute(Batch.concat(kept).compact) if kept else None
     kept.clear()
     piece = first

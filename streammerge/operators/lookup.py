@@ -7,7 +7,7 @@ import numpy as np
 
 from streammerge.errors import ResourceError
 from streammerge.operators.duplicates import Distinct
-from streammerge.operators.pairs import Pairing, Pairs
+from streammerge.operators.pairs import Pairing, Pairs, sizes_of
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
 from streammerge.records.matching import Finder, Ints, finder
@@ -22,6 +22,7 @@ class Table:
     """B in its own order, and the order of its keys."""
 
     records: Batch
+    sizes: Ints
     order: Ints
     find: Finder
     matched: Ints  # in key order: at the start of each run of keys that A has had, its stop
@@ -33,7 +34,7 @@ async def load(input: Channel, run: Run, distinct: Distinct | None) -> Table | N
     size = loose_size = 0
     while batch := await input.next():
         loose.append(batch)
-        loose_size += batch.nbytes + 24 * len(batch)  # for the index
+        loose_size += batch.nbytes + 32 * len(batch)  # for the index
         if size + loose_size > run.budget.memory:
             raise ResourceError(
                 f"{input.name} does not fit in the {size_text(run.budget.memory)} of memory that --lookup may use.",
@@ -42,23 +43,24 @@ async def load(input: Channel, run: Run, distinct: Distinct | None) -> Table | N
         if loose_size > _SLAB:
             slabs.append(await run.compute(Batch.concat(loose).compact))
             size, loose, loose_size = size + loose_size, [], 0
-    if not (slabs or loose):
+    if loose:  # each of A's batches would otherwise pay for every small part of B
+        slabs.append(await run.compute(Batch.concat(loose).compact, loose_size))
+    if not slabs:
         return None
-    whole = Batch.concat([*slabs, *loose])
+    whole = Batch.concat(slabs)
     del slabs, loose
     table = await run.compute(partial(_index, whole), size + loose_size)
-    if distinct:
-        kept, repeats = distinct(whole.take(table.order))
+    if distinct and (repeats := distinct(whole.take(table.order))[1]):
         await run.emit(run.channel(input.name), [], repeats)
-        if repeats:
-            table = await run.compute(partial(_index, kept.compact()))
+        firsts = table.order[np.asarray(whole.keys.take(table.order).starts())]
+        table = await run.compute(partial(_index, whole.take(np.sort(firsts)).compact()))
     return table
 
 
 def _index(whole: Batch) -> Table:
     order = np.asarray(whole.keys.order(), np.int64)
     records = Batch(whole.rows, whole.origin.resolved())
-    return Table(records, order, finder(whole.keys.take(order)), np.zeros(len(whole), np.int64))
+    return Table(records, sizes_of(records), order, finder(whole.keys.take(order)), np.zeros(len(whole), np.int64))
 
 
 async def join_lookup(a: Channel, table: Table | None, pairing: Pairing, run: Run) -> None:
@@ -83,10 +85,10 @@ async def join_lookup(a: Channel, table: Table | None, pairing: Pairing, run: Ru
             if table:
                 table.matched[starts[found]] = stops[found]
             pairing.count_unpaired("a", batch, np.flatnonzero(~found))
-            await pairing.emit(batch, b, pairs)
+            await pairing.emit(batch, b, pairs, table.sizes if table else None)
     if table:
         with run.ledger.in_hand():
             lone = np.sort(table.order[np.maximum.accumulate(table.matched) <= np.arange(len(table.order))])
             pairing.count_unpaired("b", b, lone)
-            await pairing.emit(None, b, pairing.choose(lone[:0], lone[:0], lone))
+            await pairing.emit(None, b, pairing.choose(lone[:0], lone[:0], lone), table.sizes)
             table.matched[:] = len(table.order)

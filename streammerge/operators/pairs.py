@@ -1,6 +1,7 @@
 """Which records of a join go together, and putting those pairs out in pieces of bounded size."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,7 @@ from streammerge.options.pairing import How
 from streammerge.records.batch import Batch
 from streammerge.records.matching import Ints
 from streammerge.records.origin import BadRecord
+from streammerge.records.pieces import record_sizes, spans
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
 
@@ -54,6 +56,7 @@ class Pairing:
     output: Channel
     run: Run
     inline: bool  # assembling calls the user's code, or makes Python objects
+    unpaired: Counter[str]  # by side
     paired: bool = False
     examples: dict[str, Batch] = field(default_factory=dict)  # of each side's unpaired records
 
@@ -71,28 +74,31 @@ class Pairing:
         return Pairs.of(np.insert(a, places, ABSENT), np.insert(firsts, places, lone_b), np.insert(sizes, places, 1))
 
     def count_unpaired(self, side: str, batch: Batch | None, indices: Ints) -> None:
-        self.run.counters.unpaired[side] += len(indices)
+        self.unpaired[side] += len(indices)
         self.paired |= len(indices) < len(batch or ())
         if batch and len(indices) and not self.paired:
             self.examples[side] = batch.record(int(indices[-1]))
 
-    async def emit(self, a: Batch | None, b: Batch | None, pairs: Pairs) -> None:
+    async def emit(self, a: Batch | None, b: Batch | None, pairs: Pairs, b_sizes: Ints | None = None) -> None:
+        """A caller that comes with the same `b` again and again gives its `sizes_of`."""
         if not len(pairs):
             return
-        size = sum(side.nbytes // len(side) for side in (a, b) if side)
-        step = self.output.buffer if self.inline else max(1, 2 * self.run.budget.block // size)
-        for start in range(0, len(pairs), step):
-            work = partial(self._piece, a, b, pairs, start, start + step)
-            batch, bad = await self.run.compute(work, 0 if self.inline else size * min(step, len(pairs)))
-            await self.run.emit(self.output, [batch], bad)
-            if self.inline:
-                await asyncio.sleep(0)
+        a_sizes, b_sizes = sizes_of(a), sizes_of(b) if b_sizes is None else b_sizes
+        limit, usual = 2 * self.run.budget.block, sum(side.nbytes // len(side) for side in (a, b) if side)
+        step = self.output.buffer if self.inline else max(1, limit // usual)
+        for first in range(0, len(pairs), step):
+            in_a, in_b = pairs.between(first, first + step)
+            sizes = a_sizes[in_a] + b_sizes[in_b]
+            for start, stop in spans(sizes, 2 * limit):
+                work = partial(self.assemble, a, in_a[start:stop], b, in_b[start:stop])
+                batch, bad = await self.run.compute(work, 0 if self.inline else int(sizes[start:stop].sum()))
+                await self.run.emit(self.output, [batch], bad)
+            await asyncio.sleep(0)  # a reader that keeps up never makes a large product wait
 
-    def _piece(
-        self, a: Batch | None, b: Batch | None, pairs: Pairs, start: int, stop: int
-    ) -> tuple[Batch, list[BadRecord]]:
-        in_a, in_b = pairs.between(start, stop)
-        return self.assemble(a, in_a, b, in_b)
+
+def sizes_of(batch: Batch | None) -> Ints:
+    """The size of each record, and last, that of an ABSENT one."""
+    return np.append(record_sizes(batch), 0) if batch else np.zeros(1, np.int64)
 
 
 def uncovered(starts: Ints, stops: Ints, length: int) -> Ints:

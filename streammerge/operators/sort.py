@@ -7,12 +7,15 @@ from functools import partial
 
 from streammerge.operators.sorted import Release, merge_sorted
 from streammerge.records.batch import Batch
+from streammerge.records.pieces import record_sizes, spans
 from streammerge.records.rows import Indices
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
-from streammerge.runtime.stored import Stored, records_in
+from streammerge.runtime.stored import Stored
 
 _SLABS = 8  # blocks are joined into this many, since gathering from many small parts is slow
+
+Piece = tuple[int, Callable[[], Batch]]  # its length, and a way to gather it
 
 
 class Sorter:
@@ -21,8 +24,8 @@ class Sorter:
     def __init__(self, run: Run, memory: int) -> None:
         self._run = run
         self._capacity = memory * 2 // 3  # the rest is for the order, and for the copies on their way out
-        self._chunk = max(min(memory // 256, 2 << 20), 16 << 10)
-        self._fan_in = max(memory // (4 * self._chunk), 4)
+        self._chunk = max(min(memory // 256, 2 << 20), min(run.budget.block, 16 << 10))
+        self._in_view = memory // 4  # a merge shows a piece of each run, and makes copies of them
         self._slabs: list[Batch] = []
         self._loose: list[Batch] = []
         self._size = self._loose_size = 0
@@ -49,12 +52,25 @@ class Sorter:
             runs = [Stored(self._run, self._chunk)]
             for piece in await self._sorted_pieces(self._run.budget.block):
                 runs[0].add(*piece)
-        while len(runs) > self._fan_in:
-            groups = [runs[start : start + self._fan_in] for start in range(0, len(runs), self._fan_in)]
-            runs = [Stored(self._run, self._chunk) for _ in groups]
-            for group, merged in zip(groups, runs, strict=True):
-                await self._merge(group, merged, None)
+        while len(groups := self._groups(runs)) > 1:
+            runs = [await self._merged(group) for group in groups]
         await self._merge(runs, output, release)
+
+    def _groups(self, runs: Sequence[Stored]) -> list[list[Stored]]:
+        """Neighbouring runs, as many together as can be merged at once."""
+        groups: list[list[Stored]] = [[]]
+        for each in runs:
+            if len(groups[-1]) > 1 and sum(run.largest for run in (*groups[-1], each)) > self._in_view:
+                groups.append([])
+            groups[-1].append(each)
+        return groups
+
+    async def _merged(self, runs: Sequence[Stored]) -> Stored:
+        if len(runs) == 1:
+            return runs[0]
+        merged = Stored(self._run, self._chunk)
+        await self._merge(runs, merged, None)
+        return merged
 
     async def _merge(self, runs: Sequence[Stored], output: Channel, release: Release | None) -> None:
         for each in runs:
@@ -72,23 +88,22 @@ class Sorter:
         for piece in pieces:
             await self._runs[-1].spill(*piece)
 
-    async def _sorted_pieces(self, size: int) -> list[tuple[int, Callable[[], Batch]]]:
-        """What is in memory, as the length of each piece in order and a way to gather it."""
+    async def _sorted_pieces(self, size: int) -> list[Piece]:
+        """What is in memory, in order."""
         parts, self._slabs, self._loose = [*self._slabs, *self._loose], [], []
         total, self._size, self._loose_size = self._size + self._loose_size, 0, 0
         if not parts:
             return []
-        whole, order = await self._run.compute(partial(_ordered, parts), total)
-        step = records_in(size, whole)
-        spans = [(start, min(start + step, len(whole))) for start in range(0, len(whole), step)]
-        return [(stop - start, partial(_gathered, whole, order, start, stop)) for start, stop in spans]
+        return await self._run.compute(partial(_in_pieces, parts, size), total)
 
 
-def _ordered(parts: list[Batch]) -> tuple[Batch, Indices | None]:
+def _in_pieces(parts: list[Batch], size: int) -> list[Piece]:
     whole = Batch.concat(parts)
     whole = Batch(whole.rows, whole.origin.resolved(), whole.keys) if len(parts) > 1 else whole
     parts.clear()
-    return whole, None if whole.keys.first_disorder() is None else whole.keys.order()
+    order = None if whole.keys.first_disorder() is None else whole.keys.order()
+    sizes = record_sizes(whole) if order is None else record_sizes(whole)[order]
+    return [(stop - start, partial(_gathered, whole, order, start, stop)) for start, stop in spans(sizes, size)]
 
 
 def _gathered(whole: Batch, order: Indices | None, start: int, stop: int) -> Batch:

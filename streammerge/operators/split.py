@@ -1,14 +1,15 @@
 """The splits: dealing one stream's records to several outputs."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from streammerge.records.batch import Batch, beside
 from streammerge.records.grouping import part_numbers
 from streammerge.records.keyer import Keyer
-from streammerge.records.rows import ObjectRows, Rows
+from streammerge.records.rows import Indices, ObjectRows, Rows
 from streammerge.records.types import Type
 from streammerge.runtime.channel import Channel, any_emptied
 from streammerge.runtime.run import Run
@@ -16,7 +17,8 @@ from streammerge.runtime.run import Run
 _PROMPT = 0.01  # an output that comes back for more this soon gets more at a time
 _RECORDS_A_PART = 512
 
-Deal = Callable[[Batch, int], Sequence[Batch]]  # a batch, and how many records came before it
+Shares = Mapping[int, Batch]  # by part, for those that get something
+Deal = Callable[[Batch, int], Shares]  # takes a batch, and how many records came before it
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Dealer:
     async def deal(self, share_out: Deal) -> None:
         """Give each output its share of each batch.
 
-        Emits   when the input has records and every output has room.
+        Emits   when the input has records and the outputs that were last given some have room.
         Holds   nothing.
         """
         while batch := await self._enough():
@@ -38,10 +40,10 @@ class Dealer:
             shares = await self.run.compute(partial(self._shares, share_out, batch), size)
             self.input.drop(len(batch))
             self.dealt += len(batch)
-            for output, share in zip(self.outputs, shares, strict=True):
-                output.push(share)
-            for output in self.outputs:
-                await output.room()
+            for part, share in shares.items():
+                self.outputs[part].push(share)
+            for part in shares:
+                await self.outputs[part].room()
 
     async def deal_greedily(self) -> None:
         """Give records to whichever output has taken all that it was given.
@@ -69,7 +71,7 @@ class Dealer:
             await self.input.news(None)
         return await self.input.peek()
 
-    def _shares(self, share_out: Deal, batch: Batch) -> Sequence[Batch]:
+    def _shares(self, share_out: Deal, batch: Batch) -> Shares:
         batch = batch.with_rows(batch.rows.joined([batch.rows])) if len(self.outputs) > 4 else batch
         return share_out(self._numbered(batch), self.dealt)
 
@@ -91,21 +93,21 @@ def _numbers(name: str, numbers: range, like: Rows) -> Rows:
     return TableRows.of(pa.record_batch({name: np.arange(numbers.start, numbers.stop)}))
 
 
-def in_turn(parts: int, batch: Batch, before: int) -> list[Batch]:
+def in_turn(parts: int, batch: Batch, before: int) -> Shares:
     """One record to each part in turn."""
     if parts == 1:
-        return [batch]
-    every: Sequence[int] = range(len(batch))
+        return {0: batch}
+    every: Indices = range(len(batch))
     if not isinstance(batch.rows, ObjectRows):
         import numpy as np
 
-        every = np.arange(len(batch))  # type: ignore[assignment]
-    return [batch.take(every[(part - before) % parts :: parts]) for part in range(parts)]
+        every = np.arange(len(batch))
+    return {(before + first) % parts: batch.take(every[first::parts]) for first in range(min(parts, len(batch)))}
 
 
-def by_key(keyer: Keyer, parts: int, batch: Batch, before: int) -> list[Batch]:
+def by_key(keyer: Keyer, parts: int, batch: Batch, before: int) -> Shares:
     """Equal keys to one part."""
-    shares: list[list[int]] = [[] for _ in range(parts)]
+    shares: defaultdict[int, list[int]] = defaultdict(list)
     for index, part in enumerate(part_numbers(keyer, batch.rows, batch.keys, parts)):
         shares[part].append(index)
-    return [batch.take(share) for share in shares]
+    return {part: batch.take(share) for part, share in shares.items()}

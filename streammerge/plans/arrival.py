@@ -1,9 +1,11 @@
 """Waiting for the layouts of an operation's inputs, some of which may be silent."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from streammerge.plans.inputs import Input
+from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
 
 
@@ -14,7 +16,8 @@ async def describe_all(
     tasks = {input: run.spawn(input.describe(whole=whole)) for input in inputs}
     for input in inputs:
         run.starvation.expect_layout(input.feed.channel)
-    await _until_done(list(tasks.values()), patience)
+    with _failing_together([input.feed.channel for input in inputs] if patience is None else []):
+        await _until_done(list(tasks.values()), patience)
     # An input that has spoken, like a file, is about to be described.
     while heard := [task for input, task in tasks.items() if not task.done() and _has_spoken(input)]:
         await _until_done(heard, 0.05)
@@ -22,6 +25,21 @@ async def describe_all(
     for input in inputs:
         run.starvation.stop_expecting(input.feed.channel)
     return {input: task for input, task in tasks.items() if not task.done()}
+
+
+@contextmanager
+def _failing_together(channels: Sequence[Channel]) -> Iterator[None]:
+    """One input's failure ends the wait for the live ones, which may never speak."""
+    live = [channel for channel in channels if channel.live]
+    alone = [channel for channel in channels if not channel.peers]
+    for channel in alone:
+        channel.peers = live
+    if error := next((channel.error for channel in channels if channel.error), None):
+        for channel in live:
+            channel.interrupt(error)
+    yield
+    for channel in alone:
+        channel.peers = ()
 
 
 def _has_spoken(input: Input) -> bool:

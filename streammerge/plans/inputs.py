@@ -101,6 +101,7 @@ class Input:
         deadline = None
         while len(channel) < SAMPLE_SIZE and not (channel.full or channel.ended or channel.error):
             if not (channel.live and self._demand.streaming and (len(channel) or self.feed.layout)):
+                channel.check_peers()
                 await channel.news(None)
                 continue
             deadline, before = deadline or clock() + _LONGEST_SAMPLE, len(channel)

@@ -1,184 +1,173 @@
-"""The output of a join: which fields it has, and making its records from pairs."""
+"""Which columns a join writes, and what makes each."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from streammerge.errors import UsageError, shown
 from streammerge.expressions.columns import ColumnSpec
-from streammerge.expressions.errors import BadValue
+from streammerge.expressions.errors import Side
+from streammerge.operators.assembly import Part, Picked
 from streammerge.operators.pairs import ABSENT
-from streammerge.records.batch import Batch, beside, stacked
+from streammerge.plans.inputs import Input
+from streammerge.plans.join_terms import Function, Terms
+from streammerge.plans.keys import locate
 from streammerge.records.layout import Field, Layout, match
-from streammerge.records.matching import Ints
-from streammerge.records.origin import BadRecord, Gathered
 from streammerge.records.rows import ObjectRows, Rows, Shape, Slot
-from streammerge.records.types import widen
+from streammerge.records.types import Type, widen
 
 if TYPE_CHECKING:
     from streammerge.expressions.compile import Compiled
 
-Function = tuple[str, Callable[[Any, Any], Any]]
+_STAR_REMEDY = "Write JSON, name the columns one by one, or declare every field with --names."
 
 
-class AllNull(dict[str, None]):
-    """What a column's function gets for the absent side: false, and None for any field."""
-
-    def __missing__(self, name: str) -> None:
-        return None
-
-    def __getattr__(self, name: str) -> None:
-        if name.startswith("__"):
-            raise AttributeError(name)
+def output_columns(terms: Terms, a: Input, b: Input, *, header: bool) -> tuple[Layout | None, list[Part]]:
+    """The layout is None for A's own objects. Under a `header`, a late field that would be written is an error."""
+    if terms.columns is not None:
+        return _chosen(terms.columns, {"a": a, "b": b}, header=header)
+    if header:
+        for input in [a] if terms.only_filters else [a, b]:
+            input.close_layout()
+    of_a, of_b = a.layout or Layout(), b.layout or Layout()
+    if not terms.only_filters:
+        return _all_fields(of_a, of_b, _shared_keys(terms, of_a, of_b), extras=not header)
+    if a.feed.objects and not header:
+        return None, [PassedOn("a", None)]
+    return of_a, [PassedOn("a", Shape(tuple(Slot(f.name, f.name, f.type) for f in of_a), extras=not header))]
 
 
 @dataclass(frozen=True)
-class Picked:
-    """One side's records for a stretch of the output."""
+class PassedOn:
+    """Fields of one side."""
 
-    batch: Batch | None
-    indices: Ints
-    objects: bool
+    side: Side
+    shape: Shape | None
 
-    def rows(self, shape: Shape | None = None, otherwise: Rows | None = None) -> Rows:
-        """With nulls where the side is absent, or there the records of `otherwise` in turn."""
-        present = self.indices != ABSENT
-        chosen = self.indices[present]
-        parts = []
-        if self.batch and len(chosen):
-            rows = self.batch.rows
-            whole = len(chosen) == len(rows) and (chosen == np.arange(len(rows))).all()
-            parts.append(rows if whole else rows.take(chosen))
-            parts[0] = parts[0].shaped(shape) if shape else parts[0]
-        if len(chosen) == len(present):
-            return parts[0]
-        nothing = otherwise or self._nothing()
-        parts.append(nothing.shaped(shape) if shape and not otherwise else nothing)
-        fill = np.cumsum(~present) - 1 if otherwise else 0
-        return stacked(parts).take(np.where(present, np.cumsum(present) - 1, len(chosen) + fill))
+    def __call__(self, a: Picked, b: Picked) -> Rows:
+        return (a if self.side == "a" else b).rows(self.shape)
 
-    def _nothing(self) -> Rows:
-        if self.objects:
-            return ObjectRows([AllNull()])
+
+@dataclass(frozen=True)
+class AWithKeys:
+    """A's fields. Where A is absent, the keys that it shares with B come from B."""
+
+    of_a: Shape
+    of_b: Shape
+
+    def __call__(self, a: Picked, b: Picked) -> Rows:
+        lone_b = replace(b, indices=b.indices[a.indices == ABSENT])
+        return a.rows(self.of_a, lone_b.rows(self.of_b) if len(lone_b.indices) else None)
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    column: Compiled
+
+    def __call__(self, a: Picked, b: Picked) -> Rows:
         from streammerge.records.table_rows import TableRows
 
-        return TableRows({}, 1)
-
-
-Part = Callable[[Picked, Picked], Rows]
+        return TableRows({self.column.name: self.column.evaluate(a.whole, b.whole)}, len(a.indices))
 
 
 @dataclass(frozen=True)
-class JoinColumns:
-    layout: Layout | None  # None: A's objects, untouched
-    parts: Sequence[Part]
-    objects: tuple[bool, bool]
+class Called:
+    functions: Sequence[Function]
 
-    def __call__(self, a: Batch | None, in_a: Ints, b: Batch | None, in_b: Ints) -> tuple[Batch, list[BadRecord]]:
-        bad: list[BadRecord] = []
-        while len(in_a):
-            sides = Picked(a, in_a, self.objects[0]), Picked(b, in_b, self.objects[1])
-            origins = [side.origin for side in (a, b) if side]
-            origin = Gathered(origins, np.where(in_a != ABSENT, in_a, len(a or ()) + in_b))
-            try:
-                return Batch(beside([part(*sides) for part in self.parts]), origin), bad
-            except BadValue as error:
-                from_b = in_a[error.index] == ABSENT or (error.side == "b" and in_b[error.index] != ABSENT)
-                batch, indices = (b, in_b) if from_b else (a, in_a)
-                assert batch
-                bad.append(batch.bad(int(indices[error.index]), error.problem, error.remedy, fatal=True))
-                if not bad[-1].place.input.forgiving:
-                    break
-                in_a, in_b = np.delete(in_a, error.index), np.delete(in_b, error.index)
-        some = a or b
-        assert some
-        return some.slice(0, 0), bad
+    def __call__(self, a: Picked, b: Picked) -> Rows:
+        pairs = zip(a.records(), b.records(), strict=True)
+        records = [{function.name: function.call(x, y) for function in self.functions} for x, y in pairs]
+        return ObjectRows(records, {function.name: function.type for function in self.functions})
 
 
-def all_fields(a: Layout, b: Layout, keys: Sequence[tuple[str, str]], *, extras: bool) -> tuple[Layout, list[Part]]:
-    """A's fields, then B's. `keys` pairs the names of key fields, which appear once if they are alike."""
-    clashes = match(b, a)
-    shared = {in_a: in_b for in_a, in_b in keys if clashes.get(in_a) == in_b}
-    left = [replace(f, type=widen(f.type, b.by_name[shared[f.name]].type)) if f.name in shared else f for f in a]
-    right, slots, suffixed = [], [], set(clashes.values())
+def _shared_keys(terms: Terms, a: Layout, b: Layout) -> dict[str, str]:
+    """The key fields that have one name on both sides, by how A spells it and as B does."""
+    key_a, key_b = terms.keys
+    if not (isinstance(key_a, tuple) and isinstance(key_b, tuple)):
+        return {}
+    namesakes, shared = match(b, a), {}
+    for x, y in zip(key_a, key_b, strict=True):
+        (in_a, path_a), (in_b, path_b) = locate(x.field, a), locate(y.field, b)
+        if in_a and in_b and not (path_a or path_b) and namesakes.get(in_a.name) == in_b.name:
+            shared[in_a.name] = in_b.name
+    return shared
+
+
+def _all_fields(a: Layout, b: Layout, shared: Mapping[str, str], *, extras: bool) -> tuple[Layout, list[Part]]:
+    """A's fields, then B's but for the `shared` keys."""
+    fields, of_a, keys_of_b, of_b = [], [], [], []
+    for field in a:
+        twin = b.by_name[shared[field.name]] if field.name in shared else Field(field.name)
+        type = widen(field.type, twin.type)
+        fields.append(replace(field, type=type))
+        of_a.append(Slot(field.name, field.name, _as_spelt(type, field)))
+        keys_of_b.append(Slot(field.name, shared.get(field.name), _as_spelt(type, twin)))
+    clashes = set(match(b, a).values())
     for field in b.without(shared.values()):
-        name = f"{field.name}_b" if field.name in suffixed else field.name
-        if name != field.name and (a.find(name) or b.find(name)):
-            raise UsageError(
-                f"both sides have a field {shown(field.name)}, and the name {shown(name)} is taken too.",
-                "Choose the columns with -c, or --rename one.",
-            )
-        right.append(replace(field, name=name))
-        slots.append(Slot(name, field.name, field.type))
+        name = _suffixed(field.name, a, b) if field.name in clashes else field.name
+        fields.append(replace(field, name=name))
+        of_b.append(Slot(name, field.name, field.type))
+    return Layout(tuple(fields), open=extras and (a.open or b.open)), [
+        AWithKeys(Shape(tuple(of_a), extras), Shape(tuple(keys_of_b))),
+        PassedOn("b", Shape(tuple(of_b), extras, dropped=frozenset(shared.values()))),
+    ]
 
-    def own_type(field: Field, side: Layout, name: str) -> Any:
-        own = side.by_name[name].type
-        return own if own and field.type and (own.format or own.kind == field.type.kind) else field.type
 
-    of_a = Shape(tuple(Slot(f.name, f.name, own_type(f, a, f.name)) for f in left), extras)
-    of_keys = Shape(
-        tuple(
-            Slot(f.name, shared.get(f.name), own_type(f, b, shared[f.name]) if f.name in shared else f.type)
-            for f in left
+def _as_spelt(shared: Type | None, own: Field) -> Type | None:
+    """The type to read one side's values by."""
+    return own.type if own.type and shared and (own.type.format or own.type.kind == shared.kind) else shared
+
+
+def _suffixed(name: str, a: Layout, b: Layout) -> str:
+    suffixed = f"{name}_b"
+    if a.find(suffixed) or b.find(suffixed):
+        raise UsageError(
+            f"both sides have a field {shown(name)}, and the name {shown(suffixed)} is taken too.",
+            "Choose the columns with -c, or --rename one.",
         )
-    )
-    of_b = Shape(tuple(slots), extras, dropped=frozenset(shared.values()))
-
-    def a_or_its_key(a: Picked, b: Picked) -> Rows:
-        lone_b = replace(b, indices=b.indices[a.indices == ABSENT])
-        return a.rows(of_a, lone_b.rows(of_keys) if len(lone_b.indices) else None)
-
-    parts: list[Part] = [a_or_its_key, lambda a, b: b.rows(of_b)]
-    return Layout((*left, *right), extras and (a.open or b.open)), parts
+    return suffixed
 
 
-def chosen_columns(columns: Sequence[ColumnSpec | Function], a: Layout, b: Layout) -> tuple[Layout, list[Part]]:
-    compiled: list[Compiled | Function] = []
-    for column in columns:
-        if isinstance(column, ColumnSpec):
-            from streammerge.expressions.compile import compile_column
-
-            compiled += compile_column(column, a, b)
-        else:
-            compiled.append(column)
-    fields = [Field(c[0], json=True) if isinstance(c, tuple) else Field(c.name, c.type) for c in compiled]
-    layout = Layout(tuple(fields))
+def _chosen(
+    columns: Sequence[ColumnSpec | Function], inputs: Mapping[Side, Input], *, header: bool
+) -> tuple[Layout, list[Part]]:
+    fields: list[Field] = []
+    parts: list[Part] = []
+    for _, alike in groupby(columns, type):
+        run = list(alike)
+        if functions := [column for column in run if isinstance(column, Function)]:
+            fields += (Field(function.name, function.type, json=True) for function in functions)
+            parts.append(Called(functions))
+        for spec in (column for column in run if isinstance(column, ColumnSpec)):
+            fields += _add_parts(parts, spec, inputs, header=header)
+    layout = Layout(tuple(fields), open=any(isinstance(p, PassedOn) and p.shape and p.shape.extras for p in parts))
     if clash := next((field.name for field in fields if layout.by_name[field.name] is not field), None):
         raise UsageError(f"two columns are named {shown(clash)}.", "Name one of them: -c NAME=EXPRESSION.")
-
-    def kind(column: "Compiled | Function") -> str:
-        return "function" if isinstance(column, tuple) else column.source[0] if column.source else "expression"
-
-    makers: dict[str, Any] = {"function": _called, "expression": _evaluated, "a": _passed_on, "b": _passed_on}
-    return layout, [makers[name](list(run)) for name, run in groupby(compiled, kind)]
+    return layout, parts
 
 
-def _passed_on(columns: Sequence["Compiled"]) -> Part:
-    shape = Shape(tuple(Slot(column.name, column.source and column.source[1], column.type) for column in columns))
-    from_a = columns[0].source is not None and columns[0].source[0] == "a"
-    return lambda a, b: (a if from_a else b).rows(shape)
+def _add_parts(parts: list[Part], spec: ColumnSpec, inputs: Mapping[Side, Input], *, header: bool) -> list[Field]:
+    """Add what makes one column, or all those of `in_a.*`, and give their fields."""
+    from streammerge.expressions.compile import compile_column
 
-
-def _evaluated(columns: Sequence["Compiled"]) -> Part:
-    from streammerge.records.table_rows import TableRows
-
-    def part(a: Picked, b: Picked) -> Rows:
-        sides = a.rows(), b.rows()
-        return TableRows({column.name: column.evaluate(*sides) for column in columns}, len(a.indices))
-
-    return part
-
-
-def _called(columns: Sequence[Function]) -> Part:
-    def part(a: Picked, b: Picked) -> Rows:
-        def records(side: Picked) -> list[Any]:
-            pairs = zip(side.rows().objects(), side.indices.tolist(), strict=True)
-            return [AllNull() if index == ABSENT else record for record, index in pairs]
-
-        pairs = zip(records(a), records(b), strict=True)
-        return ObjectRows([{name: function(x, y) for name, function in columns} for x, y in pairs])
-
-    return part
+    layouts = {side: input.layout or Layout() for side, input in inputs.items()}
+    columns = compile_column(spec, layouts["a"], layouts["b"])
+    if not (columns and columns[0].source):
+        parts += map(Evaluated, columns)
+        return [Field(column.name, column.type) for column in columns]
+    side = columns[0].source[0]
+    slots = tuple(Slot(column.name, column.source[1], column.type) for column in columns if column.source)
+    every_field = spec.name is None and spec.expression.endswith("*")
+    if every_field and header:
+        inputs[side].close_layout(_STAR_REMEDY)
+    shape = Shape(slots, extras=every_field and not header and layouts[side].open)
+    last = parts[-1] if parts else None
+    # Neighbouring fields of one side are copied together.
+    if isinstance(last, PassedOn) and last.side == side and last.shape and not (last.shape.extras or shape.extras):
+        parts[-1] = PassedOn(side, Shape(last.shape.slots + slots))
+    else:
+        parts.append(PassedOn(side, shape))
+    return [replace(layouts[side].by_name.get(s.source or "", Field("")), name=s.name, type=s.type) for s in slots]

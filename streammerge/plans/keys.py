@@ -12,7 +12,7 @@ from streammerge.options.operations import Key
 from streammerge.plans.inputs import Input
 from streammerge.records.keyer import Keyer, ObjectKeyer
 from streammerge.records.keyspec import SYNTAX, KeyPart
-from streammerge.records.layout import Field, Layout
+from streammerge.records.layout import Field, Layout, match
 from streammerge.records.types import DATES, NUMBERS, TEXT, Type, type_to_json, widen
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.run import Run
@@ -64,6 +64,17 @@ class KeyPlan:
             return ColumnKeyer(self._bind(key, layout, input), self.purpose == "count")
         parts, function = (key, None) if isinstance(key, tuple) else ((), key)
         return self._object_keyers.setdefault(parts or id(key), ObjectKeyer(parts, function, self.purpose == "count"))
+
+    def keyer_across(self, key: Key | None, layout: Layout | None, owns: Sequence[Layout]) -> Keyer:
+        """For records that each spell their fields as one of `owns` does."""
+        if not (self.columns and isinstance(key, tuple) and layout):
+            return self.keyer(key, layout)
+        from streammerge.records.column_keyer import ColumnKeyer
+
+        bound, spellings = self._bind(key, layout, None), [match(own, layout) for own in dict.fromkeys(owns)]
+        for each in bound:
+            each.aliases = sorted({found.get(each.field, each.field) for found in spellings} - {each.field})
+        return ColumnKeyer(bound, self.purpose == "count")
 
     def check_at_end(self) -> None:
         for keyer in self._object_keyers.values():

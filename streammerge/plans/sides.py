@@ -1,15 +1,16 @@
 """Bringing one side of a diff or a join into the order that its operator matches by."""
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import permutations
+from typing import Literal, NamedTuple
 
 from streammerge.errors import UsageError, shown
 from streammerge.operators.duplicates import Distinct
 from streammerge.operators.sort import Sorter, sort
 from streammerge.operators.sorted import Release
 from streammerge.plans.inputs import Input
-from streammerge.plans.keys import locate
-from streammerge.records.keyspec import KeyPart
+from streammerge.records.keyer import ObjectKeyer
+from streammerge.records.types import Kind
 from streammerge.runtime.channel import Channel, any_emptied
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.run import Run
@@ -20,23 +21,38 @@ def refuse_endless(feeds: Sequence[Feed], operation: str, remedy: str) -> None:
         raise UsageError(f"{operation} needs all of {followed[0]} before it can write, and that never ends.", remedy)
 
 
-def refuse_mixed_numbers(sides: Sequence[tuple[Input, Sequence[KeyPart]]]) -> None:
+class KeyKind(NamedTuple):
+    """What one input's sample shows of one part of the key."""
+
+    input: str
+    field: str
+    kind: Kind | None  # None if that is not known, or if the part is matched by value
+
+
+def key_kinds(input: Input) -> list[KeyKind]:
+    """Of an input that has its plain keyer, and has not started."""
+    if isinstance(input.intake.keyer, ObjectKeyer) or input.feed.forgiving or not input.sample:
+        return []
+    from streammerge.records.column_keyer import ColumnKeyer
+
+    assert isinstance(input.intake.keyer, ColumnKeyer)
+    kinds = []
+    for each in input.intake.keyer.bound:
+        type = each.column(input.sample).detect() if each.path else each.spelling
+        kinds.append(KeyKind(input.feed.name, each.part.field, type.kind if type and each.comparison.untyped else None))
+    return kinds
+
+
+def refuse_mixed_numbers(*sides: Sequence[KeyKind]) -> None:
     """12 and 12.0 are different keys by their text, which is hardly ever what is meant."""
-    for parts in zip(*(key for _, key in sides), strict=True):
-        kinds = {}
-        for (input, _), part in zip(sides, parts, strict=True):
-            field, path = locate(part.field, input.layout) if input.layout else (None, [])
-            if part.type or (field and field.type and field.type.basis == "declared"):
-                return
-            if field and field.type and not path and not input.feed.forgiving:
-                kinds[field.type.kind] = input.feed.name, part
-        if "int" in kinds and (other := kinds.get("decimal") or kinds.get("float")):
-            name, part = kinds["int"]
-            raise UsageError(
-                f"the key {shown(part.field)} has integers in {name} and decimals in {other[0]}, "
-                "and 12 would not match 12.0.",
-                f"To match by value, use {part.field}:decimal; to match by exact text, {part.field}:text.",
-            )
+    for parts in zip(*sides, strict=False):
+        for whole, other in permutations(parts):
+            if whole.kind == "int" and other.kind in ("decimal", "float"):
+                raise UsageError(
+                    f"the key {shown(whole.field)} has integers in {whole.input} and decimals in {other.input}, "
+                    "and 12 would not match 12.0.",
+                    f"To match by value, use {whole.field}:decimal; to match by exact text, {whole.field}:text.",
+                )
 
 
 def match_by(input: Input, side: int, *, in_order: bool, nulls_match: bool) -> None:

@@ -105,7 +105,7 @@ class BlocksOutput:
     def open(self, run: Run, feed: Feed) -> "_BlocksWriter":
         writer = _BlocksWriter(run, self)
         for path in self.paths:
-            writer.targets.append(open_target(run, numbered(path, 0), growing=feed.endless))
+            writer.targets.append(open_target(run, numbered(path, 0), growing=run.grows(feed)))
         return writer
 
 
@@ -121,7 +121,7 @@ class _BlocksWriter:
             is_last = count == len(output.paths) and NUMBER_MARK not in pattern
             await write_feed(self.run, feed, target, format, output.options, None if is_last else output.size)
             if NUMBER_MARK in pattern and await feed.channel.peek():
-                self.targets.append(open_target(self.run, numbered(pattern, count), growing=feed.endless))
+                self.targets.append(open_target(self.run, numbered(pattern, count), growing=self.run.grows(feed)))
         if NUMBER_MARK in pattern:
             await self.run.compute(partial(warn_if_stale, numbered(pattern, len(self.targets))))
 

@@ -42,9 +42,13 @@ class BoundPart:
     comparison: Comparison
     spelling: Type = TEXT  # gives this input's format and zone
     insists: bool = True  # an ambiguous notation is an error
+    aliases: Sequence[str] = ()  # the field's other spellings, among records that keep their inputs' own
 
     def column(self, rows: Rows) -> Column:
         column = rows.column(self.field)
+        if self.aliases:
+            spellings = (rows.convert(name, Column.json) for name in (self.field, *self.aliases))
+            column = Column(pc.coalesce(*spellings), "json")
         for name in self.path:
             column = member(column.json(), name)
         return column

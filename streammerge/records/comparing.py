@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Context, Decimal
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,17 +14,19 @@ import pyarrow.compute as pc
 from streammerge.records import json_values, key_parts, strings
 from streammerge.records.column import Column
 from streammerge.records.keyspec import KeyPart
-from streammerge.records.rows import ObjectRows, Rows, as_record
+from streammerge.records.rows import ObjectRows, Rows, Shape, as_record
 from streammerge.records.scalars import read_value
 from streammerge.records.strings import STRING, Array, Ints, Mask
 from streammerge.records.table_rows import TableRows
 from streammerge.records.types import NUMBERS, Type
 
-Form = Literal["text", "json", "objects", "other"]
+# How the two sides hold their values: both as CSV cells, JSON or Python objects; one as cells; neither as cells.
+Form = Literal["text", "json", "objects", "mixed", "stored"]
 Changes = dict[str, Ints]  # by field, the indices of the pairs that differ in it
 
 _ANY_PART = KeyPart("")
-_EXACT = Context(prec=2000, traps=[])
+_DECIMAL = Type("decimal")
+_EXACT = Context(prec=2000, Emax=MAX_EMAX, Emin=MIN_EMIN, rounding=ROUND_UP, traps=[])
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Rule:
     name: str
     type: Type | None = None  # compare by value, as this type
     tolerance: Decimal | None = None
+    spelt_alike: bool = True  # the sides have one format and zone, so the same text is the same value
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Comparer:
     layout: Sequence[str]  # every field that is known
     whole: bool  # all fields but the key are compared
     late: Collection[str] | None = None  # fields that turn up late are compared, unless they are among these
+    renames: tuple[Shape | None, Shape | None] = (None, None)  # for sides that spell the fields their own way
+
+    def aligned(self, old: Rows, new: Rows) -> tuple[Rows, Rows]:
+        """The records under the names that the rules use."""
+        of_old, of_new = self.renames
+        return old.shaped(of_old) if of_old and old else old, new.shaped(of_new) if of_new and new else new
 
     def __call__(self, old: Rows, new: Rows) -> Changes:
         suspects = self._suspects(old, new)
@@ -60,6 +70,8 @@ class Comparer:
         names = self.layout if self.whole else [rule.name for rule in self.rules]
         if not len(old) or (not names and self.late is None):
             return np.empty(0, np.int64)
+        if not all(rule.spelt_alike for rule in self.rules):
+            return np.arange(len(old))
         if self.form == "json":
             return np.flatnonzero(_unequal(old.json(), new.json()))
         if self.form == "text" and set(self.layout).issuperset([*old.fields(), *new.fields()]):
@@ -71,16 +83,23 @@ class Comparer:
             pairs = zip(_values(old, rule.name), _values(new, rule.name), strict=True)
             return np.array([not _same_object(a, b, rule.tolerance) for a, b in pairs], np.bool_)
         as_json = self.form == "json" and not rule.type
-        a, b = (rows.convert(rule.name, Column.json if as_json else _text) for rows in (old, new))
+        # Only a CSV cell cannot tell empty text from null.
+        view = Column.json if as_json else _text if self.form in ("text", "mixed") else Column.text
+        a, b = old.convert(rule.name, view), new.convert(rule.name, view)
         differs = _unequal(a, b)
-        if rule.type and rule.type.kind != "text" and differs.any():
-            differs &= _unequal(*(_by_value(rows, rule.name, rule.type) for rows in (old, new)), nulls_differ=True)
+        if rule.type and rule.type.kind != "text" and (differs.any() or not rule.spelt_alike):
+            same = pc.equal(_by_value(old, rule.name, rule.type), _by_value(new, rule.name, rule.type))
+            differs = np.where(strings.to_mask(same.is_valid()), ~strings.to_mask(same), differs)
         if rule.tolerance is not None and differs.any():
-            _excuse(differs, old.text(rule.name), new.text(rule.name), lambda x, y: _close(x, y, rule))
+            _excuse(differs, _numbers(old, rule.name), _numbers(new, rule.name), partial(_close, rule.tolerance))
         if as_json:
             _excuse(differs, a, b, json_values.same_value)
-        elif self.form == "other":  # one side may hold as text what the other holds as JSON
-            _excuse(differs, a, b, _same_structure)
+        elif self.form in ("mixed", "stored") and differs.any():
+            # One side may hold as text what the other holds nested.
+            nested = differs & (_is_nested(old, rule.name) | _is_nested(new, rule.name))
+            differs &= ~nested
+            _excuse(nested, a, b, _same_structure)
+            differs |= nested
         return differs
 
 
@@ -88,9 +107,9 @@ def _text(column: Column) -> Array:
     return strings.empty_to_null(column.text())
 
 
-def _unequal(a: Array, b: Array, *, nulls_differ: bool = False) -> Mask:
+def _unequal(a: Array, b: Array) -> Mask:
     equal = strings.to_mask(pc.equal(a, b))
-    if a.null_count and b.null_count and not nulls_differ:
+    if a.null_count and b.null_count:
         return ~(equal | strings.to_mask(pc.and_(a.is_null(), b.is_null())))
     return ~equal
 
@@ -99,9 +118,9 @@ def _by_value(rows: Rows, name: str, shared: Type) -> Array:
     """Each value's key, or null where it does not fit the type."""
 
     def encode(column: Column) -> Array:
-        own = column.type if column.type and column.type.format else shared
-        kind = "decimal" if own.kind == "int" else own.kind
-        encoded = key_parts.by_value(column, _ANY_PART, Type(kind, own.format, zone=(column.type or own).zone))
+        own = column.type or shared
+        kind = "decimal" if shared.kind == "int" else shared.kind
+        encoded = key_parts.by_value(column, _ANY_PART, Type(kind, own.format, zone=own.zone))
         return pc.if_else(encoded.values.is_valid(), encoded.as_bytes(_ANY_PART), strings.NULL)
 
     return rows.convert(name, encode)
@@ -113,20 +132,39 @@ def _excuse(differs: Mask, a: Array, b: Array, same: Callable[[str, str], bool])
     differs[indices] = [x is None or y is None or not same(x, y) for x, y in pairs]
 
 
-def _close(a: str, b: str, rule: Rule) -> bool:
-    assert rule.tolerance is not None
-    type = Type("decimal", rule.type.format if rule.type and rule.type.kind in NUMBERS else None)
+def _numbers(rows: Rows, name: str) -> Array:
+    """The text of a field, with each number that has a decimal mark of its own in plain notation."""
+
+    def plain(column: Column) -> Array:
+        if not (column.type and column.type.kind in NUMBERS and column.type.format):
+            return column.text()
+        text, type = column.spelt_for(Type("decimal", column.type.format))
+        return pa.array([value and str(_number(value, type)) for value in text.to_pylist()], STRING)
+
+    return rows.convert(name, plain)
+
+
+def _number(text: str, type: Type = _DECIMAL) -> Decimal:
     try:
-        x, y = read_value(a, type), read_value(b, type)
+        number = read_value(text, type)
     except ValueError:
-        return False
-    assert isinstance(x, Decimal) and isinstance(y, Decimal)
-    return _EXACT.subtract(x, y).copy_abs() <= rule.tolerance
+        return Decimal("NaN")
+    assert isinstance(number, Decimal)
+    return number
+
+
+def _close(tolerance: Decimal, a: str, b: str) -> bool:
+    distance = _EXACT.subtract(_number(a), _number(b)).copy_abs()
+    return distance.is_finite() and distance <= tolerance
+
+
+def _is_nested(rows: Rows, name: str) -> Mask:
+    return strings.to_mask(pc.match_substring_regex(rows.convert(name, Column.json), r"^[{\[]"))
 
 
 def _same_structure(a: str, b: str) -> bool:
     try:
-        return a[0] in "{[" and json_values.same_value(a, b)
+        return json_values.same_value(a, b)
     except (ValueError, RecursionError):
         return False
 
@@ -138,13 +176,13 @@ def _values(rows: Rows, name: str) -> list[Any]:
 def _same_object(a: Any, b: Any, tolerance: Decimal | None) -> bool:
     if a == b or (a != a and b != b):
         return True
-    return tolerance is not None and _close(str(a), str(b), Rule("", tolerance=tolerance))
+    return tolerance is not None and _close(tolerance, str(a), str(b))
 
 
-def describe_changes(field: str, changes: Changes, old: Rows, new: Rows) -> Rows:
-    """Rows of one field that gives, for each pair, the from and to of its changes. Null if it has none."""
-    if isinstance(old, ObjectRows) and isinstance(new, ObjectRows):
-        described: list[dict[str, Any]] = [{} for _ in range(len(old))]
+def describe_changes(field: str, changes: Changes, old: Rows, new: Rows, *, objects: bool) -> Rows:
+    """Rows of one field that gives each pair's from and to, or null if it has none. One more, null, comes last."""
+    if objects:
+        described: list[dict[str, Any]] = [{} for _ in range(len(old) + 1)]
         for name, indices in changes.items():
             before, after = _values(old, name), _values(new, name)
             for index in indices.tolist():
@@ -157,6 +195,6 @@ def describe_changes(field: str, changes: Changes, old: Rows, new: Rows) -> Rows
         for index, text in zip(indices.tolist(), texts.to_pylist(), strict=True):
             members[index].append(text)
     values = pa.array(["null", *("{" + ",".join(each) + "}" for each in members.values())], STRING)
-    chosen = np.zeros(len(old), np.int64)
+    chosen = np.zeros(len(old) + 1, np.int64)
     chosen[list(members)] = np.arange(1, len(members) + 1)
-    return TableRows({field: Column(values.take(chosen), "json")}, len(old))
+    return TableRows({field: Column(values.take(chosen), "json")}, len(chosen))

@@ -46,6 +46,9 @@ class CsvRows(Rows):
     def lean(self) -> "CsvRows":
         return CsvRows(self.lines, self.names)
 
+    def sizes(self) -> Ints:
+        return np.diff(strings.buffers(self.lines)[1]) + 8
+
     def fields(self) -> Sequence[str]:
         return self.names
 

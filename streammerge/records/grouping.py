@@ -1,79 +1,139 @@
-"""The hash that deals keys to the parts of a grouped split. It is the same in every process and release.
+"""The hash that deals keys to the parts of a grouped split. It must never change: users keep parts.
 
 It goes by meaning, not spelling: 7 and 007 go to one part. They are different keys, but they tie in a
-sorted merge, which could not otherwise put them back in their order.
+sorted merge, which could not otherwise put them back in their order. So a key also goes to the same
+part whatever its format or direction, and whether it comes from a file or from Python.
+
+A key's bytes are those of its parts, with a zero byte between them:
+
+    null, empty text        nothing
+    a whole number          its digits
+    another number          the shortest digits of the nearest float
+    false, true             0, 1
+    date, datetime, time    nanoseconds since 1970 or since midnight, as a whole number
+    other text              UTF-8
+
+Of `n` parts, it goes to `(crc32(bytes) * 0x9E3779B1 % 2**32) * n // 2**32`.
 """
 
+from __future__ import annotations
+
+import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
-from datetime import date, datetime, time
+from contextlib import suppress
+from dataclasses import fields, is_dataclass, replace
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from enum import Enum
-from numbers import Number
-from typing import Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from streammerge.errors import UsageError
-from streammerge.records.keyer import Keyer, ObjectKeyer
+from streammerge.records.keyer import Descending, Keyer, Null
 from streammerge.records.keys import Keys, ListKeys
 from streammerge.records.rows import Rows
-from streammerge.records.scalars import NUMBER, nanoseconds
-from streammerge.records.types import PATTERNS, Type
+from streammerge.records.scalars import nanoseconds, read_value
+from streammerge.records.types import Type
 
-_MEANINGS = {
-    NUMBER.pattern.replace("++", "+").replace("*+", "*"): Type("decimal"),  # RE2 needs no possessives
-    PATTERNS["datetime"]: Type("datetime"),
-    PATTERNS["time"]: Type("time"),
-}
+if TYPE_CHECKING:
+    from streammerge.records.column_keyer import BoundPart
+    from streammerge.records.strings import Array
+
+# Both `re` and RE2 read these.
+_MAY_MEAN_MORE = r"[ \t]*[-+.0-9][-+.,:0-9eEtTzZUCGM \t]*|true|false"
+_OWN_DIGITS = r"0|-?[1-9][0-9]{0,99}"
+_may_mean_more = re.compile(_MAY_MEAN_MORE).fullmatch
+_MEANINGS = Type("decimal"), Type("datetime"), Type("time"), Type("bool")
+_TOO_LONG = 10**400
 
 
 def part_numbers(keyer: Keyer, rows: Rows, keys: Keys, parts: int) -> Sequence[int]:
-    if isinstance(keyer, ObjectKeyer):
-        assert isinstance(keys, ListKeys)
-        encoded = list(map(_object_bytes, keys.values))
-    else:
-        encoded = _column_bytes(keyer, rows)
+    encoded = map(_value_bytes, keys.values) if isinstance(keys, ListKeys) else _column_bytes(keyer, rows)
     # The multiplication spreads the regular patterns that a CRC leaves among similar keys.
     return [(crc * 0x9E3779B1 & 0xFFFFFFFF) * parts >> 32 for crc in map(zlib.crc32, encoded)]
 
 
-def _column_bytes(keyer: Any, rows: Rows) -> list[bytes]:
-    import pyarrow.compute as pc
+def _column_bytes(keyer: Keyer, rows: Rows) -> list[bytes]:
+    from streammerge.records import strings
+    from streammerge.records.column_keyer import ColumnKeyer
 
-    from streammerge.records import key_parts, strings
-    from streammerge.records.column import Column
-
-    pieces = []
-    for each in keyer.bound:
-        piece = each.encode(rows).as_bytes(each.part)
-        text = key_parts.key_text(each.column(rows), each.part)
-        if each.comparison.by_text and key_parts.plain_integers(text).false_count:
-            text = pc.ascii_trim_whitespace(text)
-            for pattern, type in _MEANINGS.items():
-                if (fits := strings.fullmatch(text, f"(?i){pattern}")).true_count:
-                    value = key_parts.by_value(Column(pc.if_else(fits, text, strings.NULL), "text"), each.part, type)
-                    piece = pc.if_else(value.values.is_valid(), value.as_bytes(each.part), piece)
-        pieces.append(piece)
-    encoded: list[bytes] = strings.joined(*pieces).view(strings.BINARY).to_pylist()
+    assert isinstance(keyer, ColumnKeyer)
+    pieces = [_part_bytes(each, rows).fill_null("") for each in keyer.bound]
+    encoded: list[bytes] = strings.joined(*pieces, separator="\0").view(strings.BINARY).to_pylist()
     return encoded
 
 
-def _object_bytes(key: Any) -> bytes:
+def _part_bytes(each: BoundPart, rows: Rows) -> Array:
+    """Plain integers and ordinary words are their own bytes. Any other value is read once."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from streammerge.records import key_parts, strings
+
+    column, type = each.column(rows), each.type
+    if type and type.kind != "text":
+        text, type = column.spelt_for(type)
+        text = strings.empty_to_null(text)
+        unread = text.is_valid()
+    else:
+        text, type = key_parts.key_text(column, each.part), None
+        unread = strings.fullmatch(text, _MAY_MEAN_MORE)
+    if type is None or (type.kind in ("int", "decimal") and not type.format):
+        unread = pc.and_not(unread, strings.fullmatch(text, _OWN_DIGITS))
+
+    def read(values: Array) -> Array:
+        distinct = values.dictionary_encode()
+        texts = distinct.dictionary.to_pylist()
+        found = [_value_bytes(read_value(v, type)) if type else _text_bytes(v, each.spelling.zone) for v in texts]
+        return pa.array(found, strings.BINARY).view(strings.STRING).take(distinct.indices)
+
+    return strings.patched(text, unread, read)
+
+
+def _text_bytes(text: str, zone: str = "UTC") -> bytes:
+    for type in _MEANINGS if _may_mean_more(text) else ():
+        with suppress(ValueError):
+            return _value_bytes(read_value(text, replace(type, zone=zone)))
+    return text.encode(errors="surrogatepass")
+
+
+def _number_bytes(number: Any) -> bytes:
+    if isinstance(number, Decimal) and number.is_finite() and number and not -400 < number.adjusted() < 400:
+        digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")  # too long to write out
+        return f"{digits}e{number.adjusted()}".encode()
+    with suppress(OverflowError, ValueError):  # infinity and NaN
+        if (whole := int(number)) == number:
+            return b"%d" % whole if abs(whole) < _TOO_LONG else _number_bytes(Decimal(whole))
+    return repr(float(number)).encode()
+
+
+def _value_bytes(key: Any) -> bytes:
     """The same for keys that are equal. Python's own hash of text differs from process to process."""
-    if isinstance(key, str):
-        return key.encode(errors="surrogatepass")
-    if isinstance(key, Number):
-        return b"%d" % (hash(key) if key == key else 0)
-    if isinstance(key, tuple | list):
-        return b"\0".join(map(_object_bytes, key))
-    if isinstance(key, bytes):
-        return key
-    if isinstance(key, datetime):
-        return b"%d" % nanoseconds(key)
-    if key is None or isinstance(key, date | time | UUID | Enum):
-        return str(key).encode()
+    match key:
+        case str():
+            return _text_bytes(key)
+        case int() | Decimal() | Real():
+            return _number_bytes(key)
+        case tuple() | list():
+            return b"\0".join(map(_value_bytes, key))
+        case None | Null():
+            return b""
+        case Descending() | Enum():
+            return _value_bytes(key.value)
+        case bytes():
+            return key
+        case datetime():
+            return _number_bytes(nanoseconds(key))
+        case date() | time():
+            return _text_bytes(key.isoformat())
+        case timedelta():
+            return _number_bytes(key // timedelta(microseconds=1) * 1000)
+        case UUID():
+            return _text_bytes(str(key))
     if is_dataclass(key):
-        return _object_bytes([getattr(key, member.name) for member in fields(key) if member.compare])
+        return _value_bytes([getattr(key, member.name) for member in fields(key) if member.compare])
     raise UsageError(
         f"a key of type {type(key).__name__} has no hash that is the same in every process.",
         "Have the key give text, numbers, dates or tuples of them.",

@@ -22,6 +22,7 @@ RawRecord = dict[str, msgspec.Raw]
 RAW_RECORDS = msgspec.json.Decoder(RawRecord)
 _ENCODER = msgspec.json.Encoder()
 _ABSENT = msgspec.Raw(b"")
+_LONGEST_TEMPLATE = 64 << 10
 
 _SCALAR = (
     r'(?:"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cA-CefEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"'
@@ -42,6 +43,8 @@ class Template:
 
     @staticmethod
     def of(line: bytes) -> "Template | None":
+        if len(line) > _LONGEST_TEMPLATE:
+            return None
         try:
             names = tuple(RAW_RECORDS.decode(line))
         except (msgspec.MsgspecError, UnicodeError, RecursionError):
@@ -105,6 +108,9 @@ class JsonRows(Rows):
     def lean(self) -> "JsonRows":
         return JsonRows(self.lines, self.template, self._names)
 
+    def sizes(self) -> Ints:
+        return np.diff(strings.buffers(self.lines)[1]) + 8
+
     def fields(self) -> Sequence[str]:
         if self.template:
             return self.template.names if len(self) else ()
@@ -123,6 +129,10 @@ class JsonRows(Rows):
                 return Column.absent(len(self))
             return Column(self.template.values(self.lines, name), "json")
         return _column([record.get(name, _ABSENT) for record in self.records()])
+
+    def values(self, fills: Sequence[tuple[str | None, bytes]]) -> Array:
+        """The text of these fields, or of the JSON given with one where it is absent, record after record."""
+        return _column([record.get(name, fill) for record in self.records() for name, fill in fills]).text()  # type: ignore[arg-type]
 
     def first_types(self, names: Collection[str]) -> dict[str, Type | None]:
         if self.template:
@@ -164,7 +174,7 @@ def raw_lines(records: list[RawRecord]) -> Array:
     return strings.from_lines(_ENCODER.encode_lines(records))
 
 
-def _column(values: list[msgspec.Raw]) -> Column:
+def _column(values: list[msgspec.Raw | bytes]) -> Column:
     lines = strings.from_lines(b"\n".join([*values, b""]))
     return Column(strings.empty_to_null(strings.cut(lines, 0, -1)), "json")
 

@@ -115,7 +115,9 @@ class MatchKeyer:
         assert isinstance(keys, ListKeys)
         ordering, matching = list(keys.values), list(keys.values)
         for index, key in enumerate(keys.values):
-            if type(key) is Null or (type(key) is tuple and any(part is None or type(part) is Null for part in key)):
+            if type(key) is Null or (
+                isinstance(key, tuple) and any(part is None or type(part) is Null for part in key)
+            ):
                 self.nulls_seen += 1
                 ordering[index] = Null(first=True) if self.previous is None else self.previous
                 matching[index] = Unpaired(self.previous, (self.side, self.nulls_seen))

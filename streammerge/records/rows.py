@@ -115,6 +115,12 @@ class Rows(ABC):
 
         return TableRows({name: Column.constant(text, len(self))}, len(self))
 
+    def sizes(self) -> Ints:
+        """About how much memory each record takes."""
+        import numpy as np
+
+        return np.full(len(self), self.nbytes // max(len(self), 1))
+
     def defragmented(self) -> Rows:
         """The same records, in few enough parts to be worked on quickly."""
         return self

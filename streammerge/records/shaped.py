@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streammerge.records.column import Column, as_kind
-from streammerge.records.csv_rows import MANY_COLUMNS, CsvRows
+from streammerge.records.csv_rows import MANY_COLUMNS, CsvRows, csv_table
 from streammerge.records.json_rows import JsonRows, json_table
 from streammerge.records.rows import Indices, Rows
 from streammerge.records.shape import Shape, Slot
-from streammerge.records.strings import Array
+from streammerge.records.strings import Array, Ints
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +40,9 @@ class Shaped(Rows):
     def take(self, indices: Indices) -> Rows:
         return Shaped(self.base.take(indices), self.shape)
 
+    def sizes(self) -> Ints:
+        return self.base.sizes()
+
     def lean(self) -> Rows:
         return Shaped(self.base.lean(), self.shape)
 
@@ -68,12 +71,13 @@ class Shaped(Rows):
         return self.base.convert(slot.source, lambda column: view(self._fitted(column, slot)))
 
     def csv(self, names: Sequence[str]) -> Array:
+        slots, padded = [self._slot(name) for name in names], self.shape.padded
+        if isinstance(self.base, JsonRows) and len(names) > MANY_COLUMNS:
+            fills = [(slot.source, _json_default(slot) if slot.name in padded else b"null") for slot in slots]
+            return csv_table(self.base.values(fills), len(names))
         if not isinstance(self.base, CsvRows):
             return Rows.csv(self, names)
-        slots = [self._slot(name) for name in names]
-        defaults = {
-            at: slot.default for at, slot in enumerate(slots) if slot.default and slot.name in self.shape.padded
-        }
+        defaults = {at: slot.default for at, slot in enumerate(slots) if slot.default and slot.name in padded}
         return self.base.rearranged([slot.source for slot in slots], defaults)
 
     def json(self) -> Array:

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streammerge.records import stored
 from streammerge.records.column import Column
 from streammerge.records.rows import Indices, Rows
+from streammerge.records.strings import Ints
+
+_VARIABLE_WIDTH = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 @dataclass(eq=False, slots=True)
@@ -48,6 +52,15 @@ class TableRows(Rows):
     def take(self, indices: Indices) -> "TableRows":
         chosen = pa.array(np.asarray(indices, np.int64))
         return TableRows({name: c.with_values(c.values.take(chosen)) for name, c in self.columns.items()}, len(chosen))
+
+    def sizes(self) -> Ints:
+        sizes = np.zeros(self.length, np.int64)
+        for values in (column.values for column in self.columns.values()):
+            if values.type in _VARIABLE_WIDTH:
+                sizes += pc.binary_length(values).fill_null(0).to_numpy() + 8
+            else:
+                sizes += values.nbytes // max(self.length, 1)
+        return sizes
 
     def fields(self) -> Sequence[str]:
         return list(self.columns)

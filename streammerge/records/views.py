@@ -48,6 +48,9 @@ class Beside(Rows):
     def take(self, indices: Indices) -> Rows:
         return Beside([part.take(indices) for part in self.parts])
 
+    def sizes(self) -> Ints:
+        return np.asarray(np.sum([part.sizes() for part in self.parts], axis=0))
+
     def lean(self) -> Rows:
         return Beside([part.lean() for part in self.parts])
 
@@ -165,6 +168,11 @@ class Mixed(Rows):
     def take(self, indices: Indices) -> Rows:
         chosen = np.asarray(indices, np.int64)
         return Mixed(self.parts, chosen if self.order is None else self.order[chosen])
+
+    def sizes(self) -> Ints:
+        narrow = self._narrowed()
+        sizes = np.concatenate([part.sizes() for part in narrow.parts])
+        return sizes if narrow.order is None else sizes[narrow.order]
 
     def lean(self) -> Rows:
         return Mixed([part.lean() for part in self.parts], self.order)

@@ -142,6 +142,11 @@ class Channel:
         self._interruption = self._interruption or error
         self.nudge()
 
+    def check_peers(self) -> None:
+        """For a consumer that is about to wait."""
+        if self._interruption:
+            raise self._interruption
+
     def nudge(self) -> None:
         _wake(self._readers)
 
@@ -274,8 +279,7 @@ async def any_ready(channels: Sequence[Channel], *, starving: bool = False, time
         return
     now = asyncio.get_running_loop().time()
     for channel in channels:
-        if channel._interruption:
-            raise channel._interruption
+        channel.check_peers()
         if starving and channel.awaited_since is None:
             channel.awaited_since = now
     await _signalled([channel._readers for channel in channels], timeout)

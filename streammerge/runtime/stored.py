@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from streammerge.records.batch import Batch
+from streammerge.records.pieces import record_sizes, spans
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
 from streammerge.runtime.spool import Ticket
@@ -15,6 +16,7 @@ class Stored(Channel):
 
     def __init__(self, run: Run, chunk: int) -> None:
         super().__init__("sorted run", run.budget)
+        self.largest = 0  # of its pieces on disk, in bytes
         self._run = run
         self._chunk = chunk
         self._unwritten: list[Batch] = []
@@ -28,6 +30,7 @@ class Stored(Channel):
     async def spill(self, length: int, fetch: Callable[[], Batch]) -> None:
         spool = self._run.spool
         ticket = await self._run.compute(lambda: spool.write(fetch()))
+        self.largest = max(self.largest, ticket.size)
         self.add(length, partial(spool.read, ticket), ticket)
 
     def push(self, batch: Batch) -> None:
@@ -36,9 +39,8 @@ class Stored(Channel):
     async def room(self) -> None:
         while self._unwritten:
             batch = self._unwritten.pop(0)
-            step = records_in(self._chunk, batch)
-            for start in range(0, len(batch), step):
-                await self.spill(min(step, len(batch) - start), partial(batch.slice, start, start + step))
+            for start, stop in spans(record_sizes(batch), self._chunk):
+                await self.spill(stop - start, partial(batch.slice, start, stop))
 
     def all_shown(self, count: int) -> bool:
         return count == len(self)
@@ -53,8 +55,3 @@ class Stored(Channel):
             if ticket:
                 self._run.spool.release(ticket)
         return await super().peek()
-
-
-def records_in(size: int, batch: Batch) -> int:
-    """How many records like those of `batch` take about `size` bytes."""
-    return max(1, size * len(batch) // max(batch.nbytes, 1))
