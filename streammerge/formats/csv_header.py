@@ -73,7 +73,7 @@ def read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, li
         return flaw("the header is not UTF-8.", ENCODING_REMEDY, first.stop)
     if (real := _under_title(lines, chosen, delimiter or ("\t" if tabs and chosen == "\t" else None))) is not None:
         return flaw(
-            f"{shown(first.text)} looks like a title: it has fewer cells than line {line + real.before}.",
+            f"{shown(first.text)} looks like a title: it fills fewer cells than line {line + real.before}.",
             f"If that line is the header, use --skip-rows {line - 1 + real.before}. "
             "If not, correct it or give the --delimiter.",
             first.stop,
@@ -94,7 +94,7 @@ def read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, li
 
 def too_wide(data: bytes, start: int, delimiter: str) -> bool:
     """Whether the record at `start` has too many cells, though it may be unfinished."""
-    if len(data) - start < MAX_FIELDS:
+    if len(data) - start < MAX_FIELDS or data.find(delimiter.encode(), start) < 0:
         return False
     mark = re.escape(delimiter.encode())
     cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%s\r\n]*+%s' % (mark, mark)

@@ -51,11 +51,12 @@ class Style:
 
     parts: str  # with a named group for each part
     start: str  # the same without groups, which RE2 runs many times faster
+    shortest: int  # a shorter line is not worth a look
 
     @staticmethod
-    def of(pattern: str) -> "Style":
+    def of(pattern: str, shortest: int = len("May 1 1:00:00")) -> "Style":
         whole = f"^{_LEAD}{pattern}"
-        return Style(whole, re.sub(r"\(\?P<\w+>", "(?:", whole))
+        return Style(whole, re.sub(r"\(\?P<\w+>", "(?:", whole), shortest)
 
 
 def _translated(format: str) -> str:
@@ -97,7 +98,7 @@ def style_of(format: str) -> Style:
             f"--time-format: {shown(format)} is not the format of a timestamp.",
             f"Give each part once, with at least a month and a day, as in '%d/%m/%Y %H:%M:%S'. It may use {known}.",
         )
-    return Style.of(pattern)
+    return Style.of(pattern, shortest=2)
 
 
 class Calendar:
@@ -134,8 +135,11 @@ class Calendar:
 def styles_of(heads: Array, styles: Sequence[Style]) -> Ints:
     """For each line, the index of the style that it starts in, or -1."""
     found = np.full(len(heads), -1)
+    sizes = np.diff(strings.buffers(heads)[1])
     for index, style in enumerate(styles):
-        unclaimed = found < 0
+        unclaimed = (found < 0) & (sizes >= style.shortest)
+        if not unclaimed.any():
+            continue
         lines = heads if unclaimed.all() else heads.filter(unclaimed)
         found[unclaimed] = np.where(
             strings.to_mask(pc.match_substring_regex(lines.view(BINARY), style.start)), index, -1

@@ -8,7 +8,7 @@ from typing import Any
 
 from streammerge.errors import DataError
 from streammerge.formats.csv_in import CsvDecoder
-from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Decoded, Decoder, Flaw
+from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Decoded, Decoder, Flaw, line_ends
 from streammerge.formats.json_in import JsonDecoder, JsonLinesDecoder
 from streammerge.formats.signatures import SIGNATURE_SIZE, refusal
 from streammerge.options.common import InputOptions
@@ -93,7 +93,7 @@ class TextReader:
 
     def push(self, chunk: bytes, ahead: Ahead = Ahead.MORE) -> Iterator[Parsed]:
         if self._decoder is None and not self.input.forgiving:
-            self._refuse_binary(chunk)
+            self._refuse_binary(chunk, ahead)
         self._pending.append(chunk := self._transcoded(chunk, ahead))
         self._size += len(chunk)
         # One long record must not be scanned again for each chunk of it.
@@ -127,7 +127,8 @@ class TextReader:
             problem = f"more than {size_text(self._limit)} of blank lines or spaces hold no record."
             raise self._error(Flaw(self.position.line, problem, "Remove them, or raise --max-record-size."))
         else:
-            raise self._error(self._too_long(self.position.line))
+            gap = len(data) - len(data.lstrip(b" \t\r\n,")) if self._decoder_name == "json" else 0
+            raise self._error(self._too_long(self.position.line + line_ends(data, 0, gap)))
 
     def _transcoded(self, chunk: bytes, ahead: Ahead) -> bytes:
         if self._transcoder is None:
@@ -156,9 +157,11 @@ class TextReader:
             self._start(name)
         return data
 
-    def _refuse_binary(self, chunk: bytes) -> None:
+    def _refuse_binary(self, chunk: bytes, ahead: Ahead) -> None:
         self._first_bytes += chunk[: SIGNATURE_SIZE - len(self._first_bytes)]
-        header = not self._options.names and self.format != "log"
+        if ahead is Ahead.MORE and len(self._first_bytes) < 4 and b"\n" not in chunk:
+            return
+        header = not self._options.names and self.format in ("csv", "tsv", None)
         if found := refusal(self._first_bytes, utf8=self._transcoder is None, header=header):
             raise DataError(*found, input=self.input.name)
 

@@ -1,5 +1,6 @@
 """One field's values, in the form that they were read in, and their views in the other forms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
@@ -104,11 +105,7 @@ class Column:
             return self.type
         if self.form == "text":
             return detect(self.values.drop_null().to_pylist())
-        values = self.json().drop_null()
-        is_string = pc.starts_with(values, '"')
-        texts = [text for text in _unquoted(values.filter(is_string)).to_pylist() if text]
-        others = values.filter(pc.invert(is_string)).to_pylist()
-        return widen(detect(texts, _JSON_STRING_KINDS), detect(others)) or (TEXT if len(values) else None)
+        return detect_json(self.json().drop_null().to_pylist())
 
     def first_type(self) -> Type | None:
         """The type of the first value."""
@@ -134,6 +131,14 @@ class Column:
     @property
     def _scale(self) -> int | None:
         return self.type.scale if self.type and self.type.stored is not None else None
+
+
+def detect_json(values: Sequence[str]) -> Type | None:
+    """The narrowest type that fits these JSON texts. A string is never a number."""
+    quoted = [value for value in values if value[0] == '"' and len(value) > 2]
+    texts = [json_values.loads(value) if "\\" in value else value[1:-1] for value in quoted]
+    others = [value for value in values if value[0] != '"']
+    return widen(detect(texts, _JSON_STRING_KINDS), detect(others)) or (TEXT if values else None)
 
 
 def as_kind(values: list[Any], kind: Kind | None) -> list[Any]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streammerge.records import json_values, strings
-from streammerge.records.column import Column
+from streammerge.records.column import Column, detect_json
 from streammerge.records.rows import Indices, Rows
 from streammerge.records.shape import Shape
 from streammerge.records.strings import STRING, Array, Ints
@@ -144,7 +144,7 @@ class JsonRows(Rows):
                 if bytes(record[name]) != b"null":
                     firsts[name] = record[name]
                     wanted.remove(name)
-        return {name: _column([firsts[name]]).detect() if name in firsts else None for name in names}
+        return {name: detect_json([bytes(firsts[name]).decode()]) if name in firsts else None for name in names}
 
     def objects(self) -> list[Any]:
         return json_values.loads_lines(strings.buffers(self.lines)[0].data)

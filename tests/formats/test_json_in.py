@@ -35,6 +35,7 @@ PIECES = [
     b'{"a":1}',
     b"{}",
     b"\xff",
+    b"\0",
 ]
 SOUP = st.lists(st.sampled_from(PIECES), max_size=14).map(b"".join)
 
@@ -100,6 +101,11 @@ def test_searching_in_windows_changes_nothing(file):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strings, "WINDOW", 3)
         assert read(*file[:2]) == whole
+
+
+def test_a_zero_byte_spoils_only_its_record():
+    reading = assert_cuts_do_not_matter(b'[{"a": "\0"}, {}]', "json", [5])
+    assert (reading.error, len(reading.bad), reading.records) == (None, 1, [{}])
 
 
 def test_an_array_cut_anywhere_is_an_error():

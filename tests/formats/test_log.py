@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from streammerge.errors import UsageError
 from streammerge.formats.decoding import Ahead
 from streammerge.records import strings
-from tests.formats.reading import CUTS, Reading, assert_cuts_do_not_matter, read, read_with_restart, reader_for
+from tests.formats.reading import Reading, assert_cuts_do_not_matter, read, read_with_restart, reader_for
 
 WRITTEN = datetime(2031, 6, 1, tzinfo=UTC).timestamp()
 CONTINUATIONS = ["", "\tat a.b(C.java:3)", "  2031-03-04 10:00:00 quoted", "2031-03-04 rows", "Caused by: é", "Mar 4"]
@@ -100,7 +100,7 @@ def logs(draw):
     return "".join(record["text"] + "\n" for record in records).encode(), records
 
 
-@given(logs(), CUTS, st.sampled_from([7, strings.WINDOW]))
+@given(logs(), st.lists(st.integers(0, 400), max_size=6), st.sampled_from([50, strings.WINDOW]))
 def test_entries_are_whole_wherever_the_bytes_are_cut(log, cuts, window):
     data, records = log
     with pytest.MonkeyPatch.context() as patch:

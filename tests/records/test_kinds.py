@@ -102,12 +102,13 @@ def test_records_that_lack_fields_are_padded_only_when_asked(kind, records, shap
     assert_holds(rows.shaped(shape), [plainly_shaped(record, shape) for record in records])
 
 
+@pytest.mark.parametrize("kind", [as_csv, as_json])
 @given(RECORDS, shapes(), st.lists(st.sampled_from([None, Type("int"), Type("text")]), min_size=3, max_size=3))
-def test_wide_csv_is_encoded_as_narrow_csv_is(records, shape, types):
+def test_wide_records_are_encoded_as_narrow_ones_are(kind, records, shape, types):
     typed = Shape(tuple(Slot(name, name, type) for name, type in zip(NAMES, types, strict=True)))
 
     def encoded():
-        rows = as_csv(records, NAMES).shaped(typed).shaped(shape)
+        rows = kind(records, NAMES).shaped(typed).shaped(shape)
         return rows.json().to_pylist(), rows.csv(list("dcab")).to_pylist()
 
     narrow = encoded()

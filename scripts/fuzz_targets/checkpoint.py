@@ -1,0 +1,23 @@
+"""A damaged checkpoint is refused, or is what was written."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from scripts.fuzz_targets import _damage
+from streammerge.daemon.disk import Disk
+from streammerge.daemon.state import State
+from streammerge.errors import ResourceError
+
+SEEDS = _damage.SEEDS
+_CHECKPOINT = {"inputs": {"a": {"offset": 120, "line": 4}}, "outputs": [{"length": 96}]}
+
+
+def check(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with State(folder, Disk()) as state:
+            state.write(_CHECKPOINT)
+            state.journals.mkdir()
+        _damage.damage(Path(folder), data)
+        with suppress(ResourceError), State(folder, Disk()) as state:
+            assert state.read() == _CHECKPOINT
