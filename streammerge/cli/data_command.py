@@ -42,9 +42,11 @@ def data_command(
         keeping = given.options(StateOptions)
         # The engine is loaded only now, so that help and mistakes in the flags are quick.
         from streammerge.cli.running import run_in_foreground, show_log
+        from streammerge.jobs.rules import check_rules
         from streammerge.jobs.spec import from_flags
 
         spec = from_flags(operation, (given.arguments, reading), (destination.outputs, writing), running, keeping)
+        check_rules(spec)
         show_log(quiet=destination.quiet)
         outcome = run_in_foreground(spec, progress=not destination.quiet)
         return outcome if isinstance(outcome, int) else exit_code(given, outcome)

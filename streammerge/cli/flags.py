@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import App, Group, Parameter
 
@@ -33,14 +34,17 @@ class Command:
     action: Callable[[Given], int]
 
 
-def register(app: App, command: Command, position: int) -> None:
+def register(app: App, command: Command, position: int, *, completing: bool = False) -> None:
+    """Values are left as text for the options to read. Only to make a shell's completions do they get types."""
+
     def invoke(*arguments: str, **flags: Any) -> int:
         return command.action(Given(arguments, flags))
 
     headings = {heading: Group(heading, sort_key=index) for index, (heading, _) in enumerate(command.groups)}
-    parameters = [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL, annotation=_ARGUMENTS)]
+    arguments = Annotated[Path, Parameter()] if completing else Annotated[str, Parameter(show=False)]
+    parameters = [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL, annotation=arguments)]
     parameters += [
-        _flag(_parameter(cls, name), flag_of(name, option), option, headings[heading])
+        _flag(_parameter(cls, name), flag_of(name, option), option, headings[heading], completing)
         for heading, cls in command.groups
         for name, option in declared(cls).items()
         if option.flag != ""
@@ -51,16 +55,15 @@ def register(app: App, command: Command, position: int) -> None:
     app.command(invoke, name=command.name, help=command.help, usage=usage, sort_key=position, version_flags=())
 
 
-_ARGUMENTS = Annotated[str, Parameter(show=False)]
-
-
 def _parameter(cls: type, name: str) -> str:
     return f"{cls.__name__.lower()}_{name}"
 
 
-def _flag(name: str, flag: str, option: Option, group: Group) -> inspect.Parameter:
-    kind = bool if option.value is values.SWITCH else list[str] if option.value.repeated else str
+def _flag(name: str, flag: str, option: Option, group: Group, completing: bool) -> inspect.Parameter:
+    kind: Any = bool if option.value is values.SWITCH else list[str] if option.value.repeated else str
     choices = option.value.schema.get("enum")
+    if completing and (choices or option.value.metavar in ("PATH", "DIR")):
+        kind = Literal[tuple(choices)] if choices else Path
     parameter = Parameter(
         name=[flag, *filter(None, [option.short])],
         help=f"{option.help} [{', '.join(choices)}]" if choices else option.help,

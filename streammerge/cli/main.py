@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError
 
@@ -24,11 +24,21 @@ _COMMANDS = (*(module.COMMAND for module in (merge, split, sort, diff, join, ins
 _INTERNAL_ERROR = 70
 
 
-def make_app() -> App:
+def make_app(*, completing: bool = False) -> App:
     app = App(name="streammerge", help=_HELP, help_format="plaintext", version=_version)
     for position, command in enumerate(_COMMANDS):
-        register(app, command, position)
+        register(app, command, position, completing=completing)
+    app.command(_completion, name="completion", sort_key=len(_COMMANDS), version_flags=())
     return app
+
+
+def _completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes commands, options and paths in a shell.
+
+    For example, in ~/.bashrc:
+      eval "$(streammerge completion bash)"
+    """
+    print(make_app(completing=True).generate_completion(shell=shell))
 
 
 def _version() -> str:

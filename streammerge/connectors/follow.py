@@ -11,6 +11,7 @@ import math
 import os
 import re
 import stat
+import time
 import zlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -116,7 +117,9 @@ class Followed(Source):
             if not nudged and (patience := file.reader.patience) is not None and quiet >= patience:
                 await self._parse(file, b"", Ahead.QUIET)
                 nudged = True
-            if quiet >= LINGER and self._has_left(file, quiet):
+            # A rename counts as a change, so a file that was rotated long ago is not waited for.
+            unchanged = max(quiet, time.time() - os.fstat(file.descriptor).st_ctime)
+            if unchanged >= LINGER and self._has_left(file, quiet):
                 return
             await asyncio.sleep(min(max(quiet / 8, _BRISK), _LAZY))
 

@@ -58,7 +58,7 @@ async def write_feed(
 ) -> None:
     """Write every record, or `limit` of them, and finish the target. Committing it is left to the caller."""
     channel, layout, compression = feed.channel, await layout_of(feed), from_name(target.name)[1]
-    if feed.endless and format not in APPENDABLE and target.seekable:
+    if run.grows(feed) and format not in APPENDABLE and target.seekable:
         raise UsageError(
             f"a {format} file is readable only once it ends, and a followed input never does.", "Use --to jsonl."
         )

@@ -19,7 +19,7 @@ from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.state import State
 from streammerge.daemon.status import status
 from streammerge.jobs.job import Job, Watch, unwatched
-from streammerge.jobs.rules import check_rules, is_appendable
+from streammerge.jobs.rules import is_appendable
 from streammerge.jobs.spec import JobSpec, OutputSpec
 from streammerge.options.job import FileInput, FileOutput
 from streammerge.runtime.counters import Summary
@@ -33,7 +33,6 @@ _DRAIN = 2.0  # how long a stop waits for what has come in to go out
 
 async def serve_job(spec: JobSpec, stop: asyncio.Event, watch: Watch = unwatched, disk: Disk | None = None) -> Summary:
     """Run until the inputs end, or until `stop` is set and what is under way has been saved."""
-    check_rules(spec)
     async with AsyncExitStack() as stack:
         disk = disk or Disk()
         state = stack.enter_context(State(spec.keeping.state, disk)) if spec.keeping.state else None

@@ -31,6 +31,11 @@ def check_rules(spec: JobSpec) -> None:
                 "Declare the fields of each network input with names.",
             )
     endless = [input for input in spec.inputs if never_ends(input) and not spec.is_looked_up(input)]
+    if endless and not spec.is_streaming:
+        raise UsageError(
+            f"this needs all of {shown(endless[0].name, 400)} before it can write, and that never ends.",
+            "Diff and join stream with --sorted, and join with --lookup. To order live inputs, merge with --window.",
+        )
     for output in spec.outputs:
         _check_output(spec, output, endless)
 

@@ -44,7 +44,7 @@ class PathOutput:
 
     def open(self, run: Run, feed: Feed) -> Writer:
         return TargetWriter(
-            run, open_target(run, self.path, growing=feed.endless, append=self.options.append), self.options
+            run, open_target(run, self.path, growing=run.grows(feed), append=self.options.append), self.options
         )
 
 

@@ -137,6 +137,10 @@ class Run:
         yield
         self.ledger.resumable = resumable
 
+    def grows(self, feed: "Feed") -> bool:
+        """Whether a file is written as the feed's records come. With state, that is the daemon's business."""
+        return feed.endless and not self.ledger.active
+
     def stop(self) -> None:
         """End the outputs after what they have been given. The operators see no end of input."""
         self.stopped = True

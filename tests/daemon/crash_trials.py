@@ -4,11 +4,16 @@ Each has the input "web", posted to with retries under one Idempotency-Key, and 
 which is rotated now and then. `check` gets what was acknowledged on each, and the records of each output.
 """
 
+import shutil
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count, zip_longest
+from pathlib import Path
+from random import Random, SystemRandom
 
 from tests.daemon.job_rig import Daemon, append, eventually, lines, records_of
 
@@ -214,3 +219,18 @@ def _await_all(daemon, feeder):
         return not feeder.verdict() or time.monotonic() - changed_at > 15
 
     eventually(settled)
+
+
+def soak(kills=200, seed=None):
+    seed = SystemRandom().randrange(10**6) if seed is None else seed
+    print(f"seed {seed}", flush=True)
+    for index, (name, trial) in enumerate(TRIALS.items()):
+        share = len(range(index, kills, len(TRIALS)))
+        folder = Path(tempfile.mkdtemp(prefix=f"soak-{name}-"))
+        print(f"{name}: {share} kills in {folder} ... ", end="", flush=True)
+        print(f"{run_trial(trial, folder, share, Random(f'{seed} {name}')):,} records, each once")
+        shutil.rmtree(folder)  # that of a trial that fails is kept
+
+
+if __name__ == "__main__":
+    soak(*map(int, sys.argv[1:]))
