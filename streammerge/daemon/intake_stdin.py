@@ -8,12 +8,13 @@ from streammerge.connectors.pipe import PipeReader
 from streammerge.daemon.disk import attempt
 from streammerge.daemon.intake_cutter import Cutter
 from streammerge.daemon.journal import Journal
-from streammerge.errors import DataError
+from streammerge.errors import DataError, UsageError
 from streammerge.formats.decoding import ENCODING_REMEDY
 from streammerge.options.common import InputOptions
 from streammerge.runtime.threads import to_the_end
 
 _CHUNK = 1 << 20
+_NOT_JSON = "with state, standard input is taken to be JSON Lines, and this is not."
 
 
 @asynccontextmanager
@@ -27,7 +28,7 @@ async def copy_stdin(input: InputOptions, journal: Journal, max_record_size: int
     with attempt("read stdin"):
         pipe = PipeReader("-")
     with closing(pipe):
-        task = asyncio.create_task(_copy(pipe, cutter, journal))
+        task = asyncio.create_task(_copy(pipe, cutter, journal, presumed=not input.format))
         try:
             yield
         finally:
@@ -35,11 +36,15 @@ async def copy_stdin(input: InputOptions, journal: Journal, max_record_size: int
             await to_the_end(asyncio.wait([task]))
 
 
-async def _copy(pipe: PipeReader, cutter: Cutter, journal: Journal) -> None:
+async def _copy(pipe: PipeReader, cutter: Cutter, journal: Journal, *, presumed: bool) -> None:
     try:
         with attempt("read stdin"):
             while chunk := await pipe.read(max(1, min(_CHUNK, journal.quota // 4))):
                 if payload := cutter.push(chunk):
+                    # Else a piped CSV file would become nothing but rejects.
+                    if presumed and payload.strip() and not payload.lstrip().startswith(b"{"):
+                        raise UsageError(_NOT_JSON, 'Name its format: --from csv, or in a job file, format = "csv".')
+                    presumed = presumed and not payload.strip()
                     await journal.put(payload)
         if last := cutter.finish(whole=True):
             await journal.put(last)

@@ -86,9 +86,11 @@ class Checker:
     def field(self, place: Place, side: Side | None, name: str) -> FieldNode:
         layouts = {side: self.layouts[side]} if side else self.layouts
         found = {key: match for key, layout in layouts.items() if (match := layout.find(name))}
+        found = {key: match for key, match in found.items() if not layouts[key].tentative} or found
         found = {key: match for key, match in found.items() if match.name == name} or found
         # An empty input has no layout to check a name against.
         found = found or {key: Field(name) for key, layout in layouts.items() if not layout.fields}
+        found = found or {key: Field(name, json=True) for key, layout in layouts.items() if layout.tentative}
         if not found:
             where = f"in_{side}" if side else "either input"
             remedy = suggest(name, [known for layout in layouts.values() for known in layout.names])

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from streammerge.errors import ResourceError
+from streammerge.errors import ResourceError, UsageError
 from streammerge.operators.idle import IdleClock
 from streammerge.records.batch import Batch
 from streammerge.records.keyer import Keyer, Time
@@ -25,6 +25,7 @@ class Window:
     keyer: Keyer
     size: int = 0
     lateness: int | None = None  # nanoseconds
+    forgiving: bool = False  # some input of the merge is
     held: Batch | None = None  # in key order
 
     def hold(self, batch: Batch | None) -> None:
@@ -36,11 +37,19 @@ class Window:
             self.output.push(self.held.slice(0, count))
             self.hold(self.held.slice(count))
 
+    def _times(self, batch: Batch) -> list[Time]:
+        try:
+            return self.keyer.times(batch.rows) if self.lateness else [0] * len(batch)
+        except UsageError:
+            if not self.forgiving:
+                raise
+            return [-math.inf] * len(batch)  # a sender's first key made it text; that must not stop a daemon
+
     def sift(self, held: Batch | None, batch: Batch) -> tuple[Batch, Batch]:
         """The records that leave as `batch` arrives, and those that stay."""
         whole = Batch.concat([held, batch]) if held else batch
         count, kept = len(whole), len(whole) - len(batch)
-        times: list[Time] = self.keyer.times(whole.rows) if self.lateness else [0] * count
+        times = self._times(whole)
         entries = (whole.keys.ranks() * count).tolist()
         heap = [entries[index] + index for index in range(kept)]
         newest, leaving = max(times[:kept], default=-math.inf), []

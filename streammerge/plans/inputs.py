@@ -64,6 +64,8 @@ class Input:
             self.layout = self.as_read and self.layout
             if self.as_read and feed.resumes and not any(f.type and f.type.stored is not None for f in self.as_read):
                 ledger.keep(f"layout {feed.key}", self._layout_state)
+        if self.layout and any(each.forgiving and each.options and not each.options.names for each in feed.sources()):
+            self.layout = replace(self.layout, tentative=True)
         self.sample = sample.shaped(self.intake.own) if sample and self.intake.own else sample
         self.described = True
 

@@ -124,6 +124,8 @@ def _as_spelt(shared: Type | None, own: Field) -> Type | None:
 def _suffixed(name: str, a: Layout, b: Layout) -> str:
     suffixed = f"{name}_b"
     if a.find(suffixed) or b.find(suffixed):
+        if a.tentative or b.tentative:
+            return _suffixed(suffixed, a, b)
         raise UsageError(
             f"both sides have a field {shown(name)}, and the name {shown(suffixed)} is taken too.",
             "Choose the columns with -c, or --rename one.",

@@ -140,7 +140,9 @@ class Merge:
             output = self._run.channel(input.feed.name, options.buffer, live=input.feed.live)
             output.upstream, output.reorders = input.channel, True
             lateness = round(options.lateness * 1e9) if options.lateness else None
-            self._windows[input] = Window(output, self._intakes.keyer(), options.window or 0, lateness)
+            self._windows[input] = Window(
+                output, self._intakes.keyer(), options.window or 0, lateness, self.feed.forgiving
+            )
         return self._windows[input]
 
     def _start_input(self, input: Input) -> None:

@@ -33,7 +33,7 @@ class Shaping:
     def combine(self, inputs: Sequence[Input], *, complete: bool = True) -> Layout:
         """The layout of these inputs together. They are `complete` if no other is still silent."""
         named = [(input.feed.name, input.layout) for input in inputs if input.layout]
-        self.layout = combine(named, self.policy)
+        self.layout = replace(combine(named, self.policy), tentative=any(layout.tentative for _, layout in named))
         if not self._reported and (notes := differences(named, types=False)):
             self._reported = True
             log.warning(
@@ -75,7 +75,7 @@ class Shaping:
         type = field.type or TEXT
         if given is not None:
             try:
-                if given:
+                if given and (type.certain or not self.layout.tentative):
                     read_value(given, type)
             except ValueError:
                 raise UsageError(

@@ -26,6 +26,7 @@ class Field:
 class Layout:
     fields: tuple[Field, ...] = ()
     open: bool = False  # records may bring further fields
+    tentative: bool = False  # it is what a sender happened to send first, so nothing may be refused because of it
     label: str | None = None  # the field that holds each record's input name
     diff_fields: tuple[str, str] | None = None  # the fields that hold a diff's flag and what changed
 

@@ -121,7 +121,9 @@ class Daemon:
         return self.request("POST", f"/inputs/{name}", body, key and {"Idempotency-Key": key})[0]
 
     def status(self):
-        return json.loads(self.request("GET", "/status")[1])
+        code, body = self.request("GET", "/status")
+        assert code == 200, self.log
+        return json.loads(body)
 
     def checkpointed(self):
         """Wait for a checkpoint that has all that was written by now. Something must have moved since the last."""

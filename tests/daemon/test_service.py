@@ -274,3 +274,29 @@ def test_state_goes_where_the_environment_says(tmp_path):
     with Daemon(tmp_path, {"merge": {}, "inputs": [WEB], "outputs": OUT}) as daemon:
         daemon.start(env=os.environ | {"STREAMMERGE_STATE": str(tmp_path / "elsewhere")}).ready().stop()
     assert (tmp_path / "elsewhere" / "checkpoint").exists() and not (tmp_path / "job.state").exists()
+
+
+def test_piped_csv_is_refused_until_its_format_is_named(tmp_path, cli):
+    command = ("merge", "-", "-o", "out.csv", "--state", "state")
+    cli(*command, stdin="n\n1\n").assert_error(2, "--from csv")
+    assert cli(*command, "--from", "csv", stdin="n\n1\n").code == 0
+    assert (tmp_path / "out.csv").read_text() == "n\n1\n"
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        {"merge": {"key": "n", "lateness": "1s"}},
+        {"merge": {"defaults": {"flag": "none"}}},
+        {"merge": {"strategy": "sequence", "key": "n"}},
+        {"diff": {"key": "n", "sorted": True, "tolerance": {"n_b": 1}, "max_rejects": 9}},
+        {"join": {"key": "n", "lookup": True, "max_rejects": 9}},
+        {"join": {"key": "n", "lookup": True, "columns": ["x=in_a.other + 1"], "max_rejects": 9}},
+    ],
+)
+def test_no_first_record_can_stop_a_job(tmp_path, operation):
+    (tmp_path / "b.csv").write_text("n,name\n1,one\n")
+    with Daemon(tmp_path, operation | {"inputs": [WEB, {"path": "b.csv"}], "outputs": OUT}) as daemon:
+        daemon.start().ready().post("web", [{"n": "31/01/2024", "flag": 1, "name": [], "name_b": 2, "n_b": True}])
+        eventually(lambda: daemon.process.poll() is not None or not daemon.status()["inputs"][0]["queued"])
+        daemon.stop()
