@@ -91,7 +91,8 @@ class Rejects:
         import aiofiles
 
         if self.upload:
-            return await self.upload([data])
+            await self.upload([data])
+            return
         assert self.path
         self._file = self._file or await aiofiles.open(self.path, "wb", buffering=0)  # type: ignore[assignment]
         assert self._file
