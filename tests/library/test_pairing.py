@@ -6,11 +6,22 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import streammerge as sm
-from streammerge.records.origin import Scattered
+from streammerge.expressions.columns import parse_column
+from streammerge.expressions.compile import compile_column
+from streammerge.operators.assembly import Assembler
+from streammerge.operators.pairs import ABSENT
+from streammerge.plans.join_columns import Evaluated
+from streammerge.records.batch import Batch
+from streammerge.records.layout import Field, Layout
+from streammerge.records.origin import InputId, Scattered, Span
+from streammerge.records.rows import ObjectRows
+from streammerge.records.types import TEXT
+from tests.clock import timed, timeline, virtual_time
 
 MODES = pytest.mark.parametrize("mode", [{}, {"sorted": True}, {"lookup": True}], ids=["default", "sorted", "lookup"])
 
@@ -158,3 +169,21 @@ async def test_a_large_product_streams_and_lets_other_tasks_run():
         assert max([len(await anext(batches)) for _ in range(20)]) <= 2048
         assert ticks > before
         ticking.cancel()
+
+
+@pytest.mark.parametrize(
+    ("operation", "options", "times"), [(sm.diff, {}, [2, 5, 9]), (sm.join, {"how": "outer"}, [5, 9, 9])]
+)
+@virtual_time
+async def test_sorted_live_inputs_give_each_key_as_soon_as_it_is_settled(operation, options, times):
+    a, b = timed((1, {"id": 1}), (3, {"id": 2}), end=9), timed((2, {"id": 1}), (5, {"id": 3}), end=9)
+    events = await timeline(operation(a, b, key="id", sorted=True, **options))
+    assert [(round(time), record["id"]) for time, record in events] == list(zip(times, [1, 2, 3], strict=True))
+
+
+def test_a_senders_bad_values_are_set_aside_and_the_rest_go_on():
+    values = ["1", "x", "y", "4", "z"]
+    batch = Batch(ObjectRows([{"v": v} for v in values]), Span(InputId(0, "web", forgiving=True), range(1, 6)))
+    (column,) = compile_column(parse_column("n=toLong(in_a.v)"), Layout((Field("v", TEXT),)), Layout())
+    good, bad = Assembler([Evaluated(column)], [True, True])(batch, np.arange(5), None, np.full(5, ABSENT))
+    assert (good.rows.objects(), [each.place.number for each in bad]) == ([{"n": 1}, {"n": 4}], [2, 3, 5])
