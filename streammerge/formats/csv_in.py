@@ -18,7 +18,7 @@ from streammerge.formats.decoding import Ahead, Decoded, Flaw
 from streammerge.options.common import InputOptions
 from streammerge.records import cells, strings
 from streammerge.records.cells import CR, LF, Quotes
-from streammerge.records.csv_rows import CsvRows, csv_table
+from streammerge.records.csv_rows import MANY_COLUMNS, CsvRows, csv_lines, csv_table
 from streammerge.records.layout import MAX_FIELDS, Field, Layout
 from streammerge.records.strings import Array, Ints, Mask
 
@@ -138,7 +138,7 @@ class _Block:
             ends = self.ends.reshape(-1, width) if whole else None
             rows = CsvRows(self.records if whole else self.records.filter(keep), self.dialect.names, ends)
         else:
-            rows = CsvRows(csv_table(self._values(keep), width), self.dialect.names)
+            rows = CsvRows(self._rewritten(keep), self.dialect.names)
         found = sorted(flaw for index, flaw in flaws.items() if flaw.fatal or not blank[index])
         longest = decoding.longest(self.records, self.lines)
         return Decoded(used, rows, self.lines[keep], found, int(blank.sum()), longest)
@@ -213,14 +213,15 @@ class _Block:
         insides = strings.from_spans(self.data, quotes.opens[plain] + 1, quotes.closes[plain])
         return quotes.count > 2 * len(plain) and not pc.match_substring(insides, '"').false_count
 
-    def _values(self, keep: Mask) -> Array:
-        """The text of these records' fields, record after record."""
-        starts, stops = np.append(0, self.ends[:-1] + 1), self.ends
-        if len(stops) != np.count_nonzero(keep) * len(self.dialect.names):
-            firsts = (self.last_cells - self.counts + 1)[keep]
-            chosen = (firsts[:, None] + np.arange(len(self.dialect.names))).ravel()
-            starts, stops = starts[chosen], stops[chosen]
-        values = strings.from_spans(self.data, starts, stops)
+    def _rewritten(self, keep: Mask) -> Array:
+        firsts, width = (self.last_cells - self.counts + 1)[keep], len(self.dialect.names)
+        if width > MANY_COLUMNS:
+            return csv_table(self._values((firsts[:, None] + np.arange(width)).ravel()), width)
+        return csv_lines([self._values(firsts + index) for index in range(width)])
+
+    def _values(self, chosen: Ints) -> Array:
+        """The text of these cells, which are counted through the whole block."""
+        values = strings.from_spans(self.data, np.where(chosen, self.ends[chosen - 1] + 1, 0), self.ends[chosen])
         if self.dialect.spaced:
             values = pc.ascii_ltrim(values, " ")
         if self.quotes and not self.quotes.regular:

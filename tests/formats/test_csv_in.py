@@ -75,6 +75,8 @@ def test_a_block_that_is_taken_as_it_is_equals_one_that_is_written_again(soup):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_Block, "_is_canonical", lambda block: False)
         assert read(data, "csv") == fast
+        patch.setattr("streammerge.formats.csv_in.MANY_COLUMNS", 0)
+        assert read(data, "csv") == fast
 
 
 @given(SOUP)
