@@ -73,5 +73,5 @@ def _flag(name: str, flag: str, option: Option, group: Group, completing: bool) 
         show_default=False,
         json_list=False,
     )
-    annotation = Annotated[kind | None, parameter]  # type: ignore[valid-type]
+    annotation = Annotated[kind | None, parameter]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
