@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from benchmarks.files import MERGED, parts
 from benchmarks.job import STREAMMERGE, US, Contender, Data, Dataset, Job, ours, program
 
-_LARGE = 19_000_000  # records in 1.5 GB
+LARGE = 19_000_000  # records in 1.5 GB
 _SPOOLED = 25_000_000  # in 2 GB
 
 
@@ -55,7 +55,7 @@ def _spooling(dataset: Dataset) -> Job:
 
 
 def _large(data: Data) -> Iterator[Job]:
-    shuffled, in_order = data.set("shuffled", _LARGE), data.set("sorted", _LARGE)
+    shuffled, in_order = data.set("shuffled", LARGE), data.set("sorted", LARGE)
     for verb, second in (("diff", "new.csv"), ("join", "other.csv")):
         command = f"{verb} -k id {shlex.join(shuffled.paths('old.csv', second))} --temp-dir . -o out.csv --memory"
         contenders = [ours(f"{command} {max(data.scaled(256), 4)}M"), ours(f"{command} 16G", "ample memory")]

@@ -1,5 +1,6 @@
 """Running a task on every piece of a file at once, and again on each that guessed its start wrongly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -30,7 +31,7 @@ def piece_size(workers: Workers, total: int) -> int:
 
 
 async def read_pieces(
-    workers: Workers, file: File, size: int, task: Task, *arguments: object
+    workers: Workers, file: File, size: int, passed: Callable[[Piece], None], task: Task, *arguments: object
 ) -> list[tuple[Piece, Reading[T]]]:
     """The pieces with their true starts, up to the first that was not read to its end."""
     count = max(-(-file.size // size), 1) if file.divisible else 1
@@ -42,12 +43,12 @@ async def read_pieces(
         if start and (reading.error or not same_place(reading.extent.start, start)):  # an error needs its true line
             reading = await workers.submit(task, piece, *arguments)()
         readings.append((piece, reading))
-        extent = reading.extent
-        if not extent.complete:
+        passed(piece)
+        began, ended = reading.extent.start, reading.extent.end
+        if not reading.extent.complete:
             break
-        start = extent.end and replace(
-            extent.end, line=extent.end.line + (start.line - extent.start.line if start else 0)
-        )
+        shift = start.line - began.line if start and began else 0
+        start = ended and replace(ended, line=ended.line + shift)
     return readings
 
 

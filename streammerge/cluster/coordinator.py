@@ -100,9 +100,8 @@ class Coordinator:
             self._run.spawn(self._read(each.file, dealing.survey, ref)) for each, ref in zip(files, routes, strict=True)
         ]
         surveyed: Surveyed = []
-        for each, task in zip(files, tasks, strict=True):
+        for task in tasks:
             surveyed += await task
-            self._run.counters.inputs[each.file.id.number].bytes_read = each.file.size // 3
             if not surveyed[-1][1].extent.complete:
                 break
         if settle_key_types(self._settlement.comparisons, [reading.found for _, reading in surveyed]):
@@ -176,7 +175,11 @@ class Coordinator:
         return Route(self._files[file.id.number].intakes, tolerated)
 
     async def _read(self, file: File, task: Task, *arguments: object) -> list[tuple[Piece, Reading[Any]]]:
-        return await read_pieces(self.workers, file, piece_size(self.workers, self._total), task, *arguments)
+        def passed(piece: Piece) -> None:
+            counts.bytes_read = max(counts.bytes_read, piece.offsets.stop // 3)
+
+        counts = self._run.counters.inputs[file.id.number]
+        return await read_pieces(self.workers, file, piece_size(self.workers, self._total), passed, task, *arguments)
 
     async def _save(self, values: Sequence[object]) -> list[Ref]:
         return await in_thread(partial(self.workers.shared.save_each, values))

@@ -51,7 +51,7 @@ class Dealt:
 
 
 async def scan(run: Run, shared: Shared, piece: Piece) -> Reading[Layout]:
-    source = PieceSource(run, piece)
+    source = PieceSource(run, shared, piece)
     try:
         return Reading(source.extent, await source.fields())
     except DataError as error:
@@ -59,11 +59,10 @@ async def scan(run: Run, shared: Shared, piece: Piece) -> Reading[Layout]:
 
 
 async def survey(run: Run, shared: Shared, piece: Piece, route_ref: Ref) -> Reading[Survey]:
-    source, route = PieceSource(run, piece), shared.load(route_ref)
+    source, route = PieceSource(run, shared, piece), shared.load(route_ref)
     found = Survey(route.intakes)
     try:
         for batch, _, _ in _taken_in(source, piece, route):
-            shared.check_running()
             if batch:
                 picks = np.arange(0, len(batch), len(batch) // _KEYS_A_BATCH + 1)
                 found.keys.append(_ordering(batch).take(picks))
@@ -75,13 +74,12 @@ async def survey(run: Run, shared: Shared, piece: Piece, route_ref: Ref) -> Read
 
 async def deal(run: Run, shared: Shared, piece: Piece, route_ref: Ref, bounds_ref: Ref, block: int) -> Dealt:
     """Range n has the keys from bound n - 1 on. It gets them in batches of about `block` bytes."""
-    source, bounds = PieceSource(run, piece), shared.load(bounds_ref)
+    source, bounds = PieceSource(run, shared, piece), shared.load(bounds_ref)
     dealt = Dealt(extent=source.extent)
     held: list[Batch] = []
     with shared.attempt("dealt") as file:
         try:
             for batch, bad, skipped in _taken_in(source, piece, shared.load(route_ref)):
-                shared.check_running()
                 held += [batch] if batch else []
                 dealt.bad += [file.add(bad)] if bad else []
                 dealt.read, dealt.skipped = dealt.read + len(batch or ()), dealt.skipped + skipped

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import IO, Any
 
+from streammerge.cluster.shared import Shared
 from streammerge.connectors.file_bytes import replaced
 from streammerge.connectors.files import PathSource
 from streammerge.connectors.objects_in import StoredObject
@@ -69,7 +70,7 @@ def can_divide(source: PathSource) -> bool:
 
 
 class PieceSource(PathSource):
-    def __init__(self, run: Run, piece: Piece) -> None:
+    def __init__(self, run: Run, shared: Shared, piece: Piece) -> None:
         file = piece.file
         try:
             super().__init__(run, file.path, file.id.name, file.options, file.stored)
@@ -82,6 +83,7 @@ class PieceSource(PathSource):
         self.counts.id = file.id
         self.extent = Extent()
         self._piece = piece
+        self._shared = shared
 
     def parsed(self) -> Iterator[Parsed]:
         with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
@@ -92,6 +94,11 @@ class PieceSource(PathSource):
         layout = await self._scan()
         self.extent.complete = True
         return layout
+
+    def _parse(self, raw: Any, *, counted: bool = False) -> Iterator[Parsed]:
+        for parsed in super()._parse(raw):
+            self._shared.check_running()
+            yield parsed
 
     def _parse_binary(self, source: Any) -> Iterator[Parsed]:
         from streammerge.formats.binary_in import read_binary

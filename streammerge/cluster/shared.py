@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
-from streammerge.connectors.objects_store import S3, locate, reaching
+from streammerge.connectors.objects_store import S3, abandon_upload, locate, reaching
 from streammerge.errors import ResourceError, system_error
 from streammerge.options.urls import is_url, plain_path, public
 
@@ -67,7 +67,9 @@ class Shared:
 
     def remove(self) -> None:
         if not self._remote:
-            return shutil.rmtree(self._folder, ignore_errors=True)
+            for _ in range(3):  # a worker that has lost its scheduler may add a file meanwhile
+                shutil.rmtree(self._folder, ignore_errors=True)
+            return
         with suppress(Exception):
             store, folder = locate(self._folder)
             with suppress(FileNotFoundError):
@@ -76,11 +78,10 @@ class Shared:
             for upload in store.list_multipart_uploads(bucket) if self._is_s3 else ():  # of workers that died
                 if upload["Key"].startswith(prefix):
                     store.abort_mpu(bucket, upload["Key"], upload["UploadId"])
-        return None
 
     def check_running(self) -> None:
         """Cheap enough to call for each batch."""
-        if time.monotonic() - self._seen_at < _LOOK_EVERY:
+        if 0 <= time.monotonic() - self._seen_at < _LOOK_EVERY:  # it may be another machine's time
             return
         with self._explained("read"):
             store, path = locate(self.path(_RUNNING)) if self._remote else (os.path, self.path(_RUNNING))
@@ -101,6 +102,10 @@ class Shared:
                 raw = open(self.path(file), "xb")  # noqa: SIM115
         try:
             yield Appender(self, file, raw)
+        except BaseException:
+            if self._is_s3:  # closing would upload it, perhaps after the folder has been removed
+                abandon_upload(raw)
+            raise
         finally:
             with self._explained("write in"):
                 raw.close()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from streammerge.connectors.objects_store import S3, identity, locate, object_exists, reaching
+from streammerge.connectors.objects_store import S3, abandon_upload, identity, locate, object_exists, reaching
 from streammerge.errors import UsageError, shown
 from streammerge.options.urls import public
 from streammerge.runtime.run import Run
@@ -83,14 +83,10 @@ class ObjectTarget:
         self._file = None
 
     def _discard(self) -> None:
-        if self._file is None:
-            return
-        with suppress(Exception):  # the storage may be why the run failed, and that is the error to report
-            if self._draft:
-                try:
-                    self._file.close()
-                finally:
-                    self._store.rm_file(self._draft)
-            else:
-                self._file.closed = True  # or collecting it would upload what it holds
-                self._file.discard()
+        if self._file is not None and not self._draft:
+            abandon_upload(self._file)
+        elif self._file is not None:
+            with suppress(Exception):  # the storage may be why the run failed
+                self._file.close()
+            with suppress(Exception):
+                self._store.rm_file(self._draft)

@@ -60,6 +60,13 @@ def object_exists(url: str) -> bool:
     return False
 
 
+def abandon_upload(file: Any) -> None:
+    """Of an S3 file. The storage may be why the run failed, and that is the error to report."""
+    file.closed = True  # or closing or collecting it would upload what it holds
+    with suppress(Exception):
+        file.discard()
+
+
 def identity(url: str) -> tuple[int, int]:
     """What stands for an object's device and inode, to tell when an output is also an input."""
     return -1, hash(public(url))
