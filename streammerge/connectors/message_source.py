@@ -93,10 +93,16 @@ class MessageSource(Source):
     def _as_lines(self, payload: bytes) -> bytes:
         """A message may hold several lines, or one object spread over several."""
         payload = payload.rstrip(b"\r\n")
-        if self.format == "jsonl" and (b"\n" in payload or b"\r" in payload):
-            with suppress(msgspec.DecodeError, RecursionError):
-                payload = msgspec.json.format(payload, indent=-1)
-        return payload + b"\n"
+        if self.format != "jsonl" or not (b"\n" in payload or b"\r" in payload):
+            return payload + b"\n"
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.format(payload, indent=-1) + b"\n"
+        with suppress(msgspec.DecodeError, RecursionError):
+            for line in filter(bytes.strip, payload.splitlines()):
+                msgspec.json.decode(line, type=msgspec.Raw)
+            return payload + b"\n"
+        # Line by line, a part of a broken object could pass for a record.
+        return msgspec.json.encode(f"neither JSON nor JSON Lines: {payload.decode(errors='backslashreplace')}") + b"!\n"
 
     def _parse_one(self, data: bytes, line: int, cursor: Any) -> tuple[list[Parsed], int]:
         reader = TextReader(self.counts.id, self.options, self.format, self.run.options.max_record_size)

@@ -43,6 +43,8 @@ class MessageSource(Protocol):
 class TooLarge(ResourceError):
     """One of the payloads is more than the receiver takes in a message."""
 
+    sent = 0  # how many of the first payloads were acknowledged, and need not be sent again
+
 
 class MessageSender(Protocol):
     async def send(self, payloads: Sequence[bytes], keys: Sequence[bytes | None] | None) -> None:

@@ -125,7 +125,10 @@ class Pump:
         except (DataError, TooLarge) as error:
             if not self.feed.forgiving:
                 raise
-            if half := len(batch) // 2:
+            if sent := getattr(error, "sent", 0):
+                self.run.counters.written += sent
+                await self._write(batch.slice(sent))
+            elif half := len(batch) // 2:
                 await self._write(batch.slice(0, half))
                 await self._write(batch.slice(half))
             elif refusal := (await self.run.rejects.submit([batch.bad(0, error.problem, error.remedy, fatal=True)]))[1]:

@@ -1,5 +1,6 @@
 """A daemon's outputs that cannot take anything back: pipes, HTTP and brokers. They get records at least once."""
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ _CONTENT_TYPES = {
     "tsv": "text/tab-separated-values",
 }
 _BODY_RECORDS, _BODY_BYTES = 1000, 1 << 20
+_SLOW = 1.0  # seconds without an acknowledgement, after which an output shows as blocked
 
 
 class Piped(Outlet):
@@ -71,7 +73,16 @@ class _Sending(Outlet):
 
     async def write(self, batch: Batch) -> None:
         assert self._sender
-        await self._sender.send(*await self._run.compute(partial(self._messages, batch), batch.nbytes))
+        messages = await self._run.compute(partial(self._messages, batch), batch.nbytes)
+        alarm = asyncio.get_running_loop().call_later(_SLOW, self._show_blocked)
+        try:
+            await self._sender.send(*messages)
+        finally:
+            alarm.cancel()
+            self.blocked = None
+
+    def _show_blocked(self) -> None:
+        self.blocked = "waiting for the receiver to acknowledge"
 
     def _messages(self, batch: Batch) -> tuple[list[bytes], list[bytes | None] | None]:
         raise NotImplementedError

@@ -13,6 +13,7 @@ import pytest
 from tests.brokers.servers import require
 
 _BROKER = 1
+_PRODUCE = 0  # the request's number in Kafka's protocol
 
 
 def _library() -> ctypes.CDLL:
@@ -114,6 +115,13 @@ class MockKafka:
             _, end = consumer.get_watermark_offsets(TopicPartition(stream, index), 30)
             self._call("partition_delete_records", stream.encode(), index, ctypes.c_int64(end - keep))
         consumer.close()
+
+    def refuse_next_batch_as_too_large(self) -> None:
+        """What a topic's own limit does, which the mock lacks."""
+        from confluent_kafka import KafkaError
+
+        codes = (ctypes.c_int * 1)(KafkaError.MSG_SIZE_TOO_LARGE)
+        self._library.rd_kafka_mock_push_request_errors_array(self._cluster, _PRODUCE, ctypes.c_size_t(1), codes)
 
     def stop(self) -> None:
         self._call("broker_set_down", _BROKER)

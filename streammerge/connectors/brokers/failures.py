@@ -38,5 +38,7 @@ def refused(address: str, reason: object) -> ResourceError:
     )
 
 
-def too_large(address: str, setting: str) -> ResourceError:
-    return TooLarge(f"{address}: a record is larger than a message may be.", f"Raise {setting}.")
+def too_large(address: str, setting: str, sent: int) -> TooLarge:
+    error = TooLarge(f"{address}: a record is larger than a message may be.", f"Raise {setting}.")
+    error.sent = sent
+    return error

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streammerge.connectors.brokers import failures
 from streammerge.connectors.brokers.kafka import KafkaLink, Naps
-from streammerge.connectors.messages import MessageSender
+from streammerge.connectors.messages import MessageSender, TooLarge
 from streammerge.connectors.retry import Outage, persist
 from streammerge.options.brokers import KafkaOutput
 from streammerge.runtime.threads import in_thread
@@ -18,6 +18,8 @@ _SETTINGS = {
     "partitioner": "murmur2_random",  # a key goes where the Java client would put it
     "queue.buffering.max.kbytes": 128 << 10,
 }
+_CLIENT_LIMIT = "message.max.bytes in client, and the topic's limit"
+_TOPIC_LIMIT = "the topic's max.message.bytes, or lower batch.size in client"
 
 
 class KafkaTarget:
@@ -41,6 +43,7 @@ class _Sender:
         self._producer = self._link.make(Producer, _SETTINGS)
         self._unanswered = 0
         self._error: KafkaError | None = None
+        self._too_large: set[object] = set()  # the broker refuses a whole batch of messages for its size
 
     async def find_topic(self) -> None:
         """This creates the topic, if the broker creates topics on demand."""
@@ -48,25 +51,41 @@ class _Sender:
             raise failures.missing(self._link.address, "topic")
 
     async def send(self, payloads: Sequence[bytes], keys: Sequence[bytes | None] | None) -> None:
+        refusal = await self._produce(payloads, keys)
+        await self._settle(0)
+        self._link.outages.recovered()
+        if refused := self._too_large:
+            self._too_large = set()
+            first = next(index for index, payload in enumerate(payloads) if payload in refused)
+            raise failures.too_large(self._link.address, _TOPIC_LIMIT, first)
+        if refusal:
+            raise refusal
+
+    async def _produce(self, payloads: Sequence[bytes], keys: Sequence[bytes | None] | None) -> TooLarge | None:
+        """Hand payloads to the client, up to one that it finds too large."""
         produce, topic, report = self._producer.produce, self._topic, self._on_report
-        for payload, key in zip(payloads, keys or [None] * len(payloads), strict=True):
+        for index, (payload, key) in enumerate(zip(payloads, keys or [None] * len(payloads), strict=True)):
             while True:
                 try:
                     produce(topic, payload, key, on_delivery=report)
                     break
                 except BufferError:
                     if not self._unanswered:
-                        raise failures.too_large(self._link.address, "queue.buffering.max.kbytes") from None
+                        return failures.too_large(self._link.address, "queue.buffering.max.kbytes", index)
                     await self._settle(self._unanswered // 2)
                 except KafkaException as error:
+                    if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                        return failures.too_large(self._link.address, _CLIENT_LIMIT, index)
                     raise self._failure(error.args[0]) from None
             self._unanswered += 1
-        await self._settle(0)
-        self._link.outages.recovered()
+        return None
 
-    def _on_report(self, error: KafkaError | None, _: Message) -> None:
+    def _on_report(self, error: KafkaError | None, message: Message) -> None:
         self._unanswered -= 1
-        self._error = self._error or error
+        if error and error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+            self._too_large.add(message.value())
+        else:
+            self._error = self._error or error
 
     async def _settle(self, unanswered: int) -> None:
         naps = Naps()
@@ -77,8 +96,6 @@ class _Sender:
                 raise self._failure(self._error)
 
     def _failure(self, error: KafkaError) -> Exception:
-        if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            return failures.too_large(self._link.address, "message.max.bytes in client, and the topic's limit")
         failure = self._link.sorted(error)
         # The producer has already retried whatever could be retried.
         return failures.refused(self._link.address, error.str()) if isinstance(failure, Outage) else failure
