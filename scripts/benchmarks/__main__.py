@@ -7,11 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, library, limits, report
+from benchmarks import cluster, files, library, limits, live, report
 from benchmarks.job import Data
 from benchmarks.measure import Failure, measure
 
-SUITES = (files, limits, library)
+SUITES = (files, limits, library, cluster, live)
 
 
 def main() -> None:
@@ -26,7 +26,9 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
     parser.add_argument("--write-docs", action="store_true", help="rewrite the table and chart of docs/performance.md")
     options = parser.parse_args()
-    os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent.parent)  # contenders run in other folders
+    scripts = Path(__file__).resolve().parent.parent
+    # Contenders run in other folders, and those with a broker start it as the tests do.
+    os.environ["PYTHONPATH"] = f"{scripts}{os.pathsep}{scripts.parent}"
     data = Data(options.data.resolve(), options.scale)
     jobs = [job for suite in SUITES for job in suite.jobs(data) if options.large or not job.large]
     jobs = [job for job in jobs if not options.only or any(part in job.name for part in options.only)]

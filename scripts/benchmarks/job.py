@@ -82,5 +82,5 @@ class Job:
     most_ratio: float | None = None
     most_seconds: float | None = None
     most_megabytes: int | None = None
-    self_timed: bool = False  # each contender prints the seconds that count
+    self_timed: bool = False  # each contender prints the seconds that count, and perhaps the megabytes
     large: bool = False  # it runs only on request
