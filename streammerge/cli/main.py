@@ -1,5 +1,6 @@
 """The entry point: the commands, and the exit code and message for whatever goes wrong."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError
 
-from streammerge.cli import diff, inspect, jobs, join, merge, sort, split
+from streammerge.cli import diff, inspect, jobs, join, merge, process, sort, split
 from streammerge.cli.flags import register
 from streammerge.errors import Error, OutputClosed, ResourceError, UsageError, system_error
 
@@ -81,7 +82,8 @@ def _report(error: Error) -> int:
 
 
 def main() -> NoReturn:
-    # numpy would start a thread for each core, for linear algebra that is never used.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    process.tune()
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  # it was closed, as by 2>&-
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # else the interpreter would look through every module's objects on its way out
+    sys.exit(code)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 
-from streammerge.jobs.file import read_job
 from streammerge.jobs.job import Watch, unwatched
 from streammerge.jobs.spec import JobSpec
 from streammerge.runtime.counters import Summary
@@ -15,6 +14,8 @@ async def run_job(path: str | os.PathLike[str], *, stop: asyncio.Event | None = 
     Setting `stop` ends a job that has state as SIGTERM does: it flushes, takes a checkpoint and returns.
     Cancelling it is like a crash, which loses nothing either.
     """
+    from streammerge.jobs.file import read_job
+
     return await run_spec(read_job(os.fspath(path)), stop or asyncio.Event())
 
 

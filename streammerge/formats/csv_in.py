@@ -1,7 +1,6 @@
 """CSV in any common dialect to `CsvRows`.
 
-A block that is already as we would write it is only checked, and its bytes become the rows. Any other
-block is cut into columns and joined again.
+A block that `csv_plain` cannot take as it is gets cut into columns and joined again.
 """
 
 import re
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 
 from streammerge.formats import decoding
 from streammerge.formats.csv_header import Dialect, read_header, too_wide
+from streammerge.formats.csv_plain import decode_plain
 from streammerge.formats.decoding import Ahead, Decoded, Flaw
 from streammerge.options.common import InputOptions
 from streammerge.records import cells, strings
@@ -65,9 +65,14 @@ class CsvDecoder:
     def _records(self, data: bytes, ahead: Ahead, dialect: Dialect) -> Decoded:
         if too_wide(data, 0, dialect.delimiter):  # before it is whole, as each cell costs memory
             return Decoded(flaws=[Flaw(self.line, *_TOO_WIDE, fatal=True)])
+        if ahead is not Ahead.END and dialect.delimiter == "," and (decoded := self._plain(data, dialect)):
+            return decoded
         text, used = _whole_records(data, ahead, dialect)
         decoded = Decoded(used)
-        if text:
+        # Other line ends and separators may be all that is different.
+        if (ahead is Ahead.END or dialect.delimiter != "," or b"\r" in data) and (plain := self._plain(text, dialect)):
+            decoded, plain.used = plain, used
+        elif text:
             block = _Block(text, dialect, self.line)
             self.line = block.next_line
             decoded = block.decode(used)
@@ -79,6 +84,15 @@ class CsvDecoder:
             decoded.flaws.append(Flaw(self.line, "a quote opens and never closes.", remedy, first[1]))
             decoded.used += first.end()
             self.line += 1
+        return decoded
+
+    def _plain(self, text: bytes, dialect: Dialect) -> Decoded | None:
+        if dialect.spaced or dialect.trailing or (dialect.delimiter != "," and (b'"' in text or b"," in text)):
+            return None
+        with_commas = text if dialect.delimiter == "," else text.replace(dialect.delimiter.encode(), b",")
+        if not (found := decode_plain(with_commas, dialect.names, self.line)):
+            return None
+        decoded, self.line = found
         return decoded
 
 
@@ -110,18 +124,12 @@ class _Block:
     """Whole records that end in LF, and the positions of their cells."""
 
     def __init__(self, text: bytes, dialect: Dialect, line: int) -> None:
-        self.source, self.dialect, self.delimiter = text, dialect, dialect.delimiter
-        if self.delimiter != "," and b'"' not in text and b"," not in text:
-            text, self.delimiter = text.replace(self.delimiter.encode(), b","), ","
-        self.text, self.data = text, np.frombuffer(text, np.uint8)
+        self.text, self.dialect, self.delimiter = text, dialect, dialect.delimiter
+        self.data = np.frombuffer(text, np.uint8)
         self.quotes = Quotes(self.data, ord(self.delimiter), spaced=dialect.spaced) if b'"' in text else None
         separators = self.delimiter.encode() + b"\n"
-        self.marks: Ints | None = None  # the separators, also those in quotes
-        if self.quotes and len(text) > strings.WINDOW:
-            self.ends: Ints = self.quotes.find_outside(separators)  # of cells
-        else:
-            self.marks = marks = strings.positions(self.data, separators)
-            self.ends = marks[self.quotes.outside(marks)] if self.quotes else marks
+        # Where each cell ends.
+        self.ends = self.quotes.find_outside(separators) if self.quotes else strings.positions(self.data, separators)
         self.last_cells: Ints = np.flatnonzero(self.data[self.ends] == LF)
         self.counts: Ints = np.diff(self.last_cells, prepend=-1)
         self.offsets: Ints = np.append(0, self.ends[self.last_cells] + 1)
@@ -129,16 +137,11 @@ class _Block:
         self.lines, self.next_line = self._line_numbers(line)
 
     def decode(self, used: int) -> Decoded:
-        width, flaws = len(self.dialect.names), self._flaws()
+        flaws = self._flaws()
         blank = self._blank()
         keep = ~blank
         keep[list(flaws)] = False
-        if self._is_canonical():
-            whole = keep.all()
-            ends = self.ends.reshape(-1, width) if whole else None
-            rows = CsvRows(self.records if whole else self.records.filter(keep), self.dialect.names, ends)
-        else:
-            rows = CsvRows(self._rewritten(keep), self.dialect.names)
+        rows = CsvRows(self._rewritten(keep), self.dialect.names)
         found = sorted(flaw for index, flaw in flaws.items() if flaw.fatal or not blank[index])
         longest = decoding.longest(self.records, self.lines)
         return Decoded(used, rows, self.lines[keep], found, int(blank.sum()), longest)
@@ -173,13 +176,12 @@ class _Block:
         )
         if not problems and decoding.is_utf8(self.text):
             return {}
-        as_read = strings.from_offsets(self.source, self.offsets)
         flaws = {
-            index: Flaw(int(self.lines[index]), *problem, as_read.view(strings.BINARY)[index].as_py()[:-1])
+            index: Flaw(int(self.lines[index]), *problem, self.records.view(strings.BINARY)[index].as_py()[:-1])
             for index, problem in problems.items()
         }
         if not decoding.is_utf8(self.text):
-            flaws |= decoding.utf8_flaws(as_read, self.lines)
+            flaws |= decoding.utf8_flaws(self.records, self.lines)
         too_many = np.flatnonzero(self.counts > MAX_FIELDS).tolist()
         return flaws | {index: Flaw(int(self.lines[index]), *_TOO_WIDE, fatal=True) for index in too_many}
 
@@ -199,19 +201,6 @@ class _Block:
         wrong = closes[~strings.to_mask(strings.fullmatch(tails, " *"))]
         records: list[int] = (np.searchsorted(self.offsets, wrong, "right") - 1).tolist()
         return records
-
-    def _is_canonical(self) -> bool:
-        if self.delimiter != "," or self.dialect.spaced or self.dialect.trailing:
-            return False
-        if (quotes := self.quotes) is None:
-            return True
-        if not quotes.regular or self.marks is None:
-            return False
-        plain = np.searchsorted(self.marks, quotes.opens) == np.searchsorted(self.marks, quotes.closes)
-        if not plain.any():
-            return True
-        insides = strings.from_spans(self.data, quotes.opens[plain] + 1, quotes.closes[plain])
-        return quotes.count > 2 * len(plain) and not pc.match_substring(insides, '"').false_count
 
     def _rewritten(self, keep: Mask) -> Array:
         firsts, width = (self.last_cells - self.counts + 1)[keep], len(self.dialect.names)

@@ -17,7 +17,7 @@ from streammerge.records.layout import MAX_FIELDS, Layout
 from streammerge.records.strings import BINARY, Array, Ints
 
 MAX_DEPTH = 200
-_WORTH_A_TEMPLATE = 32 << 10
+_WORTH_A_TEMPLATE = 96 << 10  # RE2 compiles the pattern anew for each block
 _SPACE = b" \t\r\n"
 _BREAKS_TO_TABS = bytes.maketrans(b"\r\n", b"\t\t")
 _STEPS = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)])

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streammerge.records import cells, strings
 from streammerge.records.column import Column
 from streammerge.records.rows import Indices, Rows
-from streammerge.records.strings import Array, Ints
+from streammerge.records.strings import Array, Bytes, Ints
 
 MANY_COLUMNS = 64  # past this, a block holds so few records that its cells are worked on as one array
+_FEW_STEPS = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -28,7 +30,7 @@ class CsvRows(Rows):
 
     @property
     def nbytes(self) -> int:
-        return int(self.lines.nbytes) + (0 if self._ends is None else self._ends.nbytes)
+        return strings.size(self.lines) + (0 if self._ends is None else self._ends.nbytes)
 
     @property
     def kin(self) -> Hashable:
@@ -118,8 +120,25 @@ class CsvRows(Rows):
     def _cells(self, first: int, last: int) -> Array:
         if (first, last) == (0, len(self.names) - 1):
             return strings.cut(self.lines, 0, -1)
-        (data, offsets), ends = strings.buffers(self.lines), self._cell_ends()
+        data, offsets = strings.buffers(self.lines)
+        to_end = last == len(self.names) - 1
+        if self._ends is None and (starts := _first_starts(data, offsets, first if to_end else last + 1)):
+            return strings.from_spans(data, starts[first], offsets[1:] - 1 if to_end else starts[-1] - 1)
+        ends = self._cell_ends()
         return strings.from_spans(data, ends[:, first - 1] + 1 if first else offsets[:-1], ends[:, last])
+
+
+def _first_starts(data: Bytes, offsets: Ints, last: int) -> list[Ints] | None:
+    """Where each line's cells start, up to `last`, if stepping from comma to comma is the quicker way."""
+    if last > _FEW_STEPS:
+        return None
+    starts = [offsets[:-1]]
+    for _ in range(last):
+        if (data[starts[-1]] == cells.QUOTE).any():
+            return None
+        rests = strings.from_offsets(data, np.append(starts[-1], len(data)))
+        starts.append(starts[-1] + pc.find_substring(rests, ",").to_numpy() + 1)
+    return starts
 
 
 def csv_cell(text: str, delimiter: str = ",") -> str:

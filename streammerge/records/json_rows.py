@@ -90,7 +90,7 @@ class JsonRows(Rows):
 
     @property
     def nbytes(self) -> int:
-        return int(self.lines.nbytes) * (1 if self._records is None else 6)
+        return strings.size(self.lines) * (1 if self._records is None else 6)
 
     @property
     def kin(self) -> Hashable:

@@ -53,6 +53,14 @@ def buffers(array: Array) -> tuple[Bytes, Ints]:
     return np.frombuffer(data, np.uint8, int(offsets[-1]) - start, start), offsets - start if start else offsets
 
 
+def size(array: Array) -> int:
+    """As `array.nbytes`, in a fraction of its time."""
+    if not (count := len(array)):
+        return 0
+    offsets, first = memoryview(array.buffers()[1]).cast("B").cast("q"), array.offset
+    return int(offsets[first + count] - offsets[first] + 8 * count)
+
+
 def has_any(array: Array, characters: bytes, *, control: bool = False) -> bool:
     """Whether any string may hold one of these ASCII characters, or a control character."""
     data, _ = buffers(array)

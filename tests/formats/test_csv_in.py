@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streammerge.formats.csv_in import _Block
+from streammerge.formats import csv_in
 from streammerge.formats.decoding import Ahead
 from streammerge.records import strings
 from streammerge.records.csv_rows import csv_cell
@@ -73,7 +73,7 @@ def test_a_block_that_is_taken_as_it_is_equals_one_that_is_written_again(soup):
     data = b'x,y\n1,"a,b"\n' + b"".join(soup)
     fast = read(data, "csv")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_Block, "_is_canonical", lambda block: False)
+        patch.setattr(csv_in, "decode_plain", lambda *block: None)
         assert read(data, "csv") == fast
         patch.setattr("streammerge.formats.csv_in.MANY_COLUMNS", 0)
         assert read(data, "csv") == fast

@@ -1,0 +1,32 @@
+"""Settings for a process that is ours alone. The library leaves its host's process as it is."""
+
+import ctypes
+import gc
+import os
+import sys
+from contextlib import suppress
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # of glibc's mallopt
+
+
+class _NoPandas:
+    """Arrow imports pandas, if it is installed, only to ask whether a list is a Series. That doubles our start-up."""
+
+    def find_spec(self, name: str, *where: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command line does not use pandas", name=name)
+
+
+def tune() -> None:
+    """Call this before numpy and Arrow are imported."""
+    # numpy would start a thread for each core, for linear algebra that is never used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Blocks are made in one thread or library and freed in another. One heap that keeps what is freed
+    # takes a third less memory than several, and spares the kernel from clearing the same pages again.
+    with suppress(AttributeError, OSError):
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(_ARENA_MAX, 1) and mallopt(_MMAP_THRESHOLD, 16 << 20) and mallopt(_TRIM_THRESHOLD, 64 << 20):
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    sys.meta_path.insert(0, _NoPandas())
+    # Imports make many objects and no garbage; records are in buffers, which the collector never sees.
+    gc.set_threshold(100_000)
