@@ -228,6 +228,13 @@ def _problem(text: bytes) -> tuple[str, str] | None:
     except (msgspec.DecodeError, UnicodeError) as error:
         reason = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends too soon")
         if at := re.search(r" \(byte ([0-9]+)\)", reason):
-            reason = f"{reason[: at.start()]} at {shown(text[int(at[1]) :][:20].decode(errors='replace'))}"
+            reason = f"{reason[: at.start()]} at {_spot(text, int(at[1]))}"
         return f"the JSON is malformed: {reason}.", _ONE_OBJECT + spread
     return None
+
+
+def _spot(text: bytes, offset: int) -> str:
+    """Only syntax is quoted, since a server shows this message and the record may be private."""
+    place = f"character {len(text[:offset].decode(errors='replace')) + 1:,} of the record"
+    foreign = re.compile(rb"NaN|Infinity|None|True|False|undefined|//|/\*|#|'").match(text, offset)
+    return f"{foreign[0].decode()} ({place})" if foreign else place

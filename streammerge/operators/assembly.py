@@ -111,7 +111,7 @@ def _dealt(present: Ints) -> Ints:
 
 def _taken(rows: Rows, indices: Ints) -> Rows:
     whole = len(indices) == len(rows) and (indices == np.arange(len(rows))).all()
-    return rows if whole else rows.take(indices)
+    return rows if whole else rows.take(indices).defragmented()
 
 
 def _shaped(rows: Rows, shape: Shape | None) -> Rows:

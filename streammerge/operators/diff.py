@@ -41,10 +41,10 @@ class Flagger:
         places, paired = _places(old.keys, new.keys)
         deleted, partners = np.flatnonzero(~paired), places[paired]
         before, after = self.comparer.aligned(_chosen(old.rows, np.flatnonzero(paired)), _chosen(new.rows, partners))
-        changes = self.comparer(before, after)
         flags = np.full(len(new) + len(deleted), NEW)  # of NEW's records, and then of the deleted ones
         flags[len(new) :], flags[partners] = DELETED, IDENTICAL
-        for indices in changes.values():
+        changes = self.comparer(before, after) if self.changes else {}
+        for indices in changes.values() if self.changes else [self.comparer.changed(before, after)]:
             flags[partners[indices]] = CHANGED
         order = np.insert(np.arange(len(new)), places[deleted], np.arange(len(new), len(flags)))
         if len(set(self.options.only)) < len(FLAGS):

@@ -1,5 +1,7 @@
 """The keys that `matching` describes, for records that have columns."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +12,7 @@ from streammerge.records.column_keyer import ColumnKeyer
 from streammerge.records.key_parts import Encoded
 from streammerge.records.keyer import Misfit
 from streammerge.records.keys import Keys
-from streammerge.records.matching import MatchKeyer
+from streammerge.records.matching import Finder, MatchKeyer
 from streammerge.records.rows import Rows
 from streammerge.records.strings import BINARY, STRING, Array, Ints
 
@@ -61,10 +63,41 @@ def _encoded(keyer: ColumnKeyer, parts: list[Encoded]) -> Array:
     return strings.joined(*(part.as_bytes(each.part) for each, part in zip(keyer.bound, parts, strict=True)))
 
 
-class ArrayFinder:
-    def __init__(self, keys: Keys) -> None:
-        assert isinstance(keys, ArrayKeys)
+class CountedFinder:
+    """For integers with few gaps, as serial numbers have: a table of how many keys lie below each."""
+
+    def __init__(self, keys: ArrayKeys) -> None:
         self._keys = keys
+        self._low, self._high = int(keys.values[0]) - 1, int(keys.values[-1]) + 1
+        counts = np.bincount(keys.values - (self._low - 1), minlength=self._high - self._low + 2)
+        self._below = np.cumsum(counts, out=counts)
+
+    @staticmethod
+    def suits(keys: ArrayKeys) -> bool:
+        if keys.values.dtype != np.int64 or not len(keys):
+            return False
+        low, high = int(keys.values[0]), int(keys.values[-1])
+        return high - low < 2 * len(keys) and max(-low, high) < 1 << 62
+
+    def __call__(self, wanted: Keys) -> tuple[Ints, Ints]:
+        assert isinstance(wanted, ArrayKeys)
+        if wanted.values.dtype != np.int64:
+            return self._search(wanted)
+        places = wanted.values.clip(self._low, self._high) - self._low
+        return self._below.take(places), self._below[1:].take(places)
+
+    @cached_property
+    def _search(self) -> "ArrayFinder":
+        return ArrayFinder(self._keys)
+
+
+def array_finder(keys: Keys) -> Finder:
+    assert isinstance(keys, ArrayKeys)
+    return CountedFinder(keys) if CountedFinder.suits(keys) else ArrayFinder(keys)
+
+
+class ArrayFinder:
+    def __init__(self, keys: ArrayKeys) -> None:
         starts = keys.starts()
         self._bounds = np.append(starts, len(keys))
         self._distinct = keys if len(starts) == len(keys) else keys.take(starts)

@@ -53,6 +53,16 @@ class Comparer:
         of_old, of_new = self.renames
         return old.shaped(of_old) if of_old and old else old, new.shaped(of_new) if of_new and new else new
 
+    def changed(self, old: Rows, new: Rows) -> Ints:
+        """The pairs that differ in any field. Each may be listed more than once."""
+        if not (self._by_line(old, new) and all(rule == Rule(rule.name) for rule in self.rules)):
+            return np.concatenate([np.empty(0, np.int64), *self(old, new).values()])
+        suspects, names = self._suspects(old, new), [rule.name for rule in self.rules]
+        if not (names and len(suspects)):
+            return suspects[:0]
+        # Keys that match may be spelt differently.
+        return suspects[_unequal(old.take(suspects).csv(names), new.take(suspects).csv(names))]
+
     def __call__(self, old: Rows, new: Rows) -> Changes:
         suspects = self._suspects(old, new)
         if not len(suspects):
@@ -74,9 +84,12 @@ class Comparer:
             return np.arange(len(old))
         if self.form == "json":
             return np.flatnonzero(_unequal(old.json(), new.json()))
-        if self.form == "text" and set(self.layout).issuperset([*old.fields(), *new.fields()]):
+        if self._by_line(old, new):
             return np.flatnonzero(_unequal(old.csv(names), new.csv(names)))
         return np.arange(len(old))
+
+    def _by_line(self, old: Rows, new: Rows) -> bool:
+        return self.form == "text" and set(self.layout).issuperset([*old.fields(), *new.fields()])
 
     def _differs(self, rule: Rule, old: Rows, new: Rows) -> Mask:
         if self.form == "objects":

@@ -24,6 +24,7 @@ class CsvRows(Rows):
     names: tuple[str, ...]
     _ends: Ints | None = None  # [record, field]: the position of the comma or line feed after each cell
     _places: dict[str, int] | None = field(default=None, repr=False)
+    _latest: tuple[str, Column] | None = field(default=None, repr=False)  # a key's column is asked for twice
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,7 +58,9 @@ class CsvRows(Rows):
     def column(self, name: str) -> Column:
         if (index := self._place(name)) is None:
             return Column.absent(len(self))
-        return Column(cells.unquoted(self._cells(index, index)), "text")
+        if not (latest := self._latest) or latest[0] != name:
+            latest = self._latest = name, Column(cells.unquoted(self._cells(index, index)), "text")
+        return latest[1]
 
     def csv(self, names: Sequence[str]) -> Array:
         return self.lines if tuple(names) == self.names else self.rearranged(names, {})
@@ -83,10 +86,12 @@ class CsvRows(Rows):
             return self.lines
         if len(runs) > MANY_COLUMNS:
             return self._gathered(places, defaults)
-        pieces = [run if isinstance(run, str) else self._cells(*run) for run in runs]
-        if all(isinstance(piece, str) for piece in pieces):
-            return pa.repeat(strings.literal(",".join(pieces) + "\n"), len(self))
-        return strings.with_end(strings.joined(*pieces, separator=","), 0, "\n")
+        if all(isinstance(run, str) for run in runs):
+            return pa.repeat(strings.literal(",".join(map(str, runs)) + "\n"), len(self))
+        *firsts, final = runs
+        pieces = [run if isinstance(run, str) else self._cells(run[0], run[1]) for run in firsts]
+        ending = final + "\n" if isinstance(final, str) else self._line_ending(final[0], final[1])
+        return strings.joined(*pieces, ending, separator=",") if pieces else ending
 
     def spelt(self, index: int) -> str:
         return str(self.lines[index].as_py()[:-1])
@@ -120,12 +125,22 @@ class CsvRows(Rows):
     def _cells(self, first: int, last: int) -> Array:
         if (first, last) == (0, len(self.names) - 1):
             return strings.cut(self.lines, 0, -1)
+        return strings.from_spans(*self._spans(first, last))
+
+    def _line_ending(self, first: int, last: int) -> Array:
+        """These cells and a line feed."""
+        if last < len(self.names) - 1:
+            return strings.with_end(self._cells(first, last), 0, "\n")
+        data, starts, stops = self._spans(first, last)
+        return strings.from_spans(data, starts, stops + 1)
+
+    def _spans(self, first: int, last: int) -> tuple[Bytes, Ints, Ints]:
         data, offsets = strings.buffers(self.lines)
         to_end = last == len(self.names) - 1
         if self._ends is None and (starts := _first_starts(data, offsets, first if to_end else last + 1)):
-            return strings.from_spans(data, starts[first], offsets[1:] - 1 if to_end else starts[-1] - 1)
+            return data, starts[first], offsets[1:] - 1 if to_end else starts[-1] - 1
         ends = self._cell_ends()
-        return strings.from_spans(data, ends[:, first - 1] + 1 if first else offsets[:-1], ends[:, last])
+        return data, ends[:, first - 1] + 1 if first else offsets[:-1], ends[:, last]
 
 
 def _first_starts(data: Bytes, offsets: Ints, last: int) -> list[Ints] | None:

@@ -152,9 +152,9 @@ class Finder(Protocol):
 def finder(keys: Keys) -> Finder:
     """A way to look keys up among these, which are sorted."""
     if not isinstance(keys, ListKeys):
-        from streammerge.records.column_matching import ArrayFinder
+        from streammerge.records.column_matching import array_finder
 
-        return ArrayFinder(keys)
+        return array_finder(keys)
 
     def find(wanted: Keys) -> tuple[Ints, Ints]:
         values = [wanted.at(index) for index in range(len(wanted))]

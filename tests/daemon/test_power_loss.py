@@ -52,7 +52,12 @@ class Rig:
             await asyncio.sleep(0.005)
 
     async def post(self, body, key):
-        return (await self.client.post("/inputs/web", content=body, headers={"Idempotency-Key": str(key)})).status_code
+        try:
+            response = await self.client.post("/inputs/web", content=body, headers={"Idempotency-Key": str(key)})
+        except httpx.TransportError:
+            await self.task  # the job has failed, and says why
+            raise
+        return response.status_code
 
     async def deliver(self, body, key):
         while (code := await self.post(body, key)) == 503:

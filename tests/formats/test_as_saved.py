@@ -61,7 +61,7 @@ def test_an_encoding_does_not_hide_what_a_file_is():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [('{"a": NaN}', "at NaN"), ("// note", "at // note"), ('{"a": 1,}', "trailing comma"), ("[{}]", "--from json")],
+    [('{"a": NaN}', "at NaN"), ("// note", "at // "), ('{"a": 1,}', "trailing comma"), ("[{}]", "--from json")],
 )
 def test_what_is_nearly_json_is_named(quick_cli, tmp_path, text, cause):
     (tmp_path / "a.jsonl").write_text(text)
