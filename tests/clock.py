@@ -31,10 +31,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
 
 def run_virtually(coroutine):
-    async def inline(function):  # the clock would run on during a thread's work
+    async def inline(pool, function):  # the clock would run on during a thread's work
         return function()
 
-    with patch("streammerge.runtime.run.in_thread", inline), asyncio.Runner(loop_factory=VirtualLoop) as runner:
+    with patch("streammerge.runtime.run.in_pool", inline), asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.run(coroutine)
 
 

@@ -22,13 +22,14 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many (%(default)s)")
     parser.add_argument("--only", action="append", metavar="NAME", help="run the jobs whose name contains this")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave out a peer, as Miller")
-    parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB")
+    parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB, run once each")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
     parser.add_argument("--write-docs", action="store_true", help="rewrite the table and chart of docs/performance.md")
     options = parser.parse_args()
     scripts = Path(__file__).resolve().parent.parent
     # Contenders run in other folders, and those with a broker start it as the tests do.
     os.environ["PYTHONPATH"] = f"{scripts}{os.pathsep}{scripts.parent}"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers' were compiled when they were installed
     data = Data(options.data.resolve(), options.scale)
     jobs = [job for suite in SUITES for job in suite.jobs(data) if options.large or not job.large]
     jobs = [job for job in jobs if not options.only or any(part in job.name for part in options.only)]
@@ -39,16 +40,14 @@ def main() -> None:
     results, failed = [], False
     for job in jobs:
         try:
-            results.append(measure(job, data, options.runs, options.without))
+            results.append(measure(job, data, 1 if job.large else options.runs, options.without))
             print(report.paragraph(results[-1]), flush=True)
         except Failure as failure:
             failed = True
             print(f"error: {job.name}: {failure}", file=sys.stderr)
-    if failed:
-        sys.exit(1)
     if options.write_docs:
         report.write_docs(results, shlex.join([parser.prog, *sys.argv[1:]]))
-    return None
+    sys.exit(failed)
 
 
 main()

@@ -13,6 +13,7 @@ from datetime import date, time
 from decimal import Decimal
 from functools import reduce
 from itertools import chain
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from streammerge.errors import DataError
@@ -218,7 +219,8 @@ class ObjectRows(Rows):
 
 
 def pick(items: Sequence[Any], indices: Indices) -> list[Any]:
-    return [items[index] for index in (indices if isinstance(indices, Sequence) else indices.tolist())]
+    indices = indices if isinstance(indices, Sequence) else indices.tolist()
+    return list(itemgetter(*indices)(items)) if len(indices) > 1 else [items[index] for index in indices]
 
 
 def united(parts: Sequence[Sequence[Mapping[str, Any]]]) -> list[dict[str, Any]]:

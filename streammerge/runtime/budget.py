@@ -25,7 +25,7 @@ class Budget:
     @property
     def block(self) -> int:
         """The bytes to read at once. Each input has several blocks on their way through."""
-        share = min(self.memory // 12, 40 << 20) // max(self.readers, 1)
+        share = min(self.memory // 12, 28 << 20) // max(self.readers, 1)
         return max(16 << 10, min(share, 2 << 20))
 
 

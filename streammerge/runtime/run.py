@@ -7,6 +7,7 @@ A worker's error does not cancel the caller: it fails the worker's channels and 
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -20,7 +21,7 @@ from streammerge.runtime.ledger import Ledger
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.spool import Spool
 from streammerge.runtime.starvation import Starvation
-from streammerge.runtime.threads import in_thread, to_the_end
+from streammerge.runtime.threads import in_pool, to_the_end
 
 if TYPE_CHECKING:
     from streammerge.runtime.feed import Feed
@@ -52,8 +53,9 @@ class Run:
         self.stopped = False
         self.closing = False
         self._tasks: dict[asyncio.Task[Any], Callable[[], bool] | None] = {}
-        self._workers = asyncio.Semaphore(worker_count())
+        self._workers = ThreadPoolExecutor(worker_count(), "streammerge")
         self._late_error: BaseException | None = None
+        self.cleanup.callback(self._workers.shutdown)
         self.cleanup.callback(self.spool.close)
         self.cleanup.push_async_callback(lambda: self.rejects.close())
 
@@ -110,8 +112,7 @@ class Run:
         """Do work on `size` bytes of records, off the event loop unless it is slight."""
         if size is not None and size < _INLINE_BYTES:
             return function()
-        async with self._workers:
-            return await in_thread(function)
+        return await in_pool(self._workers, function)
 
     async def emit(self, output: Channel, pieces: Sequence[Batch], bad: Sequence[BadRecord]) -> None:
         """Put records out and reject others in one step, unless one of those ends the run."""

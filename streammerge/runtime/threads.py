@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-async def to_the_end(work: Awaitable[T], on_cancel: Callable[[], None] | None = None) -> T:
+async def to_the_end(work: Awaitable[T], on_cancel: Callable[[], object] | None = None) -> T:
     """Await `work` even through cancellations of this task, which take effect afterwards."""
     future = asyncio.ensure_future(work)
     cancelled: asyncio.CancelledError | None = None
@@ -35,3 +36,16 @@ async def in_thread(function: Callable[[], T], on_cancel: Callable[[], None] | N
 
     # A limiter of its own: the caller limits these calls, and must not use up its host's threads.
     return await to_the_end(anyio.to_thread.run_sync(function, limiter=anyio.CapacityLimiter(1)), on_cancel)
+
+
+async def in_pool(pool: Executor, function: Callable[[], T]) -> T:
+    """As `in_thread`, for the many short calls that work on records. One that has not begun is dropped."""
+
+    def call() -> T:
+        try:
+            return function()
+        except StopIteration as error:  # a future cannot hold it
+            raise RuntimeError("StopIteration was raised outside an iterator") from error
+
+    future = pool.submit(call)
+    return await to_the_end(asyncio.wrap_future(future), future.cancel)
