@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -24,14 +23,15 @@ def main() -> None:
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave out a peer, as Miller")
     parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB, run once each")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
-    parser.add_argument("--write-docs", action="store_true", help="rewrite the table and chart of docs/performance.md")
+    parser.add_argument("--write-docs", action="store_true", help="put these jobs' figures in docs/performance.md")
     options = parser.parse_args()
     scripts = Path(__file__).resolve().parent.parent
     # Contenders run in other folders, and those with a broker start it as the tests do.
     os.environ["PYTHONPATH"] = f"{scripts}{os.pathsep}{scripts.parent}"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers' were compiled when they were installed
     data = Data(options.data.resolve(), options.scale)
-    jobs = [job for suite in SUITES for job in suite.jobs(data) if options.large or not job.large]
+    every_job = [job for suite in SUITES for job in suite.jobs(data)]
+    jobs = [job for job in every_job if options.large or not job.large]
     jobs = [job for job in jobs if not options.only or any(part in job.name for part in options.only)]
     if not jobs:
         parser.error("no job has such a name; see --list --large")
@@ -46,7 +46,7 @@ def main() -> None:
             failed = True
             print(f"error: {job.name}: {failure}", file=sys.stderr)
     if options.write_docs:
-        report.write_docs(results, shlex.join([parser.prog, *sys.argv[1:]]))
+        report.write_docs(results, every_job)
     sys.exit(failed)
 
 

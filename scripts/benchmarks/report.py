@@ -8,11 +8,12 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from benchmarks.job import US
+from benchmarks.job import US, Job
 from benchmarks.measure import Cost, Result
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 START, END = "<!-- benchmark: start -->", "<!-- benchmark: end -->"
+_HEAD = ["Job", US, "Beside", "Time ratio", "Memory ratio", "Target, at most"]
 
 
 def paragraph(result: Result) -> str:
@@ -23,15 +24,21 @@ def paragraph(result: Result) -> str:
     return "\n".join([result.job.name, *lines, f"  {'target':<14}{_targets(result, 'MISSED: {}')}"])
 
 
-def write_docs(results: Sequence[Result], command: str) -> None:
+def write_docs(results: Sequence[Result], jobs: Sequence[Job]) -> None:
+    """Replace the rows of the jobs that have run, and keep those of the other `jobs`."""
     page = DOCS / "performance.md"
-    text = page.read_text() if page.exists() else "# Performance\n"
-    if START not in text:
-        text += f"\n{START}\n{END}\n"
+    text = page.read_text()
+    lines = text.partition(START)[2].partition(END)[0].splitlines()
+    earlier = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
+    by_name = {row[0]: row for row in (*earlier, *map(_row, results))}
+    rows = [by_name[job.name] for job in jobs if job.name in by_name]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in (_HEAD, ["---"] * len(_HEAD), *rows))
     chart = "![Our time and memory over the fastest peer's](images/performance.svg)"
-    section = "\n\n".join([START, f"`{command}` on {_machine()}.", _table(results), chart, END])
+    section = "\n\n".join([START, f"`scripts/benchmark --large --write-docs` on {_machine()}.", table, chart, END])
     page.write_text(re.sub(f"{START}.*{END}", lambda _: section, text, flags=re.DOTALL))
-    _draw(results, DOCS / "images" / "performance.svg")
+    with_peers = {job.name for job in jobs if any(contender.needs for contender in job.contenders)}
+    ratios = {row[0]: Cost(float(row[3]), float(row[4])) for row in rows if row[0] in with_peers and row[3]}
+    _draw(ratios, DOCS / "images" / "performance.svg")
 
 
 def _cost(cost: Cost) -> str:
@@ -51,13 +58,10 @@ def _targets(result: Result, missed: str) -> str:
     )
 
 
-def _table(results: Sequence[Result]) -> str:
-    rows = [["Job", US, "Beside", "Time ratio", "Memory ratio", "Target, at most"], ["---"] * 6]
-    for result in results:
-        others = "<br>".join(f"{name}: {_cost(cost)}" for name, cost in result.costs.items() if name != US)
-        ratios = [f"{found.seconds:.2f}", f"{found.megabytes:.2f}"] if (found := result.ratios) else ["", ""]
-        rows.append([result.job.name, _cost(result.ours), others, *ratios, _targets(result, "**{} (missed)**")])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _row(result: Result) -> list[str]:
+    others = "<br>".join(f"{name}: {_cost(cost)}" for name, cost in result.costs.items() if name != US)
+    ratios = [f"{found.seconds:.2f}", f"{found.megabytes:.2f}"] if (found := result.ratios) else ["", ""]
+    return [result.job.name, _cost(result.ours), others, *ratios, _targets(result, "**{} (missed)**")]
 
 
 def _machine() -> str:
@@ -70,12 +74,10 @@ def _machine() -> str:
     return f"{cores} {platform.machine()} cores and {gigabytes:.0f} GiB, with {', '.join(versions)}"
 
 
-def _draw(results: Sequence[Result], path: Path) -> None:
+def _draw(rows: dict[str, Cost], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    with_peers = [each for each in results if any(contender.needs for contender in each.job.contenders)]
-    rows = {each.job.name: each.ratios for each in with_peers if each.ratios}
     figure = Figure(figsize=(9, 1.2 + 0.3 * len(rows)), layout="constrained")
     panels = {"Time": [row.seconds for row in rows.values()], "Peak memory": [row.megabytes for row in rows.values()]}
     for axes, (title, ratios) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):

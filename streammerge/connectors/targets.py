@@ -126,7 +126,7 @@ class WholeFile:
         if old:
             os.close(os.open(self._path, os.O_WRONLY))  # renaming would replace even a read-only file
         os.close(os.open(self.draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
-        run.cleanup.callback(self._discard)
+        run.cleanup.push_async_callback(run.compute, self._discard)
 
     async def write(self, chunks: Sequence[Any]) -> None:
         await self._run.compute(lambda: self._append(chunks), sum(map(len, chunks)))
@@ -142,7 +142,8 @@ class WholeFile:
 
     async def commit(self) -> None:
         with writing(self.name):
-            await self._run.compute(lambda: os.replace(self.draft, self._path), self._old.st_size if self._old else 0)
+            # To replace a file, ext4 first finds blocks for all of the new one.
+            await self._run.compute(lambda: os.replace(self.draft, self._path), None if self._old else 0)
         await self._sync(os.path.dirname(self._path))
 
     async def _sync(self, path: str) -> None:

@@ -4,12 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
+
 from streammerge.records.column import Column, as_kind
 from streammerge.records.csv_rows import MANY_COLUMNS, CsvRows, csv_table
 from streammerge.records.json_rows import JsonRows, json_table
 from streammerge.records.rows import Indices, Rows
 from streammerge.records.shape import Shape, Slot
-from streammerge.records.strings import Array, Ints
+from streammerge.records.strings import Array, Ints, literal
+from streammerge.records.table_rows import TableRows
 
 
 @dataclass(eq=False, slots=True)
@@ -75,10 +78,13 @@ class Shaped(Rows):
         if isinstance(self.base, JsonRows) and len(names) > MANY_COLUMNS:
             fills = [(slot.source, _json_default(slot) if slot.name in padded else b"null") for slot in slots]
             return csv_table(self.base.values(fills), len(names))
-        if not isinstance(self.base, CsvRows):
+        base = self.base
+        if isinstance(base, TableRows) and not base.columns:  # as the absent side of a join is
+            base = CsvRows(pa.repeat(literal("\n"), len(base)), ())
+        if not isinstance(base, CsvRows):
             return Rows.csv(self, names)
         defaults = {at: slot.default for at, slot in enumerate(slots) if slot.default and slot.name in padded}
-        return self.base.rearranged([slot.source for slot in slots], defaults)
+        return base.rearranged([slot.source for slot in slots], defaults)
 
     def json(self) -> Array:
         if isinstance(self.base, JsonRows):
