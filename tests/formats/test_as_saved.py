@@ -41,7 +41,7 @@ def test_the_result_is_the_clean_one(quick_cli, tmp_path, name, data, options):
         (b"\n<HTML>\n<table>\n", "CSV, TSV, JSON Lines"),
         (b"\x7fELF\x02\x01\x01\0\n", "CSV, TSV, JSON Lines"),
         (b"PAR1\x15\x04", "--from parquet"),
-        (gzip.compress(b"a\n"), ".gz"),
+        (gzip.compress(b"a\n", mtime=0), ".gz"),
         (CLEAN.encode("utf-16"), "--encoding utf-16."),
         (CLEAN.encode("utf-32"), "--encoding utf-32."),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
