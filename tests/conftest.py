@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -104,3 +105,10 @@ def quick_cli(tmp_path, monkeypatch, capfdbinary):
         return Outcome.checked(main.run(list(map(str, arguments))), *capfdbinary.readouterr())
 
     return run
+
+
+def pytest_configure():
+    """Under `&` or nohup these signals are ignored, and the commands that tests start would inherit that."""
+    for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, handler)

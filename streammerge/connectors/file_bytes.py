@@ -9,7 +9,26 @@ from typing import Any
 from streammerge.errors import DataError, UsageError, shown, suggest
 
 
-class FileBytes(io.RawIOBase):
+class RawBytes(io.RawIOBase):
+    """The rest of a raw file, for a class that has `read`."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._release()
+        super().close()
+
+    def _release(self) -> None:
+        raise NotImplementedError
+
+
+class FileBytes(RawBytes):
     """A file read by position. Unless `keep_open`, it holds a descriptor only during a read."""
 
     def __init__(self, path: str, status: os.stat_result, *, keep_open: bool) -> None:
@@ -20,9 +39,6 @@ class FileBytes(io.RawIOBase):
         self._position = 0
         # Standard input may be a file that the shell has read a part of.
         self._start = os.lseek(0, 0, os.SEEK_CUR) if path == "-" else 0
-
-    def readable(self) -> bool:
-        return True
 
     def seekable(self) -> bool:
         return True
@@ -46,15 +62,6 @@ class FileBytes(io.RawIOBase):
                 self._release()
         self._position += len(data)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._release()
-        super().close()
 
     def _release(self) -> None:
         if self._descriptor is not None:

@@ -1,12 +1,11 @@
 """Inputs that are objects at fsspec URLs."""
 
-import io
 import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from streammerge.connectors.file_bytes import natural_order, replaced
+from streammerge.connectors.file_bytes import RawBytes, natural_order, replaced
 from streammerge.connectors.files import PathSource
 from streammerge.connectors.objects_store import S3, locate, reaching, status_of
 from streammerge.errors import UsageError, shown
@@ -105,7 +104,7 @@ def _details(store: Any, path: str, url: str) -> dict[str, Any]:
     return details
 
 
-class ObjectBytes(io.RawIOBase):
+class ObjectBytes(RawBytes):
     """Nothing is fetched until the first read, which is made off the event loop."""
 
     def __init__(self, stored: StoredObject, block: int) -> None:
@@ -115,9 +114,6 @@ class ObjectBytes(io.RawIOBase):
         self._file: Any = None
         self._position = 0
         self._streamed = False  # in one request, as not every web server can serve a range
-
-    def readable(self) -> bool:
-        return True
 
     def seekable(self) -> bool:
         return self._stored.details.get("size") is not None
@@ -143,15 +139,6 @@ class ObjectBytes(io.RawIOBase):
             raise replaced(self._stored.name)
         self._position += len(data)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._release()
-        super().close()
 
     def _release(self) -> None:
         if file := self._file:

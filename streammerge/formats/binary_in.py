@@ -35,9 +35,8 @@ def read_binary(
     yield Parsed(layout=layout, format=format)
     for batch in batches:
         batch.validate(full=True)
-        step = max(
-            1, int(_block_for(schema, block) / max(batch.nbytes / max(batch.num_rows, 1), _decoded_size(batch), 1))
-        )
+        stored_size = batch.get_total_buffer_size() / max(batch.num_rows, 1)
+        step = max(1, int(_block_for(schema, block) / max(stored_size, _decoded_size(batch), 1)))
         for start in range(0, batch.num_rows, step):
             rows = TableRows.of(batch.slice(start, step))
             yield Parsed(Batch(rows, Span(input, range(done + 1, done + 1 + len(rows)))))
