@@ -92,9 +92,12 @@ class Run:
         self._numbers = count()
         self._computing = 0
         self._tasks: dict[asyncio.Task[Any], Callable[[], bool] | None] = {}
-        self._workers = ThreadPoolExecutor(core_count() + 1, "streammerge")
+        # A thread more than there are cores only takes one from the event loop, unless it mostly waits.
+        self._workers = ThreadPoolExecutor(max(core_count(), 2), "streammerge")
+        self._waiters = ThreadPoolExecutor(2 * core_count() + 2, "streammerge")
         self._late_error: BaseException | None = None
         self.cleanup.callback(self._workers.shutdown)
+        self.cleanup.callback(self._waiters.shutdown)
         self.cleanup.callback(self.spool.close)
 
     def add_input(
@@ -172,13 +175,13 @@ class Run:
         for task in (await asyncio.wait(list(map(self.spawn, works)), return_when=asyncio.FIRST_COMPLETED))[0]:
             task.result()
 
-    async def compute(self, function: Callable[[], T], size: int | None = None) -> T:
-        """Do work on `size` bytes of records, off the event loop unless it is slight."""
-        if size is not None and size < _INLINE_BYTES:
+    async def compute(self, function: Callable[[], T], size: int | None = None, *, remote: bool = False) -> T:
+        """Do work on `size` bytes of records, off the event loop unless it is slight and waits for nothing `remote`."""
+        if size is not None and size < _INLINE_BYTES and not remote:
             return function()
         self._computing += 1
         try:
-            return await in_pool(self._workers, function)
+            return await in_pool(self._waiters if remote else self._workers, function)
         finally:
             self._computing -= 1
 

@@ -45,7 +45,6 @@ class FileSource(Source):
         self, run: Run, requirements: Requirements, file: InputFile, options: InputOptions, traits: Traits
     ) -> None:
         self.file, self._streaming = file, requirements.streaming
-        self._work = None if file.fetch else file.status.st_size  # even a small object is slow to fetch
         name, live = (
             public(file.path).partition("::")[0] if file.fetch else file.path,
             not stat.S_ISREG(file.status.st_mode),
@@ -59,7 +58,8 @@ class FileSource(Source):
                 by_name, self.compression = from_name(name_of_member(self._open(), file.name))
             except OSError as error:
                 raise system_error(f"read {file.name}", error) from error
-            self._work = None
+        work = None if self.is_zipped else file.status.st_size
+        self._compute = partial(run.compute, size=work, remote=bool(file.fetch))
         format = options.format or by_name
         super().__init__(
             run, requirements, file.key, file.name, options, format, replace(traits, spills=live), live=live
@@ -86,7 +86,7 @@ class FileSource(Source):
             return True
 
         seen: list[Parsed] = []
-        is_all = await self.run.compute(first_blocks, self._work)
+        is_all = await self._compute(first_blocks)
         for parsed in seen:
             self.learn_from(parsed)
         self.formats[0].set(self.format)
@@ -105,7 +105,7 @@ class FileSource(Source):
         with self._explained():
             if not self.channel.live:
                 with self._open() as file:
-                    await self._drain(self._parse(file, counted=True), partial(self.run.compute, size=self._work))
+                    await self._drain(self._parse(file, counted=True), self._compute)
                 self.exhausted = True
                 self.count_as_reader(False)
                 return
