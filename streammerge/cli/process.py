@@ -24,15 +24,27 @@ def tune() -> None:
     """Call this before numpy and Arrow are imported."""
     # numpy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Blocks are made in one thread or library and freed in another. One heap that keeps what is freed
-    # takes a third less memory than several, and spares the kernel from clearing the same pages again.
-    with suppress(AttributeError, OSError):
-        mallopt = ctypes.CDLL(None).mallopt
-        if mallopt(_ARENA_MAX, 1) and mallopt(_MMAP_THRESHOLD, 16 << 20) and mallopt(_TRIM_THRESHOLD, 64 << 20):
-            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # A heap that keeps what is freed spares the kernel from clearing the same pages again.
+    if _set_for_malloc(_MMAP_THRESHOLD, 16 << 20) and _set_for_malloc(_TRIM_THRESHOLD, 64 << 20):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.meta_path.insert(0, _NoPandas())
     # Imports make many objects and no garbage; records are in buffers, which the collector never sees.
     gc.set_threshold(100_000)
+
+
+def share_one_heap() -> None:
+    """Blocks are made in one thread and freed in another, so this takes up to a third less memory than a heap for each.
+
+    Call it before any thread starts. It does not suit a `threaded` input, which would wait for the heap's lock at every
+    message.
+    """
+    _set_for_malloc(_ARENA_MAX, 1)
+
+
+def _set_for_malloc(setting: int, value: int) -> bool:
+    with suppress(AttributeError, OSError):
+        return bool(ctypes.CDLL(None).mallopt(setting, value))
+    return False
 
 
 def prepare_to_leave() -> Callable[[int], NoReturn]:

@@ -9,6 +9,7 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from streammerge.cli.process import share_one_heap
 from streammerge.daemon.service import serve_job
 from streammerge.jobs.job import Job
 from streammerge.runtime.counters import Summary
@@ -43,6 +44,8 @@ def show_log(*, quiet: bool, daemon: bool = False) -> None:
 
 def run_in_foreground(job: Job, *, progress: bool) -> Summary | int:
     """The summary, or the exit code of a run that a signal ended."""
+    if not any(input.settings.threaded for input in job.inputs):
+        share_one_heap()
     return asyncio.run(_until_signalled(job, progress and sys.stderr.isatty()))
 
 

@@ -48,6 +48,7 @@ class InputSettings(Settings):
     live: ClassVar[bool] = True  # its records come from a sender, so a job keeps state and sets bad ones aside
     journalled: ClassVar[bool] = False  # its payloads are whole lines or documents, of a size that has been checked
     served: ClassVar[bool] = False  # its records come through the job's server
+    threaded: ClassVar[bool] = False  # its client has native threads that take memory for each message
 
     @property
     def ends(self) -> bool:

@@ -47,6 +47,8 @@ class Kafka(Broker):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class KafkaInput(Kafka, BrokerInput):
+    threaded = True
+
     topic: str = option("", values.TEXT, "The topic.", fixed=True)
 
 
