@@ -145,6 +145,7 @@ class Source(Feed):
         self.unquoted |= parsed.unquoted
         if parsed.layout and not self.layout:
             self.declare(parsed.layout)
+            self.counts.fields = parsed.layout.by_name
 
     def deliver(self, parsed: Parsed) -> None:
         """Hand over records and rejects. Call `move_to` before the next await, if there is a cursor for them."""

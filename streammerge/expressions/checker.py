@@ -104,7 +104,10 @@ class Checker:
         return nodes[0]
 
     def of_side(self, place: Place, side: Side, source: Field) -> FieldNode:
-        provisional, mixed = self.sources.layouts[side].provisional, self.sources.mixed
+        provisional, mixed = (
+            self.sources.layouts[side].provisional,
+            self.sources.mixed or bool(source.type and source.type.mixed),
+        )
         return FieldNode(replace(place, side=side), _computed_as(source.type), side, source, provisional, mixed)
 
     def _found(self, side: Side | None, name: str, *, sure: bool = False) -> dict[Side, Field]:

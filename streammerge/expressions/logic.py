@@ -1,14 +1,26 @@
 """Comparisons and SQL's three-valued logic."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from streammerge.errors import shown
 from streammerge.expressions import exact, quick, values
 from streammerge.expressions.errors import Place
-from streammerge.expressions.nodes import Computed, Constant, Frame, Node, as_moment, as_text, kind_of, require
+from streammerge.expressions.nodes import (
+    Computed,
+    Constant,
+    FieldNode,
+    Frame,
+    Node,
+    as_moment,
+    as_text,
+    kind_of,
+    require,
+)
 from streammerge.expressions.untyped import numeric_pairs
 from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
 from streammerge.records.arrays import strings
@@ -54,6 +66,14 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
                 + " Write dates and times as in '2024-01-31' and '09:30:00'." * (like is not None),
             )
     type = reduce(widen, (node.type for node in typed), None)
+    for node in typed if orders and type and type.kind == "text" else ():
+        if isinstance(node, FieldNode) and node.type and node.type.way == "unread" and not node.type.certain:
+            name, format = node.source.name, "time(%H:%M %Z)" if node.type.family == "time" else "date(%d-%m-%Y)"
+            raise node.place.refusal(
+                f"{shown(name)} has {node.type.family}s such as {shown(node.type.example)}, "
+                "in a notation that has to be declared.",
+                f"Give its type, as in --type {shlex.quote(f'{name}={format}')}, or declare it as text.",
+            )
     return type and (DECIMAL if type.kind in EXACT else Type(type.kind, zone=type.zone))
 
 

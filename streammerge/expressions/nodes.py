@@ -107,6 +107,8 @@ class FieldNode:
         for name in self.path:
             column = member(column.json_cells(), name)
         own = column.type
+        if type and own and type.mixed:
+            return column.with_type(type.spelt_like(own))
         shows_notation = own and own.family and (own.format or own.reads != "int")  # integers fit any
         if not (self.mixed and type and own and shows_notation and own.family == type.family):
             return column.with_type(type or own)

@@ -143,7 +143,8 @@ def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
             error = batch.place(index).error(
                 f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "
                 f"which is {field.type} ({arrow}).",
-                f"Declare a type that holds every value, such as --type {shown(field.name)}=text.",
+                f"Declare a type that holds every value, such as --type {shown(field.name)}=text. "
+                "A computed column takes its type after its name, as NAME:text=EXPRESSION.",
             )
             raise UnfitValue(error.problem, error.remedy, input=error.input, line=error.line, record=error.record)
     return values

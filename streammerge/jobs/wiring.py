@@ -90,6 +90,8 @@ class _Wiring:
             computes=any(each.computes for each in every),
             computed=frozenset().union(*(each.computed for each in every)),
             picks=all(each.picks for each in every),
+            by_step=any(each.by_step for each in every),
+            passed_on=any(each.passed_on for each in every),
             direct=all(each.direct for each in every),
         )
 

@@ -47,6 +47,8 @@ class StepPlan:
             streaming=own.streaming and options.streams(index),
             waits=options.waits,
             direct=False,
+            by_step=True,
+            passed_on=own.by_step,
             idle_timeout=getattr(options, "idle_timeout", own.idle_timeout),
             buffer=options.buffer,
             computes=own.computes or options.computes,
@@ -85,6 +87,7 @@ def as_one(run: Run, feeds: list[Feed], requirements: Requirements, scope: Scope
     name = feeds[-1].name if isinstance(feeds[-1], Arrivals) else f"{feeds[0].name} and others"
     pairs = [(feed, requirements) for feed in feeds]
     step: Step[Any] = resolve_name(MERGE.step)(run, StepPlan(MERGE, options, ()), pairs, requirements, scope, name)
+    step.is_one_input = len({source.options for source in step.sources()}) < 2
     return step.start()
 
 

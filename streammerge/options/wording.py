@@ -28,6 +28,7 @@ class Wording:
     face: Face
     inputs: Callable[[], Collection[str]] = tuple  # the names of the run's inputs
     paths: Callable[[], Collection[str]] = tuple  # of the files that it uses
+    owner: Callable[[str, str], str] = lambda _, input: input  # of a field that a record of this input has
 
     def reword(self, error: Error) -> None:
         """An error may pass several runs on its way out. The outermost knows most, so each starts from the flags."""
@@ -58,6 +59,8 @@ class Wording:
             gap, place = text[at : mention.start], mention.declaration.place
             if given := _FOR.search(gap):  # a message about two inputs says itself which an option is for
                 gap, input = gap[: given.start()], shlex.split(given[1])[0]
+            elif input and mention.declaration.name == "types" and mention.value:
+                input = self.owner(mention.value.partition("=")[0], input)
             is_next = bool(pieces) and gap == " "
             if self.face == "command":
                 is_new = placed_at is None or ". " in text[placed_at : mention.start] or (mention.value and not is_next)

@@ -1,7 +1,7 @@
 """What a run has read and written, and the summary that users get of it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import field
 from typing import Any
 
@@ -26,6 +26,7 @@ class InputCounts:
     bytes_read: int = 0
     size: int | None = None  # in bytes, if it is known
     resumes: bool = False  # else a job with state reads it from its start each time
+    fields: Collection[str] = ()  # of its header
     rejects: RejectTally = field(default_factory=RejectTally)
 
     def totals(self) -> dict[str, int]:

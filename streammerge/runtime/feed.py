@@ -76,6 +76,8 @@ class Requirements:
     computed: frozenset[str] = frozenset()  # if that is so only of some fields, their names
     picks: bool = False  # the reader takes only fields that it names, so a late one does no harm under a header
     direct: bool = False  # only outputs read it, so it may have the hidden fields that they ask for
+    by_step: bool = False  # a step reads it
+    passed_on: bool = False  # and another reads what that one gives
     preview: bool = False  # only layouts are wanted, and no record may be taken from a pipe or a network
     delivery: Later[Delivery] = field(default_factory=lambda: Later.of(Delivery()))  # known with the format
     for_outputs: Callable[[Sequence[int]], "Requirements"] | None = None  # what only some of the run's outputs need
@@ -140,6 +142,7 @@ class Feed:
     is_log = False  # by its name or by its content; it may then be slightly out of order
     unquoted = False  # the input is read without quoting, as far as it has shown
     may_know_its_types = False  # if its layout gives every field's, text is text whatever it looks like
+    is_one_input = False  # it merges the parts of one, such as a glob's files, whose values show a notation together
     deferred = False  # it is one of too many files to read side by side, so it has no records until `begin_reading`
 
     def __init__(

@@ -86,7 +86,7 @@ class Run:
         self.stopped = False
         self.closing = False
         self.failure: BaseException | None = None  # the latest, which is the furthest downstream
-        self.wording = Wording(current().face, self._input_names, self.places.paths)
+        self.wording = Wording(current().face, self._input_names, self.places.paths, self._owner)
         self._speaking = ExitStack()
         self._failed: list[Channel] = []
         self._numbers = count()
@@ -117,6 +117,12 @@ class Run:
 
     def _input_names(self) -> list[str]:
         return [counts.id.name for counts in self.counters.inputs.values()]
+
+    def _owner(self, field: str, input: str) -> str:
+        """A joined record counts as A's, though the field may be B's."""
+        fields = {counts.id.name: counts.fields for counts in self.counters.inputs.values()}
+        owners = [name for name, own in fields.items() if field in own]
+        return owners[0] if len(owners) == 1 and fields.get(input) else input
 
     def channel(self, name: str, buffer: int = 1024, *, live: bool = False, keyed: bool = True) -> Channel:
         return Channel(name, self.budget, buffer, live=live, keyed=keyed)

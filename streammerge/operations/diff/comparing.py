@@ -98,8 +98,8 @@ class Comparer:
         everyone = np.arange(len(old))
         alike = [name for name in self.names if self.rule(name).spelt_alike]
         for name in self.names if len(alike) < len(self.names) else ():
-            if not self.rule(name).spelt_alike:
-                yield name, everyone, old.column(name), new.column(name)
+            if not (rule := self.rule(name)).spelt_alike:
+                yield name, everyone, old.read(name, rule.sides.types[0]), new.read(name, rule.sides.types[1])
         sparse = self._late_names(old, new)
         if self._both("json"):
             sparse += alike

@@ -52,6 +52,8 @@ class Rule:
     @cached_property
     def spelt_alike(self) -> bool:
         """Whether the same text is the same value on both sides."""
+        if any(type and type.mixed for type in self.sides.types):
+            return False
         if not all(self.sides.types):
             return True
         return all(a.spelling == b.spelling for a, b in self.ways)
@@ -78,7 +80,7 @@ class Rule:
 
     def _unlike(self, a: Column, b: Column) -> Mask:
         """Two JSON inputs each say whether a value is a string, and whether it is empty or null."""
-        if list(self.forms) != ["json", "json"] or self.ways[0][0].declared:
+        if list(self.forms) != ["json", "json"] or "text" in (a.form, b.form) or self.ways[0][0].declared:
             return np.zeros(len(a), np.bool_)
         first, second = (column.json_cells().first_bytes() for column in (a, b))
         found: Mask = ((first == ord('"')) != (second == ord('"'))) | ((first == 0) != (second == 0))

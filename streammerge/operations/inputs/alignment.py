@@ -138,6 +138,7 @@ class Alignment:
 
     def _second_keyer(self, key: Key, purpose: Purpose, option: str) -> Keyer:
         """For records in the output's layout. An input that lacks the field has nulls in it."""
+        key = tuple(replace(part, flag=f"--{option}") for part in key) if isinstance(key, tuple) else key
         names, columns = key_names(key), uses_columns(key, self.step.inputs)
         self._second = keys = Keying(self.step.scope.under(option), purpose, key, columns=columns)
         having = [each for each in self.inputs if all(locate(name, each.layout or Layout())[0] for name in names)]

@@ -1,6 +1,7 @@
 """Learning the layout of one input: from its first records, and from the options that rename and type its fields."""
 
 import asyncio
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -71,8 +72,12 @@ def observed_layout(declared: Layout | None, names: Iterable[str], input: str) -
     return replace(layout, fields=fields)
 
 
-def with_types(layout: Layout, found: Mapping[str, Type | None], given: Layout | None) -> Layout:
-    """Type the fields by what their values have shown. A type that the feed has `given` only gains their notation."""
+def with_types(layout: Layout, found: Mapping[str, Type | None], feed: Feed) -> Layout:
+    """Type the fields by what their values have shown. A type that the feed has given only gains their notation.
+
+    A step gives the notations that its inputs showed. Those stand, as what it passes on may not show them.
+    """
+    given = feed.layout
 
     def typed(field: Field) -> Field:
         own, seen = given.by_name.get(field.name, Field("")).type if given else None, found.get(field.name)
@@ -80,8 +85,13 @@ def with_types(layout: Layout, found: Mapping[str, Type | None], given: Layout |
             return replace(field, type=seen)
         if seen is None or own.format or own.is_of_a_table or (own.basis == "declared" and own.family != seen.family):
             return replace(field, type=own)
-        kind = own.kind if own.certain else (widen(own, seen) or own).kind
-        return replace(field, type=replace(own.spelt_like(seen), kind=kind, zone=own.zone, nulls=own.nulls))
+        is_pooled = feed.is_one_input and seen.way == "read" and not seen.strays
+        if own.family and (own.mixed or own.way == "read") and not is_pooled:
+            return replace(field, type=own)
+        kind, mixed = own.kind if own.certain else (widen(own, seen) or own).kind, own.mixed and not seen.family
+        return replace(
+            field, type=replace(own.spelt_like(seen), kind=kind, zone=own.zone, nulls=own.nulls, mixed=mixed)
+        )
 
     return replace(layout, fields=tuple(map(typed, layout)))
 
@@ -120,6 +130,17 @@ def with_options(as_read: Layout, feed: Feed) -> tuple[Layout, Shape]:
     if as_read.open:  # the field may yet turn up
         slots += [Slot(new, old) for old, new in options.rename.items() if not (as_read.find(old) or layout.find(new))]
     return replace(layout, fields=tuple(fields)), Shape(tuple(slots), extras=True, pad=False).interned()
+
+
+def refuse_ambiguous_numbers(field: Field, input: str) -> None:
+    """For a field that is to be written as numbers."""
+    if field.type and field.type.way == "ambiguous":
+        one, other = (shlex.quote(f"{field.name}={field.type.kind}({mark})") for mark in ".,")
+        raise UsageError(
+            f"{input}: {shown(field.name)} has numbers such as {shown(field.type.example)}, "
+            "in a notation that is ambiguous.",
+            f"Give its decimal mark, as in --type {one} or {other}.",
+        )
 
 
 def declarations(feeds: Sequence[Feed]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from streammerge.formats.options import InputOptions
 from streammerge.operations.inputs.description import (
+    refuse_ambiguous_numbers,
     with_input_options,
     with_options,
 )
@@ -24,7 +25,7 @@ from streammerge.records.schema.shape import Shape
 from streammerge.records.schema.tally import Unsettled
 from streammerge.records.schema.types import Type
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import Feed, Requirements
+from streammerge.runtime.feed import Delivery, Feed, Requirements
 from streammerge.runtime.run import Run
 from streammerge.runtime.state import Scope
 
@@ -95,6 +96,9 @@ class Input:
             sample = await self.known.learn(self.intake.reserved, whole=whole)
         self._apply_options(None if self.feed.deferred else sample)
         self.described = True
+        for field in self.layout if self.layout and (self._requirements.delivery.now() or Delivery()).typed else ():
+            if field.type and field.type.certain and field.type.family == "number" and not self.may_bring_any_field:
+                refuse_ambiguous_numbers(field, self.feed.name)
 
     def assume(self, names: Sequence[str]) -> None:
         """Do without the sample of an input that has given no record."""
@@ -293,8 +297,9 @@ async def describe_all(
         await until_done(heard, 0.05)
     for input in inputs:
         run.starvation.stop_expecting(input.feed.channel)
-    # JSON goes to JSON as it is, but beside CSV its types help to decide what becomes of that.
     described = [input for input, task in tasks.items() if task.done()]
+    await gather(run, [input.find_every_field() for input in described if _lacks_a_named_field(input, described)])
+    # JSON goes to JSON as it is, but beside CSV its types help to decide what becomes of that.
     if any(input.as_read and input.surveyor.types_for_output(input.as_read) for input in described):
         await gather(
             run,
@@ -313,6 +318,20 @@ async def gather(run: Run, works: Sequence[Coroutine[Any, Any, None]]) -> None:
     """Run these at once, as the writer of one pipe may be waiting for room in another."""
     for task in [run.spawn(work) for work in works]:
         await task
+
+
+def _lacks_a_named_field(input: Input, inputs: Sequence[Input]) -> bool:
+    """Whether its key, or a field that an option names and no input has shown, may come after its sample."""
+
+    def has(each: Input, name: str) -> bool:
+        layouts = filter(None, [each.as_read, each.layout])
+        return any(layout.find(name) or layout.find(name.partition(".")[0]) for layout in layouts)
+
+    if not (input.layout and input.layout.open) or input.known.complete or input.may_bring_any_field:
+        return False
+    named = (*options.types, *options.rename) if (options := input.feed.options) else ()
+    is_shown = all(any(has(each, name) for each in inputs) for name in named)
+    return not (is_shown and all(has(input, name) for name in input.surveyor.uses.keys))
 
 
 def _has_spoken(feed: Feed) -> bool:

@@ -242,14 +242,14 @@ class Keying:
         # A sender's first record must not be able to stop a daemon, so the other inputs decide if they can.
         sides = [(input, each) for input, each in sides if each.insists and each.spelling.basis != "blank"] or sides
         insist = all(each.insists for _, each in sides)
-        return order_type(sides[0][1].part.field, _shown(sides), insist=insist) if sides else None
+        return order_type(sides[0][1].part, _shown(sides), insist=insist) if sides else None
 
     def _refuse_ambiguous(self, sides: Sequence[tuple[Input, BoundPart]]) -> None:
         from streammerge.records.keys.order_types import refuse_unreadable
 
         for (_, part), each in zip(sides, _shown(sides), strict=True):
             if part.insists and each.type.way == "ambiguous":
-                refuse_unreadable(part.part.field, each)
+                refuse_unreadable(part.part, each)
 
     def _refuse_unmatchable(self, sides: Sequence[tuple[Input, BoundPart]]) -> None:
         """Two sides in one ambiguous notation match as text, whichever it is."""

@@ -65,7 +65,7 @@ class KnownLayout:
             return sample
         finds_fields = whole and self.layout.open and not (restored or self.complete)
         if self.provisional:
-            typed = surveyor.types_for_output(self.layout)
+            typed = surveyor.types_for_output(self.layout) or surveyor.types_for_later(self.layout)
             # A cluster's workers cannot stop to look at the rest.
             if typed or surveyor.is_in_doubt(self.layout, self.beyond) or self._run.options.cluster:
                 await self.take_all(every_field=typed)
@@ -125,7 +125,7 @@ class KnownLayout:
             self.layout = layout = observed_layout(feed.layout, names, feed.name)
         if feed.traits.objects:
             found = {field.name: sample.detect(field.name) for field in layout if not field.type}
-            self.layout = with_types(layout, found, feed.layout)
+            self.layout = with_types(layout, found, feed)
         elif not (from_sender and self._requirements.computes):  # a sum must not depend on what came first
             unsure = set(map(loose, self._requirements.computed)) if feed.traits.forgiving else set()
             names = [name for name in layout.names if loose(name) not in unsure]
@@ -135,7 +135,7 @@ class KnownLayout:
         found = survey.types()
         counted = {name: type for name, type in found.items() if type and survey.covers(name)}
         sampled = {field.name: field.type for field in layout if field.type and field.name not in counted}
-        self.layout = with_types(layout, found | sampled, self._feed.layout)
+        self.layout = with_types(layout, found | sampled, self._feed)
         self.beyond = {name: type for name, type in found.items() if name not in layout.by_name}
 
     def snapshot(self) -> dict[str, Any]:

@@ -54,6 +54,10 @@ class Surveyor:
         are_json = layout.open or all(field.json for field in layout)
         return self.uses.defaults or delivery.binary or (delivery.typed and not are_json)
 
+    def types_for_later(self, layout: Layout) -> bool:
+        """Whether a later step, which may get only some of the records, has to be told a notation that all show."""
+        return self._requirements.passed_on and not self._feed.inputs and any(_is_unusual(f.type) for f in layout)
+
     def is_in_doubt(self, layout: Layout, paths: dict[str, Type | None]) -> bool:
         """Whether a sample has shown anything but plain values in a field whose values are used."""
         keys, every = self._key_names(), self.uses.compares or self._requirements.computes
@@ -62,7 +66,7 @@ class Surveyor:
             *(field.type for field in layout if loose(field.name) in keys),
             *(paths[name] for name in paths if loose(name) in keys),
         ]
-        return None in of_keys or any(type and (type.way != "plain" or type.example) for type in (*types, *of_keys))
+        return None in of_keys or any(map(_is_unusual, (*types, *of_keys)))
 
     def is_ambiguous(self, layout: Layout) -> bool:
         used = (field for field in layout if self.uses.compares or loose(field.name) in self._key_names())
@@ -127,3 +131,7 @@ class Surveyor:
 
     def _key_names(self) -> set[str]:
         return {loose(self.as_read(name)) for name in (*self.uses.keys, *self._requirements.computed)}
+
+
+def _is_unusual(type: Type | None) -> bool:
+    return bool(type and (type.way != "plain" or type.example))

@@ -16,7 +16,7 @@ from streammerge.operations.join.terms import Terms
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Type, widen
+from streammerge.records.schema.types import Type, together
 from streammerge.structs import dataclass
 
 
@@ -79,7 +79,7 @@ def _all_fields(a: Layout, b: Layout, shared: Mapping[str, str], *, extras: bool
     fields, of_a, keys_of_b, of_b = [], [], [], []
     for field in a:
         twin = b.by_name[shared[field.name]] if field.name in shared else Field(field.name)
-        type = widen(field.type, twin.type)
+        type = together(field.type, twin.type)
         fields.append(replace(field, type=type))
         of_a.append(Slot(field.name, field.name, _as_spelt(type, field)))
         keys_of_b.append(Slot(field.name, shared.get(field.name), _as_spelt(type, twin)))

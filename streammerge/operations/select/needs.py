@@ -26,4 +26,5 @@ def needs_of(selection: Selection, requirements: Requirements) -> Requirements:
     picks = selection.columns is not None and not any(is_star(parsed(each)) for each in selection.columns)
     computed = requirements.computed | computed_names(selection)
     direct = requirements.direct and selection.columns is None
-    return replace(requirements, computed=computed, picks=requirements.picks or picks, direct=direct)
+    picks, passed_on = requirements.picks or picks, requirements.by_step
+    return replace(requirements, computed=computed, picks=picks, direct=direct, passed_on=passed_on)

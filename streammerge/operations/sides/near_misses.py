@@ -66,6 +66,8 @@ class Sides:
         family = next((type.family for type in self.types if type and type.family), "")
         if {"numbers", "dates"} == set(holds):
             other, declared = holds.index("numbers"), "datetime(epoch-ms)"
+        elif {"numbers", "booleans"} == set(holds):
+            other, declared = holds.index("numbers"), "bool"
         else:
             declared = _DECLARATIONS.get(family or "", "text")
         return (
@@ -74,6 +76,12 @@ class Sides:
         )
 
     def _only_spelling(self, a: str, b: str) -> str | None:
+        if (
+            a == b
+            and len({(type.format, type.way != "plain" and type.notation, type.zone) for type in self.types if type})
+            > 1
+        ):
+            return None  # the inputs mean different things by it
         if a == b:
             return f"differ only in that one is a string. To compare their values, add {self._option('decimal')}"
         for extra in _FOLDINGS[1:]:

@@ -8,8 +8,7 @@ import numpy as np
 
 from streammerge.kernel.texts import Texts
 from streammerge.kernel.values import FALSE, TRUE, classified
-from streammerge.records.arrays.arrow import pc
-from streammerge.records.arrays.strings import Array, as_array, as_texts
+from streammerge.records.arrays.strings import as_array, as_texts
 from streammerge.records.keys import key_parts
 from streammerge.records.keys.key_parts import Encoded
 from streammerge.records.keys.keyspec import KeyPart
@@ -72,7 +71,8 @@ class BoundPart:
         return replace(declared_over(replace(declared, format=format), own), zone=own.zone, nulls=own.nulls)
 
     def column(self, rows: Rows) -> Column:
-        column = rows.column(self.field)
+        in_one_format = self.part.type and self.part.type.format
+        column = rows.read(self.field, None if in_one_format else self.spelling)
         if self.aliases:
             values = rows.convert(self.field, Column.json_cells)
             for name in self.aliases:
@@ -109,12 +109,12 @@ class BoundPart:
             return key_parts.by_identity(self.identities(rows), self.part)
         provisional, column = self.provisional, self._plain_where_mixed(rows)
         if self.comparison.type is None and (first := column.first_type(self.spelling.nulls)):
-            self.comparison.settle(order_type(self.part.field, [Shown("the first value", first)], insist=self.insists))
+            self.comparison.settle(order_type(self.part, [Shown("the first value", first)], insist=self.insists))
         type = self.comparison.type
         if type and type.kind != "text":
             # A sender's first record may be the odd one, so plain values are read beside its notation.
             if not self.insists and column.type and column.type.way != "plain":
-                column = Column(_respelt(column, type), "text", self.type)
+                column = Column(column.levelled(replace(type, zone=self.spelling.zone)), "text", self.type)
             encoded = key_parts.by_value(column, self.part, type)
             if provisional and (encoded.misfits or may_be_thousands(column, self.spelling)):
                 raise Unsettled
@@ -144,7 +144,8 @@ class BoundPart:
         order = self.comparison.type
         if not (order and order.family and self._is_mixed(rows)):
             return self.column(rows)
-        return Column(rows.convert(self.field, lambda column: _respelt(self._as_own(column), order)), "text", self.type)
+        like = replace(order, zone=self.spelling.zone)
+        return Column(rows.convert(self.field, lambda column: self._as_own(column).levelled(like)), "text", like)
 
     def _is_mixed(self, rows: Rows) -> bool:
         """Records from several inputs have several notations, so each input's must be read by its own."""
@@ -152,9 +153,3 @@ class BoundPart:
 
     def _as_own(self, column: Column) -> Column:
         return column.with_type(self.own_type(column.type))
-
-
-def _respelt(column: Column, order: Type) -> Array:
-    """The values that are in the column's notation spelt plainly, and the others as they are."""
-    column = column.read_as(order.kind)
-    return pc.coalesce(column.plain(), column.present())

@@ -138,5 +138,5 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
     as_text = shlex.quote(str(replace(each.part, type=TEXT)))
     return (
         f"{name} {shown(value)} is not {noun}, as this key's other values are.",
-        f"Correct the record, or order the key as text (-k {as_text}).",
+        f"Correct the record, or order the key as text ({each.part.flag} {as_text}).",
     )

@@ -27,6 +27,7 @@ class KeyPart:
     descending: bool = False
     nulls_first: bool = True  # in the output, whatever the direction
     folding: Folding = Folding()
+    flag: str = "-k"  # the option that gave it
 
     def __str__(self) -> str:
         words = [

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streammerge.errors import UsageError, shown
+from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.notations import Family
 from streammerge.records.schema.types import TEXT, Type
 
@@ -32,7 +33,7 @@ class Shown(NamedTuple):
         return None if type.family == "bool" or (type.quoted and type.way == "plain") else type.family
 
 
-def order_type(field: str, inputs: Sequence[Shown], *, insist: bool = True) -> Type | None:
+def order_type(part: KeyPart, inputs: Sequence[Shown], *, insist: bool = True) -> Type | None:
     """The type that at least half of the inputs' values have, or None if they have none.
 
     An order that cannot be known is an error; without `insist`, its values are left to be bad records instead.
@@ -50,14 +51,14 @@ def order_type(field: str, inputs: Sequence[Shown], *, insist: bool = True) -> T
         return TEXT
     typed = [each for each in inputs if each.family]
     for each in typed if insist else ():
-        refuse_unreadable(field, each)
+        refuse_unreadable(part, each)
         if each.family != typed[0].family:
             numbers = next((one.input for one in typed if one.family == "number"), each.input)
             raise UsageError(
-                f"the key {shown(field)} has {typed[0].family}s in {typed[0].input} "
+                f"the key {shown(part.field)} has {typed[0].family}s in {typed[0].input} "
                 f"and {each.family}s in {each.input}, which have no common order.",
                 f"Declare what one of them holds, as in --for {shlex.quote(numbers)} "
-                f"--type '{field}=datetime(epoch-ms)' or datetime(%s) or date(%Y%m%d).",
+                f"--type '{part.field}=datetime(epoch-ms)' or datetime(%s) or date(%Y%m%d).",
             )
     family = weights.most_common(1)[0][0]
     if len({each.type.zone for each in typed}) > 1 and all((e.type.reads or e.type.kind) == "date" for e in typed):
@@ -65,13 +66,16 @@ def order_type(field: str, inputs: Sequence[Shown], *, insist: bool = True) -> T
     return _ORDERS[family or ""]
 
 
-def refuse_unreadable(field: str, each: Shown) -> None:
-    type = each.type
+def refuse_unreadable(part: KeyPart, each: Shown) -> None:
+    type, field, flag = each.type, part.field, part.flag
     if type.family and type.way in ("ambiguous", "unread"):
         why = "is ambiguous" if type.way == "ambiguous" else "has to be declared"
+        as_text = f"take it as text ({flag} {field}:text)"
         raise UsageError(
             f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.example)}, "
             f"in a notation that {why}.",
-            f"Give the type, as in -k {_FORMATS[type.family].format(field)}, or take it as text (-k {field}:text). "
+            f"No type reads a percent sign. Remove it with a computed column, or {as_text}."
+            if "%" in type.example
+            else f"Give the type, as in {flag} {_FORMATS[type.family].format(field)}, or {as_text}. "
             f"To give this input's alone, use --type {shlex.quote(f'{field}={_ONE_FORMAT[type.family]}')}.",
         )

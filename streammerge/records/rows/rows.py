@@ -62,6 +62,17 @@ class Rows(ABC):
         """`view` of a field's column, as an array or as texts. Rows from several inputs apply it to each input's."""
         return view(self.column(name))
 
+    def read(self, name: str, type: Type | None) -> Column:
+        """A field's column, to be ordered or compared. If its type is mixed, all the values are spelt one way."""
+        from streammerge.records.schema.column import Column
+
+        if type and type.mixed and type.family:
+            return Column(self.convert(name, lambda column: column.levelled(type)), "text", type)
+        column = self.column(name)
+        if type and type.mixed and column.form != "stored":
+            return column.with_values(column.raw().nulled(self.convert(name, Column.unmarked_cells).nulls()))
+        return column
+
     def text(self, name: str) -> Array:
         return self.convert(name, lambda column: column.text())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -126,6 +127,18 @@ class Column:
         if self.form == "json" and type.family == "number":  # a JSON number is plain already
             return pc.if_else(pc.starts_with(self.values, '"'), respelt, text)
         return respelt
+
+    def levelled(self, like: Type) -> Array:
+        """The present values as `like`, which has a family, spells them plainly. Any others stay as they are."""
+        kind = like.kind if like.kind in FAMILIES else like.reads or like.kind
+        own = replace(self.type or TEXT, kind=kind)
+        own = own if not self.type or self.type.family in (None, like.family) else self.type.read_as(kind)
+        column = self.with_type(own)
+        text = pc.coalesce(column.plain(), column.present())
+        if kind != "datetime" or own.zone == like.zone:
+            return text
+        instants = casts.cast(text, Type(kind, zone=own.zone), pa.timestamp("ns" if own.scale > 6 else "us", "UTC"))
+        return pc.coalesce(stored.to_text(instants), text)
 
     def plain_cells(self) -> Texts:
         return self.present_cells() if self.is_plain else as_texts(self.plain())

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from streammerge.errors import DataError, UsageError, listed, shown, suggest
 from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.types import Type, type_from_json, type_to_json, widen
+from streammerge.records.schema.types import Type, together, type_from_json, type_to_json
 from streammerge.structs import dataclass
 
 Policy = Literal["union", "common", "strict", "keep"]
@@ -119,7 +119,7 @@ def union(layouts: Iterable[Layout]) -> Layout:
 
 
 def _widened(a: Field, b: Field) -> Field:
-    return Field(a.name, widen(a.type, b.type), a.json and b.json)
+    return Field(a.name, together(a.type, b.type), a.json and b.json)
 
 
 def combine(layouts: Sequence[tuple[str, Layout]], policy: Policy) -> Layout:

@@ -42,10 +42,9 @@ from streammerge.records.schema.notations import (
 )
 from streammerge.records.schema.scalars import iso_instant, number_text, read_value
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import BLANK, TEXT, Kind, Type
+from streammerge.records.schema.types import BLANK, TEXT, WIDEST, Type
 from streammerge.structs import dataclass
 
-_WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 _READ_FORMS = {form for notation in NOTATIONS.values() if notation.way == "read" for form in notation.forms}
 _UNCOMMON = f" *(?:{MARKERS}|{any_of(*sorted(_READ_FORMS), '1e3', 'true')}) *"
 _COMMON = f"{DECIMAL}|{ISO_DATE}|{ISO_DATETIME}|{ISO_TIME}|true|false"
@@ -92,11 +91,11 @@ def agree(
         leader = TEXT
     notations = {type.notation for type in shown if type.family == "number"}
     zones = {type.zone for type in types if type}
-    bits = any(type.kind == "bool" and type.is_of_a_table for type in shown)
+    bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
-        read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text", notation=None)
+        read = type.read_as(WIDEST[own.family]) if own.family else replace(type, kind="text", notation=None)
         if declared and not declared.family:
             read = type.read_as(declared.kind)
         follows = declared or (leader if shown and type.basis == "blank" else type)

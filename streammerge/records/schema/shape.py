@@ -22,7 +22,9 @@ class Slot:
     default: str | None = None
 
     def type_over(self, inner: Type | None) -> Type | None:
-        """Its type, unless that has shown no value and the type of its source has."""
+        """Its type, unless that has shown no value and the type of its source has. A mixed one keeps their spelling."""
+        if inner and self.type and self.type.mixed:
+            return inner if inner.certain and inner.family == "number" else self.type.spelt_like(inner)
         return inner if inner and (not self.type or self.type.basis == "blank") else self.type
 
 

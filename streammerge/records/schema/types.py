@@ -36,6 +36,7 @@ FAMILIES: dict[Kind, Family] = {
     "time": "time",
     "bool": "bool",
 }
+WIDEST: dict[Family, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 EPOCHS = {"%s": 10**9, "epoch-s": 10**9, "epoch-ms": 10**6, "epoch-us": 10**3, "epoch-ns": 1}  # in nanoseconds
 
 
@@ -54,6 +55,7 @@ class Type:
     strays: bool = False  # some values are not in it
     quoted: bool = False  # most are strings in a format that could have stored them as numbers
     example: str = field(default="", compare=False)  # of a value that has two readings, or none that we know
+    mixed: bool = False  # its values are of inputs that spell them differently, so each record's own type tells how
     # What the values showed, to choose a column type in binary output:
     digits: int = 0  # before the point; 20 or more for an integer past 64 bits
     scale: int = 0  # after the point, also of seconds
@@ -107,7 +109,7 @@ class Type:
         return f"{self.kind}({self.format})" if self.format else self.kind
 
 
-_SPELLING = "format", "zone", "nulls", "reads", "notation", "strays", "quoted", "example"
+_SPELLING = "format", "zone", "nulls", "reads", "notation", "strays", "quoted", "example", "mixed"
 TEXT = Type("text")
 BLANK = Type("text", basis="blank")
 
@@ -198,3 +200,27 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         zoned=a.zoned or b.zoned,
         stored=a.stored if b.stored is not None and a.stored == b.stored else None,
     )
+
+
+def together(a: Type | None, b: Type | None) -> Type | None:
+    """As `widen`, for a field that has the records of two inputs. It is `mixed` unless one reading suits both."""
+
+    def spelling(type: Type) -> object:
+        zone, notation = type.family == "date" and type.zone, type.way != "plain" and type.notation
+        return type.format, notation, zone, type.nulls, a and b and a.family != b.family and type.has_markers
+
+    wide = widen(a, b)
+    if (
+        not (a and b and wide)
+        or "blank" in (a.basis, b.basis)
+        or not (a.mixed or b.mixed or spelling(a) != spelling(b))
+    ):
+        return wide
+    zone, nulls = a.zone if a.zone == b.zone else "UTC", a.nulls if a.nulls == b.nulls else None
+    wide = replace(wide, mixed=True, format=None, zone=zone, nulls=nulls)
+    if not a.family or a.family != b.family:
+        return wide
+    reads = max((each.kind if each.kind in FAMILIES else each.reads or "text" for each in (a, b)), key=KINDS.index)
+    doubt = next((each for each in (a, b) if each.way in ("ambiguous", "unread")), TEXT)
+    quoted = all(each.quoted and each.way == "plain" for each in (a, b))
+    return replace(wide, reads=reads, notation=doubt.notation, example=doubt.example, quoted=quoted)
