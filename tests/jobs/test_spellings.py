@@ -1,0 +1,163 @@
+"""A value means in every step what it meant in its input, whatever was merged in or filtered out before."""
+
+import json
+import tempfile
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streammerge as sm
+from tests.clock import run_virtually
+from tests.daemon.job_rig import records_of, toml
+from tests.inputs import tiny_blocks
+
+
+def moment(number):
+    """Its day could be a month, but for -1."""
+    day = datetime(2024, 1, 31, tzinfo=UTC) if number < 0 else datetime(2024, number % 12 + 1, 5, tzinfo=UTC)
+    return day + timedelta(hours=12 + number % 5)
+
+
+def local(zone, pattern):
+    return lambda number: moment(number).astimezone(ZoneInfo(zone)).strftime(pattern)
+
+
+def amount(number):
+    return Decimal("1234.5") if number < 0 else Decimal(1000 + 250 * number)
+
+
+# By family: the meaning of a number, and the ways to spell that with an input's options. -1 shows the notation.
+FAMILIES = [
+    (
+        moment,
+        "'2024-06-05T14:00:00Z'",
+        [
+            (local("UTC", "%Y-%m-%dT%H:%M:%SZ"), {}),
+            (local("UTC", "%d/%m/%Y %H:%M"), {}),
+            (local("UTC", "%m/%d/%Y %I:%M %p"), {"nulls": ["-"]}),
+            (local("Europe/Berlin", "%Y-%m-%d %H:%M"), {"timezone": "Europe/Berlin"}),
+            (local("America/New_York", "%d.%m.%Y %H:%M"), {"timezone": "America/New_York"}),
+            (local("UTC", "%d-%m-%y %Hh"), {"types": {"v": "datetime(%d-%m-%y %Hh)"}}),
+            (lambda number: f"{moment(number).timestamp():.0f}", {"types": {"v": "datetime(%s)"}}),
+        ],
+    ),
+    (
+        amount,
+        "2500",
+        [
+            (lambda number: str(amount(number)), {}),
+            (lambda number: f"{amount(number):,}", {"nulls": ["-"]}),
+            (lambda number: f"{amount(number):,}".translate(str.maketrans(",.", ".,")), {}),
+            (lambda number: f"${amount(number):,}", {"types": {"v": "decimal(.)"}}),
+        ],
+    ),
+]
+BOUNDS = {moment: datetime(2024, 6, 5, 14, tzinfo=UTC), amount: 2500}
+FIRST_STEPS = [
+    {"operation": "merge", "strategy": "left-to-right"},
+    {"operation": "sort", "key": "id"},
+    {"operation": "sort", "key": "id", "columns": ["v", "id", "one"]},
+]
+
+
+def write(path, spell, null, records):
+    cells = ((id, null if number is None else spell(number)) for id, number in records)
+    path.write_text("id,v,one\n" + "".join(f'{id},"{cell}",1\n' for id, cell in cells))
+
+
+@settings(max_examples=4 * settings().max_examples)
+@given(st.data(), st.sampled_from(FAMILIES), st.sampled_from(FIRST_STEPS), st.sampled_from([32, None]))
+def test_a_later_step_reads_each_value_as_its_input_spells_it(data, family, first, block):
+    meaning, bound, spellings = family
+    chosen = data.draw(st.lists(st.sampled_from(spellings), min_size=1, max_size=3))
+    last = data.draw(st.sampled_from(["sort", "where", "newest", "join", "join where", "diff", "asof"]))
+    numbers = st.lists(st.none() | st.integers(0, 14), min_size=1, max_size=5)
+    with tempfile.TemporaryDirectory() as name, tiny_blocks(block):
+        folder, inputs, records = Path(name), [], []
+        for index, (spell, options) in enumerate(chosen):
+            own = list(enumerate([*data.draw(numbers), 3], len(records) + 1))
+            write(folder / f"{index}.csv", spell, options.get("nulls", ["NA"])[0], [*own, (0, -1)])
+            inputs.append({"name": str(index), "path": f"{index}.csv", **options})
+            records += own
+        write(folder / "plain.csv", spellings[0][0], "", records)
+        steps = [{**first, "name": "first", "inputs": [each["name"] for each in inputs], "where": "id > 0"}]
+        if data.draw(st.booleans()):
+            steps.append({"operation": "merge", "name": "between"})
+        both = {"operation": "join", "inputs": [steps[-1]["name"], "plain"]}
+        values = {id: meaning(number) for id, number in records if number is not None}
+        nulls = [id for id, _ in records if id not in values]
+        above = [id for id, value in values.items() if value >= BOUNDS[meaning]]
+        same = {"columns": ["in_a.id"], "where": "in_a.id = in_b.id"}
+        step, expected = {
+            "sort": ({"operation": "sort", "key": "v"}, [*nulls, *sorted(values, key=values.get)]),
+            "where": ({"operation": "sort", "key": "id", "where": f"v >= {bound}"}, above),
+            "newest": ({"operation": "sort", "key": "one", "newest": "v"}, sorted(values, key=values.get)[-1:]),
+            "join": ({**both, "key": "v", **same}, list(values)),
+            "join where": ({**both, "key": "id", "where": f"in_a.v >= {bound}"}, above),
+            "diff": ({**both, "operation": "diff", "key": "id", "only": "identical"}, [id for id, _ in records]),
+            "asof": ({**both, "key": "id", "time": "v", "asof": True, "within": "0s"}, list(values)),
+        }[last]
+        inputs += [{"name": "plain", "path": "plain.csv"}] * ("inputs" in step)
+        job = {"inputs": inputs, "steps": [*steps, {**step, "name": "last"}], "outputs": [{"path": "out.jsonl"}]}
+        (folder / "job.toml").write_text(toml(job))
+        run_virtually(sm.run_job(folder / "job.toml"))
+        found = [int(record["id"]) for record in records_of(folder / "out.jsonl")]
+        assert (found if last == "sort" else sorted(found)) == expected
+
+
+@pytest.fixture
+def files(tmp_path):
+    def make(**texts):
+        for name, text in texts.items():
+            (tmp_path / f"{name}.csv").write_text(text.replace("|", "\n") + "\n")
+
+    return make
+
+
+def run_job(quick_cli, tmp_path, names, *steps, command="run", **output):
+    inputs = [{"name": name, "path": f"{name}.csv"} for name in names]
+    job = {"inputs": inputs, "steps": list(steps), "outputs": [{"connector": "stdio", **output}]}
+    (tmp_path / "job.toml").write_text(toml(job))
+    return quick_cli(command, "job.toml")
+
+
+def test_the_value_that_shows_a_notation_may_be_late_and_filtered_out(files, quick_cli):
+    files(a="id,v|" + "1,1.500|" * 30_000 + '2,"1.234,5"')
+    with tiny_blocks(4096):
+        done = quick_cli("merge", "a.csv", "-c", "w=v*2", "--for", "a.csv", "--where", "id=1")
+    assert set(done.stdout.split()) == {"w", "3000"}
+
+
+def test_one_input_does_not_settle_the_notation_of_another(files, quick_cli, tmp_path):
+    files(a="v|31/01/2024", b="v|01/02/2024")
+    done = run_job(quick_cli, tmp_path, "ab", {"operation": "merge"}, {"operation": "sort", "key": "v"})
+    assert (done.code, "01/02/2024, in a notation that is ambiguous" in done.stderr) == (2, True)
+
+
+def test_the_files_of_one_side_show_their_notation_together(files, quick_cli):
+    files(a1="v|31/01/2024", a2="v|01/02/2024", b="v,w|2024-02-01,x")
+    assert quick_cli("join", "a?.csv", "b.csv", "-k", "v").stdout == "v,w\n01/02/2024,x\n"
+
+
+def test_check_knows_a_field_of_two_notations_for_numbers(files, quick_cli, tmp_path):
+    files(a='v|"1.234,5"', b="v|2.5")
+    assert run_job(quick_cli, tmp_path, "ab", {"operation": "merge"}, command="check", where="v > 10").code == 0
+
+
+def test_a_marker_stays_null_beside_an_input_of_text(files, quick_cli, tmp_path):
+    files(a="id,v|1,NA|2,5", b="id,v|3,NA|4,DE")
+    done = run_job(
+        quick_cli, tmp_path, "ab", {"operation": "merge"}, {"operation": "sort", "key": "id"}, format="jsonl"
+    )
+    assert [json.loads(line)["v"] for line in done.stdout.split()] == [None, "5", "NA", "DE"]
+
+
+def test_a_remedy_after_a_join_is_for_the_input_that_has_the_field(files, quick_cli, tmp_path):
+    files(a="k|1|2|3", b="k,w|1,5|2,6|3,x")
+    steps = {"operation": "join", "key": "k"}, {"operation": "sort", "key": "k", "columns": ["z=w*2"]}
+    assert 'types = { w = "TYPE" } on the input b' in run_job(quick_cli, tmp_path, "ab", *steps).stderr
