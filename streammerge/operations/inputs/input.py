@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _ONLY_JSON = "Write JSON, or declare every field in advance with --names."
 _NEW_HEADER = "Write JSON, or start again with a new output, whose header will then have it."
+_NEW_PARTS = "Write JSON, or parts with roll in a job file."
+_NEW_OUTPUT = " If the output has a header, give the job a new output as well."
 
 
 class Input:
@@ -170,6 +172,8 @@ class Input:
     def close_layout(self, remedy: str = "") -> None:
         """Make a field that the layout does not have an error."""
         has_header = self.as_read and not self.as_read.open and not self.feed.traits.forgiving
+        if self.scope:  # a restart finds the fields that were saved, and the header that was written
+            remedy = (remedy or (_NEW_PARTS if has_header else _ONLY_JSON)) + _NEW_OUTPUT
         remedy = remedy or (_NEW_HEADER if has_header else _ONLY_JSON)
         self.intake.known, self.intake.why_closed = set(self.as_read.names if self.as_read else ()), remedy
 
