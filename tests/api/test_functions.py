@@ -91,6 +91,27 @@ async def test_mistakes_are_named():
         sm.map([1], slept, concurrency=0)
 
 
+@pytest.mark.parametrize("function", [slept, lambda *records: slept(0) if records[0].id > 1 else 0])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda function: sm.merge_greedy(ORDERS).where(function),
+        lambda function: sm.merge_greedy(ORDERS).select("id", x=function),
+        lambda function: sm.join(ORDERS, ORDERS, key="id", columns={"x": lambda a, b: function(a)}),
+        lambda function: sm.join(ORDERS, ORDERS, key=function),
+        lambda function: sm.join(ORDERS, ORDERS, key="id", time=function, asof=True),
+        lambda function: sm.diff(ORDERS, ORDERS, key=function),
+        lambda function: sm.sort(ORDERS, key=function),
+        lambda function: sm.sort(ORDERS, key="id", newest=function),
+        lambda function: sm.merge_sorted(ORDERS, key=function),
+        lambda function: sm.merge_sequence(ORDERS, key="id", per=function),
+    ],
+)
+async def test_only_map_takes_an_async_function(use, function):
+    with pytest.raises(sm.UsageError, match=r"not async\.\nUse sm\.map"):
+        await use(function).collect()
+
+
 TYPED = """
 from typing import Any, assert_type
 import streammerge as sm

@@ -8,6 +8,7 @@ from typing import Any
 
 from streammerge.errors import UsageError
 from streammerge.records.batch import Batch
+from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.runtime.feed import Delivery, Feed, Later, Plan, Requirements
 from streammerge.runtime.run import Run
@@ -66,10 +67,7 @@ class _Applied(Feed):
             self.declare(layout)
         while taken := await self._next(_AT_ONCE):
             batch, results = taken[0], [function(record) for record in taken[1]]
-            if inspect.iscoroutine(results[0]):
-                for result in results:
-                    result.close()
-                raise UsageError("where and select need a function that is not async.", "Use sm.map for that.")
+            refuse_async(results, "where" if self._plan.filters else "select")
             if self._plan.filters:
                 await self.channel.put(batch.take([index for index, keep in enumerate(results) if keep]))
             else:

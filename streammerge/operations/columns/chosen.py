@@ -13,6 +13,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
 from streammerge.operations.columns.specs import Function, Spec, is_star
 from streammerge.operations.inputs.input import Input, gather
+from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout
@@ -53,6 +54,7 @@ class Called:
     def __call__(self, a: Picked, b: Picked) -> Rows:
         arguments = zip(*(side.records() for side in ([a] if a is b else [a, b])), strict=True)
         records = [{function.name: function.call(*each) for function in self.functions} for each in arguments]
+        refuse_async([value for record in records for value in record.values()], "a column")
         return ObjectRows(records, {function.name: function.type for function in self.functions})
 
 

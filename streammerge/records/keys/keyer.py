@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.keys.keyspec import SYNTAX, KeyPart
+from streammerge.records.results import refuse_async
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.scalars import SECOND, read_value
 from streammerge.records.schema.tally import detect
@@ -150,7 +151,7 @@ class ObjectKeyer:
     def _values(self, items: list[Any], part: KeyPart) -> list[Any]:
         if not self.parts:
             function = self.function  # not `map`, which a StopIteration from it would cut short
-            return [function(item) for item in items] if function else items
+            return refuse_async([function(item) for item in items], "a key") if function else items
         try:
             values = list(map(itemgetter(part.field), items))
         except (LookupError, TypeError):

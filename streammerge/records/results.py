@@ -1,0 +1,16 @@
+"""What the caller's own functions may give, as a condition, a record, a column or a key."""
+
+from types import CoroutineType
+from typing import Any
+
+from streammerge.errors import UsageError
+
+
+def refuse_async(results: list[Any], what: str) -> list[Any]:
+    """Gives the results. Only they show that a lambda calls an async function."""
+    if CoroutineType in set(map(type, results)):
+        for result in results:
+            if isinstance(result, CoroutineType):
+                result.close()
+        raise UsageError(f"{what} needs a function that is not async.", "Use sm.map to await it first.")
+    return results
