@@ -112,3 +112,32 @@ async def test_reads_that_all_time_out_still_get_there(tmp_path):
                 async with asyncio.timeout(0.001):
                     records.append(await anext(reader))
     assert [int(record["c.0"]) for record in records] == list(range(500))
+
+
+async def _async_each(records):
+    for record in records:
+        yield record
+
+
+@pytest.mark.parametrize("one_shot", [iter, _async_each, lambda records: (each for each in records)])
+@pytest.mark.parametrize(
+    "twice",
+    [
+        lambda input: sm.merge_greedy(input, input),
+        lambda input: sm.join(stream := sm.merge_greedy(input), stream, key="k"),
+        lambda input: sm.merge_left_to_right((stream := sm.merge_greedy(input)).where("k > 0"), stream.where(bool)),
+    ],
+)
+async def test_a_one_shot_input_is_not_used_twice(one_shot, twice):
+    input = one_shot(records := [{"k": 0}, {"k": 1}])
+    with pytest.raises(sm.UsageError, match="used twice"):
+        await twice(input).collect()
+    assert await sm.merge_greedy(input).collect() == records
+    assert await twice(records).collect()
+
+
+async def test_a_branch_is_not_used_twice():
+    async with sm.split_round_robin([{"k": 0}], 1) as (branch,):
+        with pytest.raises(sm.UsageError, match="used twice"):
+            await sm.join(branch, branch, key="k").collect()
+        assert await branch.collect() == [{"k": 0}]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from streammerge.connectors.python.one_shot import claim
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
 from streammerge.runtime.counters import InputCounts
@@ -17,6 +18,7 @@ class BranchPlan:
     unread: Callable[[], Batch | None]  # takes back what the branch's own reader has not given out
 
     async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
+        claim(run, self.branch, "a branch of a split")
         counts = run.add_input(self.branch.name, "record", requirements.options)
         channel = run.channel(counts.id.name, requirements.buffer, live=True)
         # Branches have one writer, so a merge of them must spill one while it waits for another.

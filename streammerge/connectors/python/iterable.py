@@ -1,13 +1,14 @@
 """Inputs that are Python iterables."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Generator, Iterable, Iterator
 from contextlib import aclosing
 from itertools import islice
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from streammerge.connectors.python.cleanup import is_in_finally
+from streammerge.connectors.python.one_shot import claim
 from streammerge.errors import UsageError
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
@@ -44,6 +45,8 @@ class _Producer(Feed):
         self._check_at = 1  # the one comparison that each record costs
         self._iterator: Any = None
         self._closing = False
+        is_one_shot = isinstance(plan.items, Iterator | AsyncIterator)
+        self._release = claim(run, plan.items, self._description) if is_one_shot else lambda: None
         run.spawn(self._produce(), channel, tidying=lambda: self._closing or is_in_finally(self._iterator))
 
     async def _produce(self) -> None:
@@ -60,6 +63,7 @@ class _Producer(Feed):
                     await self._pass_collection(isinstance(items, Collection))
             finally:
                 self._flush()
+                self._release()
                 await self._close()
         except asyncio.CancelledError as error:
             if not self._run.closing:
