@@ -89,6 +89,10 @@ class Sink(ABC):
     async def commit(self) -> None:
         """The checkpoint is durable, and every output has been prepared. Publish what was."""
 
+    def is_published(self, *, committed: bool) -> bool:
+        """For the error of a run whose last commits fail. `committed` is whether its own `commit` has returned."""
+        return committed
+
     async def abort(self) -> None:
         """The last call, however the run ends. Let go of connections, and of whatever no checkpoint has."""
 

@@ -7,8 +7,8 @@ the same checkpoint at its end, and stores nothing, so all its outputs appear or
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ from streammerge.connectors.files.encoded import EncodedSink
 from streammerge.connectors.pump import Pump
 from streammerge.connectors.reports import keep_rejects, report_sink
 from streammerge.connectors.sink import OutputContext, never_complete
-from streammerge.errors import shown
+from streammerge.errors import Error, shown
 from streammerge.formats.names import FORMATS
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.jobs.hold_ups import HoldUps
@@ -63,6 +63,7 @@ class Execution:
         self._demands: dict[tuple[int, ...], tuple[Later[str | None], Later[Delivery]]] = {}  # by the outputs' indices
         self._preview = False
         self._turn = asyncio.Lock()
+        self._committed: set[Pump] = set()
         if run.folder:
             run.places.reserve_state(run.folder)
         for output in outputs:
@@ -208,7 +209,8 @@ class Execution:
                 await pump.end()
             states = [await pump.call(pump.sink.prepare()) for pump in self.pumps]
             await self._prepare_reports(summary)
-            await self._publish(states, save, summary)
+            with nullcontext() if self._state else self._naming_published():  # with state, the next run completes it
+                await self._publish(states, save, summary)
         self.run.report()
         return summary
 
@@ -244,6 +246,7 @@ class Execution:
         async def commit() -> None:
             for pump in sorted(self.pumps, key=lambda pump: not pump.sink.commits_first):
                 await pump.call(pump.sink.commit())
+                self._committed.add(pump)
             for sink, _ in self._documents if summary else ():
                 await sink.commit()
 
@@ -257,6 +260,18 @@ class Execution:
             await save(states, None)
         await to_the_end(commit())
         return await self.store.release() if self.store else None
+
+    @contextmanager
+    def _naming_published(self) -> Iterator[None]:
+        """Separate outputs cannot be committed in one step, so a failure that nothing foretold may come between two."""
+        try:
+            yield
+        except Error as error:
+            published = [pump.sink for pump in self.pumps if pump.sink.is_published(committed=pump in self._committed)]
+            if names := ", ".join(shown(sink.context.name, 400) for sink in published):
+                error.problem += f" Already published: {names}."
+                error.remedy = f"{error.remedy} Mind that another run may write to those outputs again.".lstrip()
+            raise
 
     async def _keep_up(self, interval: float) -> None:
         """Take a checkpoint each `interval` in which something has changed, and sooner when one is wanted."""

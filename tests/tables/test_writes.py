@@ -3,12 +3,14 @@
 import os
 import signal
 import threading
+from contextlib import closing
 
 import pytest
 
 import streammerge as sm
+from streammerge.connectors.sql.sink import SqlSink
 from tests.daemon.job_rig import eventually
-from tests.tables.servers import PASSWORD
+from tests.tables.servers import PASSWORD, sqlite_at
 
 TODAY = "id,name,zip\n1,Ana,01067\n2,Bob,\n4,Cy,20095\n"
 SYNCED = [(1, "Ana", "01067", "a"), (2, "Bob", "", "b"), (4, "Cy", "20095", None)]
@@ -158,6 +160,85 @@ def test_the_tables_of_a_job_are_one_transaction(database, quick_cli, files):
     files(a_csv="id\n1\n2\n")
     assert quick_cli("run", "job.toml").code == 0
     assert database.rows() == database.rows("u") == [(1,), (2,)]
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A second database, with the tables t and u."""
+    other = sqlite_at(tmp_path / "other.db")
+    other.run("pragma encoding = 'UTF-16'", "create table t (id integer)", "create table u (id integer)")
+    return other
+
+
+def job_to(*paths):
+    outputs = (f'[[outputs]]\npath = "{path}"\n' + 'write = "append"\n' * ("#" in path) for path in paths)
+    return '[merge]\n[[inputs]]\npath = "a.csv"\n' + "".join(outputs)
+
+
+def test_a_deferred_constraint_stops_the_other_databases(database, other, quick_cli, files, tmp_path):
+    deferred = "deferrable initially deferred" * (database.kind != "mariadb")
+    database.run(
+        "create table p (id integer primary key)",
+        f"create table t (id integer, foreign key (id) references p (id) {deferred})",
+        *["insert into t values (9)"] * (database.kind == "sqlite"),  # an old orphan is no reason to refuse
+    )
+    before = database.rows()
+    files(a_csv="id\n1\n", job_toml=job_to("out.csv", other.table(), database.table()))
+    quick_cli("run", "job.toml").assert_error(3, "refuses it")
+    assert (other.rows(), database.rows(), (tmp_path / "out.csv").exists()) == ([], before, False)
+    database.run("insert into p values (1)")
+    assert quick_cli("run", "job.toml").code == 0
+    assert (other.rows(), database.rows()) == ([(1,)], [(1,), *before])
+    assert not list(tmp_path.glob(".streammerge*"))
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_reader_of_an_sqlite_file_stops_the_other_databases(database, other, quick_cli, files, journal):
+    database.run("create table t (id integer)")
+    other.run(f"pragma journal_mode = {journal}")
+    files(a_csv="id\n1\n", job_toml=job_to(database.table(), f"sqlite:///{other.url}?timeout=0.2#t"))
+    with closing(other.connect()) as reader:
+        reader.executescript("begin; select * from t")
+        outcome = quick_cli("run", "job.toml")
+    if journal == "delete":
+        outcome.assert_error(4, "locked")
+    assert database.rows() == other.rows() == [(1,)] * (journal == "wal")
+
+
+async def test_a_failure_between_two_commits_names_what_is_published(database, other, files, tmp_path, monkeypatch):
+    if not database.cut_off:
+        pytest.skip("SQLite has no connection to lose")
+
+    async def cut_off_after(sink, commit=SqlSink.commit):
+        await commit(sink)
+        database.cut_off()
+
+    database.run("create table t (id integer)")
+    files(a_csv="id\n1\n", job_toml=job_to("out.csv", "other.db#t", database.table(), "other.db#u"))
+    monkeypatch.setattr(SqlSink, "commit", cut_off_after)
+    with pytest.raises(sm.ResourceError, match=r"Already published: other\.db#t, other\.db#u\.\n"):
+        await sm.run_job(tmp_path / "job.toml")
+    assert (other.rows(), other.rows("u"), database.rows()) == ([(1,)], [(1,)], [])
+
+
+def test_two_outputs_cannot_make_one_table(database, quick_cli, files):
+    files(a_csv="id\n1\n", job_toml=job_to(database.table(), database.table()) + 'name = "again"\n')
+    quick_cli("run", "job.toml").assert_error(2)
+    assert database.tables() == []
+
+
+def test_a_table_s_address_has_no_field(database, quick_cli, files, tmp_path):
+    files(a_csv="id\n1\n")
+    for path in (database.table("t_{id}"), database.url + "{id}.db#t"):
+        files(job_toml=job_to(path))
+        for command in (("merge", "a.csv", "-o", path), ("sync", "a.csv", path, "-k", "id"), ("check", "job.toml")):
+            quick_cli(*command).assert_error(2, "{id}", "make the table first")
+    assert database.tables() == []
+    assert not list(tmp_path.glob("*{*"))
+    name = "`t_{id}`" if database.kind == "mariadb" else '"t_{id}"'
+    database.run(f"create table {name} (id integer)")
+    assert quick_cli("sync", "a.csv", database.table("t_{id}"), "-k", "id").code == 0
+    assert database.rows(name) == [(1,)]
 
 
 def test_a_row_that_someone_changes_meanwhile_is_not_overwritten(database, people, launch, tmp_path):

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, ClassVar
 
 import sqlalchemy
@@ -126,9 +126,9 @@ class Database:
         rows: list[Any] = []
         with self.explained():
             for statement in statements:
-                cursor = self.raw.cursor()
-                cursor.execute(statement)
-                rows = list(cursor.fetchall()) if cursor.description else []
+                with closing(self.raw.cursor()) as cursor:  # SQLite keeps its locks while a failed statement lives
+                    cursor.execute(statement)
+                    rows = list(cursor.fetchall()) if cursor.description else []
         return rows
 
     def quote(self, name: str) -> str:
@@ -229,6 +229,11 @@ class Database:
 
     def check_at_once(self) -> None:
         """Put off no constraint until the commit, when it would be too late to reject a record."""
+
+    def rehearse_commit(self) -> None:
+        """Raise what the commit would, as far as that can be known, and keep the transaction open."""
+        self.check_at_once()
+        self.run("SELECT 1")  # the connection may have been lost while it waited
 
     def refuse_changed_rows(self, rows: str) -> None:
         """In a guarded transaction, before the rows of this FROM clause are changed."""

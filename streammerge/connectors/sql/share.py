@@ -15,7 +15,7 @@ from streammerge.connectors.sql.ledger import Ledger
 from streammerge.connectors.sql.target import Target, rows_of
 from streammerge.connectors.sql.transaction import Transaction
 from streammerge.connectors.sql.writer import Writer
-from streammerge.errors import ResourceError
+from streammerge.errors import ResourceError, UsageError, shown
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
@@ -86,6 +86,13 @@ class Share:
         rows = [{name: each.convert(name, Column.raw).to_strings() for name in each.fields()} for each in self.sent]
         return state | {"commits": self.commits + 1, "target": asdict(self.writer.target), "rows": rows}
 
+    @property
+    def is_published(self) -> bool:
+        """Another output's commit is this one's too, unless it has a draft."""
+        if self.sent is None or not self.writer:
+            return self.is_done or self.commits > 0
+        return not self._transaction.is_open and self.writer.target.table not in self._transaction.drafts
+
     def commit(self) -> None:
         assert self.writer
         self._transaction.commit()
@@ -104,6 +111,10 @@ class Share:
                 if not other.locate(self._table)[1]:
                     Writer(other, writer.target).start(as_draft=False)
             writer.target, as_draft = replace(writer.target, is_new=False), False
+        if as_draft:
+            if writer.target.table in self._transaction.drafts:
+                raise UsageError(f"two outputs would make {shown(database.name, 400)}.", "Give each its own table.")
+            self._transaction.drafts.add(writer.target.table)
         self._transaction.begin()
         if self._ledger:
             if self._ledger.commits(*possible) > self.commits:

@@ -6,25 +6,27 @@ A live job writes its rows as they come. A run that ends holds them, and writes 
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from streammerge.connectors.sink import OutputContext, Sink
-from streammerge.connectors.sql.database import Database
+from streammerge.connectors.sql.database import Database, Unavailable
 from streammerge.connectors.sql.kinds import database_at
 from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.share import Share
 from streammerge.connectors.sql.target import FLAG, Mapper, exists_already
 from streammerge.connectors.sql.transaction import Transaction
 from streammerge.connectors.sql.writer import IN_ORDER
+from streammerge.errors import UsageError, shown
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Layout
+from streammerge.runtime.places import field_marks
 from streammerge.runtime.store import Store
 
 T = TypeVar("T")
@@ -41,6 +43,7 @@ class SqlSink(Sink):
 
     def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
         super().__init__(settings, context)
+        self._refuse_fields_in_name()
         run = self._run = context.run
         self._is_live = context.resumes or (context.endless and not run.folder)
         self.appears_at_end, self.set_aside = not self._is_live, 0
@@ -79,6 +82,24 @@ class SqlSink(Sink):
     def check(self, layout: Layout, format: str) -> None:
         if not self._is_open:  # as in `check`, which has no connection
             self._look(layout)
+
+    def _refuse_fields_in_name(self) -> None:
+        """Braces are a part of the name only if the database or the table that has them exists."""
+        with closing(self._another()) as database:
+            in_database, in_table = field_marks(database.url.database or ""), field_marks(self.settings.table)
+            if not (marks := in_database + in_table):
+                return
+            with suppress(*[Unavailable] if in_database else []):  # which is how a server says that it has none
+                if database.exists:
+                    database.connect(writes=False)
+                    if not in_table or database.locate(self.settings.table)[1]:
+                        return
+        raise UsageError(
+            f"{shown(self.settings.default_name, 400)} has {shown(f'{{{marks[0]}}}')}, "
+            "but only the path of a file can have a field in it.",
+            "Write to one table, or give each its own output with --where. "
+            "If the braces are a part of the name, make the table first.",
+        )
 
     def _look(self, layout: Layout) -> Mapper:
         """This needs no right to write."""
@@ -179,6 +200,14 @@ class SqlSink(Sink):
 
     async def prepare(self) -> Any:
         return await self._run.compute(self._share.state)
+
+    async def sync(self) -> None:
+        """A run's only database needs no rehearsal, since it commits before any other output."""
+        if not self._is_live and self._share.sent is not None and Transaction.are_several(self._run):
+            await self._call(self._transaction.rehearse)
+
+    def is_published(self, *, committed: bool) -> bool:
+        return self._share.is_published
 
     async def commit(self) -> None:
         if self._share.sent is not None:

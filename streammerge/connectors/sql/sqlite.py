@@ -3,13 +3,14 @@
 import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, ClassVar
 
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.connectors.sql.database import Database, Pairs, Refused, Unavailable
-from streammerge.errors import DataError, Error, ResourceError, UsageError, shown
+from streammerge.errors import DataError, Error, ResourceError, UsageError, shown, system_error
 from streammerge.records.schema.types import NUMBERS, Kind, Type
 
 # The first five are SQLite's own rules for a column's affinity, in their order.
@@ -26,6 +27,7 @@ _KINDS: tuple[tuple[str, Kind | None], ...] = (
     ("num|dec|money", "decimal"),
 )
 _STEPS_BETWEEN_LOOKS = 1_000_000  # of a statement, which is some milliseconds
+_BUSY_STEP = 20  # milliseconds
 _FAILURES: dict[int, type[Error]] = {
     sqlite3.SQLITE_ERROR: UsageError,
     sqlite3.SQLITE_BUSY: Unavailable,
@@ -84,6 +86,37 @@ class Sqlite(Database):
     def begin(self, *, guarded: bool) -> None:
         self.run("BEGIN IMMEDIATE")  # there is one writer at a time, so the others wait
 
+    def rehearse_commit(self) -> None:
+        """SQLite has no statement for this, so try a COMMIT that a reader of an attached scratch file holds back.
+
+        A COMMIT checks the deferred keys, and then locks each file in turn. If one is busy, it keeps the locks that
+        it has and the transaction stays open. So once it has come to the scratch file, nothing else is in its way.
+        """
+        ((patience,),) = self.run("PRAGMA busy_timeout")
+        try:
+            with (
+                tempfile.NamedTemporaryFile(
+                    prefix=".streammerge-", dir=os.path.dirname(self.url.database or "")
+                ) as file,
+                self.explained(),
+                closing(sqlite3.connect(file.name)) as reader,
+            ):
+                reader.executescript("PRAGMA user_version = 1; BEGIN; SELECT * FROM sqlite_master")
+                self.raw.execute("ATTACH ? AS scratch", [file.name])
+                # With a journal on disk, the real commit would depend on that file.
+                self.run("PRAGMA scratch.journal_mode = MEMORY", "PRAGMA scratch.user_version = 2")
+                self.run(f"PRAGMA busy_timeout = {_BUSY_STEP}")
+                for tries_left in range(patience // _BUSY_STEP, -1, -1):
+                    try:
+                        self.run("COMMIT")
+                    except Unavailable:
+                        if _is_locked(file.name):
+                            return
+                        if not tries_left:
+                            raise
+        except OSError as error:
+            raise system_error(f"write beside {shown(self.name, 400)}", error) from None
+
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
         if type.kind in NUMBERS and (type.long if type.kind != "int" else type.digits > 19):
             return _column(name, "TEXT")  # a number there would be rounded
@@ -99,6 +132,14 @@ class Sqlite(Database):
     def delete(self, table: str, stage: str, keys: Pairs) -> None:
         columns, staged = zip(*keys, strict=True)
         self.run(f"DELETE FROM {table} WHERE ({', '.join(columns)}) IN (SELECT {', '.join(staged)} FROM {stage} AS s)")
+
+
+def _is_locked(path: str) -> bool:
+    """Whether a commit is waiting for this file, which keeps new readers out."""
+    with closing(sqlite3.connect(path, timeout=0)) as connection, suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA user_version")
+        return False
+    return True
 
 
 def _column(name: str, declared: str) -> TableColumn:

@@ -21,15 +21,21 @@ class Transaction:
         self.retries = False  # each output can then `redo` what it has written since the last commit
         self.redos: list[Callable[[], None]] = []
         self.endings: list[Callable[[], Awaitable[None]] | None] = []  # of each output that has ended
-        self._is_live, self._is_open, self._is_lost = is_live, False, False
+        self.drafts: set[str] = set()  # the tables that are made only after the commit
+        self.is_open = False
+        self._is_live, self._is_lost, self._is_rehearsed = is_live, False, False
         self._turn, self._outage = asyncio.Lock(), OutageLog(database.name)
 
     @staticmethod
     def of(run: Run, database: Database, *, is_live: bool) -> "Transaction":
-        if database.url not in run.shared:
-            run.shared[database.url] = Transaction(database, is_live=is_live)
-        transaction: Transaction = run.shared[database.url]
-        return transaction
+        by_url: dict[object, Transaction] = run.shared.setdefault(Transaction, {})
+        if database.url not in by_url:
+            by_url[database.url] = Transaction(database, is_live=is_live)
+        return by_url[database.url]
+
+    @staticmethod
+    def are_several(run: Run) -> bool:
+        return len(run.shared[Transaction]) > 1
 
     async def call(self, name: str, work: Callable[[], T]) -> T:
         """Do some work in a thread for the output of this name. It is done again if the connection is lost."""
@@ -38,7 +44,7 @@ class Transaction:
             self.database.name = name
             if self.database.raw is None or self._is_lost:
                 self.database.connect(writes=True)
-                self._is_open = False
+                self.is_open = False
                 for redo in self.redos if self._is_lost else ():
                     redo()
                 self._is_lost = False
@@ -59,16 +65,22 @@ class Transaction:
             return result
 
     def begin(self) -> None:
-        if not self._is_open:
+        if not self.is_open:
             self.database.begin(guarded=self.is_guarded)
-            self._is_open = True
+            self.is_open = True
             if self._is_live:
                 self.database.check_at_once()
 
+    def rehearse(self) -> None:
+        """Once, before the only commit of a run that ends."""
+        if not self._is_rehearsed:
+            self.database.rehearse_commit()
+            self._is_rehearsed = True
+
     def commit(self) -> None:
-        if self._is_open:
+        if self.is_open:
             self.database.run("COMMIT")
-            self._is_open = False
+            self.is_open = False
 
     async def close(self) -> None:
         async with self._turn:
