@@ -6,7 +6,7 @@ from streammerge.kernel.texts import Texts, joined
 from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch
 from streammerge.records.rows.json_rows import JsonRows
-from streammerge.records.rows.log_rows import with_stray_bytes
+from streammerge.records.rows.log_rows import LogRows, with_stray_bytes
 from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.shaped import Shaped
@@ -16,6 +16,8 @@ _REMEDY = "Use --to jsonl or --to csv."
 
 
 class LogEncoder(LinesEncoder):
+    native = LogRows
+
     def __post_init__(self) -> None:
         self._written = {"time", "text", self.layout.label or "text"}
         not_json = [field.name for field in self.layout if not field.json and field.name != self.layout.label]
