@@ -21,8 +21,12 @@ from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextReader
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.rows.rows import Rows
+from streammerge.records.rows.views import Mixed
+from streammerge.records.schema.column import Column
+from streammerge.records.schema.notations import TWO_FACED
 from streammerge.records.schema.scalars import SECOND
-from streammerge.records.schema.types import DATES
+from streammerge.records.schema.tally import Tally
+from streammerge.records.schema.types import Type, declared_over
 from streammerge.runtime.feed import Later
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
@@ -108,11 +112,16 @@ class Dating:
     async def _times(self, *, thorough: bool) -> _Times:
         def look() -> _Times:
             assert self._excerpts
+            excerpts: list[Rows] = []
             moments: list[datetime] = []
             # What cannot be read tells nothing here, and the input's own reading will report it.
             with suppress(Error, OSError, pa.ArrowException):
                 for parsed in self._excerpts(replace(options, year=options.year or _STAND_IN), thorough):
-                    moments += _moments(parsed.batch.rows, options) if parsed.batch else []
+                    excerpts += [parsed.batch.rows] if parsed.batch else []
+                    del excerpts[3:-3]  # a binary file gives all its batches
+            with suppress(Error, pa.ArrowException):
+                # They are read together, as only one of them may show whether the day or the month comes first.
+                moments = _moments(Mixed.of(excerpts), options) if excerpts else []
             undated = [moment for moment in moments if moment < _FIRST_REAL]
             if undated and (undated[0] - undated[-1]).days > 0:  # New Year lies between the excerpts
                 undated.append(_in_year(undated[-1], undated[-1].year + 1))
@@ -162,13 +171,24 @@ def _moments(rows: Rows, options: InputOptions) -> list[datetime]:
     renamed = [old for old, new in options.rename.items() if new == "time"]
     for name in dict.fromkeys([*renamed, "time", *rows.fields()[:100]]):
         column = rows.column(name)
-        type = options.types.get(name) or options.types.get(options.rename.get(name, name)) or column.type
-        if (type := type or column.first_type()) and type.kind in DATES:
-            values = column.with_type(type).typed(pa.timestamp("ns", "UTC")).drop_null()
-            seconds = values.cast(pa.int64()).to_numpy() // SECOND
-            kinds = seconds[seconds < _FIRST_REAL.timestamp()], seconds[seconds >= _FIRST_REAL.timestamp()]
-            return [datetime.fromtimestamp(int(some[end]), UTC) for some in kinds if len(some) for end in (0, -1)]
+        declared = options.types.get(name) or options.types.get(options.rename.get(name, name))
+        found = column.type if column.type and column.type.family else _detected(column)
+        type = declared_over(declared, found) if declared else found
+        if type and type.family == "date" and type.way != "unread":
+            notations = TWO_FACED.get(type.notation or "", [type.notation])  # if it is in doubt, both readings count
+            return [end for each in notations for end in _ends(column.with_type(replace(type, notation=each)))]
     return []
+
+
+def _detected(column: Column) -> Type | None:
+    column.count(tally := Tally())  # unlike `detect`, this looks at stored text too
+    return tally.type()
+
+
+def _ends(column: Column) -> list[datetime]:
+    seconds = column.typed(pa.timestamp("ns", "UTC")).drop_null().cast(pa.int64()).to_numpy() // SECOND
+    kinds = seconds[seconds < _FIRST_REAL.timestamp()], seconds[seconds >= _FIRST_REAL.timestamp()]
+    return [datetime.fromtimestamp(int(some[end]), UTC) for some in kinds if len(some) for end in (0, -1)]
 
 
 def _period_of(moments: Iterable[datetime]) -> Period | None:

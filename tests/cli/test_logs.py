@@ -6,6 +6,7 @@ import os
 import time
 from datetime import datetime, timedelta
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -36,6 +37,10 @@ def hourly(start, days, style, word):
         ("b.log", "banner\n2019-01-01T00:00:05Z b\n"),
         ("b.jsonl", '{"time":"2019-01-01T00:00:05Z"}\n'),
         ("b.csv", "n,time\n1,2019-01-01 00:00:05\n"),
+        ("b.csv", "n,time\n1,01.01.2019 00:00:05\n"),
+        ("b.csv", "n,time\n1,2019/01/01 00:00:05\n"),
+        ("b.csv", "n,time\n1,12/01/2019 00:00:05\n2,13/01/2019 00:00:05\n"),
+        ("b.jsonl", '{"time":"1 Jan 2019 00:00:05"}\n'),
     ],
 )
 def test_a_missing_year_comes_from_an_input_of_any_format(quick_cli, tmp_path, name, text):
@@ -43,6 +48,19 @@ def test_a_missing_year_comes_from_an_input_of_any_format(quick_cli, tmp_path, n
     (tmp_path / name).write_text(text)
     assert years(quick_cli(*BY_TIME, "syslog", name, "--to", "jsonl"), "a") == [2018, 2019]
     assert years(quick_cli(*BY_TIME, "syslog", name, "--year", 2001, "--to", "jsonl"), "a") == [2001, 2002]
+
+
+def test_a_year_comes_from_dates_that_are_stored_as_text(quick_cli, files, tmp_path):
+    files(a_log="Mar 21 10:00:00 a\n")
+    pq.write_table(pa.table({"time": ["21.03.2019 10:00:02"]}), tmp_path / "b.parquet")
+    assert years(quick_cli(*BY_TIME, "a.log", "b.parquet", "--to", "jsonl"), "a") == [2019]
+
+
+@pytest.mark.parametrize("more", [[], ["--type", "time=datetime"]])
+def test_a_year_comes_from_dates_whose_order_only_the_middle_of_the_file_shows(quick_cli, files, more):
+    days = ["01/03/2019"] * 5000 + ["21/03/2019"] + ["01/04/2019"] * 5000
+    files(a_log="Mar 21 10:00:00 a\n", b_csv="time,text\n" + "".join(f"{day} 10:00:02,b\n" for day in days))
+    assert years(quick_cli(*BY_TIME, "a.log", "b.csv", *more, "--to", "jsonl"), "a") == [2019]
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
@@ -75,6 +93,13 @@ def test_a_slow_pipe_gives_or_takes_a_year(launch, files, piped):
     process = launch(*BY_TIME, "a.log", "-")
     time.sleep(1.5)
     assert process.communicate(texts[piped].encode())[0].split(b"\n")[1].endswith(b" b")
+
+
+def test_a_long_log_is_written_as_it_was_read(quick_cli, files, tmp_path):
+    text = hourly("2019-01-01", 4000, "%F %T", "a")
+    files(a_log=text)
+    assert quick_cli(*BY_TIME, "a.log", "-o", "out.log").code == 0
+    assert (tmp_path / "out.log").read_text() == text
 
 
 def test_slight_disorder_stays_in_place_and_is_counted(quick_cli, files, tmp_path):
