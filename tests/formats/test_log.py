@@ -8,7 +8,7 @@ from streammerge.errors import UsageError
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import from_name
 from streammerge.formats.text_reader import TextPosition
-from tests.formats.reading import Reading, assert_cuts_do_not_matter, read, reader_for
+from tests.formats.reading import Reading, assert_cuts_do_not_matter, read, read_with_restart, reader_for
 
 WRITTEN = datetime(2031, 6, 1, tzinfo=UTC).timestamp()
 
@@ -63,6 +63,25 @@ def times(text, modified=WRITTEN, **options):
         ("Tue, 04 Mar 2031 10:00:01 GMT x", "2031-03-04T10:00:01Z"),
         ("Mar  4 10:00:01.5 CET: %LINK-3-UPDOWN: x", "2031-03-04T10:00:01.5+01:00"),
         ("Mar  4 10:00:01 MST-7 sshd[1]: x", "2031-03-04T10:00:01"),
+        ("2031-03-04 10:00:01.123 -03 [7] LOG:  x", "2031-03-04T10:00:01.123-03:00"),
+        ("2031-03-04 10:00:01 +03 ann x", "2031-03-04T10:00:01+03:00"),
+        ("2031-03-04 10:00:01 +11 ann@shop LOG:  x", "2031-03-04T10:00:01+11:00"),
+        ("2031-03-04 10:00:01 +10.5 points", "2031-03-04T10:00:01"),
+        ("[04-Mar-2031 10:00:01 US/Eastern] x", "2031-03-04T10:00:01-05:00"),
+        ("[04-Mar-2031 10:00:01 Canada/Atlantic] x", "2031-03-04T10:00:01-04:00"),
+        ("[04-Mar-2031 10:00:01 Etc/GMT+3] x", "2031-03-04T10:00:01-03:00"),
+        ("[04-Mar-2031 10:00:01 Japan] x", "2031-03-04T10:00:01+09:00"),
+        ("[2031-03-04 10:00:01 INFO] x", "2031-03-04T10:00:01"),
+        ("2031-03-04 10:00:01 US/Canada orders", "2031-03-04T10:00:01"),
+        ("Tue Mar 4 10:00:01 2031 -0500 x", "2031-03-04T10:00:01-05:00"),
+        ("Tue Mar 4 10:00:01 2031 -12 degrees", "2031-03-04T10:00:01"),
+        ("Tue Mar 4 10:00:01 CET 2031 -1200 rows", "2031-03-04T10:00:01+01:00"),
+        ("Mar  4 10:00:01 -03 host x", "2031-03-04T10:00:01-03:00"),
+        ("[Mar  4 10:00:01 +0100] x", "2031-03-04T10:00:01+01:00"),
+        ("Mar  4 10:00:01 pm sshd[7]: x", "2031-03-04T10:00:01"),
+        ("Mar  4 10:00:01 pm-01 x", "2031-03-04T10:00:01"),
+        ("Mar  4 10:00:01 pm.example.org x", "2031-03-04T10:00:01"),
+        ("Mar  4 10:00:01 pm host sshd[7]: x", "2031-03-04T22:00:01"),
         ("04.03.2031 10:00:01 x", "2031-03-04T10:00:01"),
         ("7:M 04 Mar 2031 10:00:01.500 * Ready", "2031-03-04T10:00:01.500"),
         ("E, [2031-03-04T10:00:01.5 #7] ERROR -- : x", "2031-03-04T10:00:01.5"),
@@ -137,6 +156,9 @@ def test_a_given_year_is_that_of_the_first_entry(days, years):
         ["+web-1 shop @", "+10.0.0.2 shop worker 3 @", "v2 token expired at @", "a.B: gone since then @"],
         ["+shop[7]: @", "+host shop[4711]: @", "+kernel: @", "KeyError: @", "was due: @"],
         ["+web-1  | @", "+db-1   | INFO @", "web-1  |   expired at @"],
+        ["+web-1  | @", "+redis-1 | 1:M @", "web-1  | ValueError: 1:M @", "web-1  | retry at @"],
+        ["+@", "+1:C @", "+27:M @", "  1:M @", "bad line: 1:M @"],
+        ["+INFO | @", "row | @"],
         ["+level=info ts=@", "+level=warn caller=a.go:1 ts=@", "until=@", "  ts=@"],
         ["+INFO app @", "+ERROR db pool @", "rows older than @"],
         ["+job started at @", "  from @", "+the backup ended at @", "due by @", "+job 7 failed at @"],
@@ -182,6 +204,54 @@ def test_an_abbreviation_with_several_meanings_needs_the_zone(name, zone, offset
 
 def test_a_word_is_no_zone_in_a_log_without_zones():
     assert times("2031-07-04 10:00:01 up\n2031-07-04 10:00:02 WEST wing\n")[1] == "2031-07-04T10:00:02"
+
+
+@pytest.mark.parametrize("start", ["-1200 rows", "+1000 rows", "-03 x", "PM approved it", "pm -1200 x", "WEST wing"])
+@pytest.mark.parametrize("stamp", ["2031-03-04 10:00:01", "Mar  4 10:00:01", "04.03.2031 10:00:01"])
+def test_a_message_is_no_part_of_a_timestamp_whose_like_had_none(stamp, start):
+    text = f"{stamp} up\n{stamp} {start}\n{stamp} {start}\n"
+    assert times(text) == ["2031-03-04T10:00:01"] * 3
+    for stop in range(0, len(text), 9):
+        records = read_with_restart(text.encode(), "log", stop, year=2031).records
+        assert [record["time"] for record in records] == ["2031-03-04T10:00:01"] * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "time"),
+    [
+        ("2031-03-04 10:00:01 +1100 x", "2031-03-04 10:00:02 +1000 rows", "10:00:02+10:00"),
+        ("2031-03-04 10:00:01 +11 [7]", "2031-03-04 10:00:02 +11 rows", "10:00:02+11:00"),
+        ("2031-03-04 10:00:01 AM x", "2031-03-04 10:00:02 PM x", "22:00:02"),
+        ("2031-03-04 10:00:01 AM x", "2031-03-04 10:00:02 PM -1200 rows", "22:00:02"),
+        ("2031-03-04 10:00:01 x", "[2031-03-04 10:00:02 +1000] x", "10:00:02+10:00"),
+        ("2031-03-04 10:00:01 x", "[2031-03-04 10:00:02 PM] x", "22:00:02"),
+        ("2031-03-04 10:00:01 x", "2031-03-04 10:00:02 PM CET x", "22:00:02+01:00"),
+        ("2031-03-04 10:00:01 x", "2031-03-04 10:00:02.5 -03 [7]", "10:00:02.5-03:00"),
+        ("2031-03-04 10:00:01 x", "Mar 04, 2031 10:00:02 PM x", "22:00:02"),
+        ("Tue Mar 4 10:00:01 2031 x", "Tue Mar 4 10:00:02 2031 -1200 rows", "10:00:02"),
+        ("Mar  4 10:00:01 pm cron[7]: x", "Mar  4 10:00:02 pm last message repeated", "10:00:02"),
+        ("Mar  4 10:00:01 pm-server x", "Mar  4 10:00:02 pm x", "10:00:02"),
+    ],
+)
+def test_each_kind_of_timestamp_has_its_own_parts(first, second, time):
+    assert times(f"{first}\n{second}\n")[1] == f"2031-03-04T{time}"
+
+
+@pytest.mark.parametrize(("zoned", "offset"), [(False, ""), (True, "+01:00")])
+def test_an_older_position_still_tells_whether_the_log_has_zones(zoned, offset):
+    reader = reader_for("log")
+    reader.resume(TextPosition(100, 7, "log", {"time": "2031-07-04T10:00:00", "lead": "", "zoned": zoned}))
+    reading = Reading().add(reader.push(b"2031-07-04 10:00:02 WEST wing\n", Ahead.END))
+    assert reading.records[0]["time"] == f"2031-07-04T10:00:02{offset}"
+
+
+@pytest.mark.parametrize(
+    "leads",
+    [("1.2.3.4 - - [", "unix: - - [", "shop:80 unix: - ann ["), ("proxy-1 | ::1 - - [", "web-1   | ", "db | 1:M ")],
+)
+def test_an_access_log_that_comes_first_hides_no_later_entry(leads):
+    text = "".join(f"{lead}04/Mar/2031:10:00:01] x\n" for lead in (*leads, "Error: bad line ::1 - - ["))
+    assert len(times(text)) == len(leads)
 
 
 def test_a_straggler_at_the_change_of_clocks_stays_in_its_own_pass():

@@ -13,6 +13,7 @@ from streammerge.formats.decoding import Ahead, Decoded, Decoder, Flaw
 from streammerge.formats.log import zones
 from streammerge.formats.log.shapes import HEAD, Shape
 from streammerge.formats.log.styles import LONGEST_STAMP
+from streammerge.formats.log.suffixes import Suffixes
 from streammerge.formats.log.times import Stamps, each_distinct, read_stamps
 from streammerge.formats.log.years import NO_YEAR, Calendar
 from streammerge.formats.parsed import YearWanted
@@ -33,7 +34,7 @@ class LogDecoder(Decoder):
         self._shape = Shape(self.options.time_format)
         self._calendar = Calendar(self.modified, self.options.year)
         self._time: str | None = None  # of the last entry that has gone out
-        self._zoned: bool | None = None  # whether the first entry names its zone
+        self._suffixes = Suffixes()
         self._asked = self.options.year is not None
 
     def decode(self, data: bytes, ahead: Ahead) -> Decoded:
@@ -56,7 +57,8 @@ class LogDecoder(Decoder):
         continues = bool(loose and self._time)
         if stamped := len(starts) - loose:
             stops = np.minimum(stamps[:stamped] + LONGEST_STAMP, np.append(starts[loose + 1 :], stop))
-            read = read_stamps(strings.from_spans(ended, stamps[:stamped], stops), styles[:stamped], self._shape.styles)
+            texts = strings.from_spans(ended, stamps[:stamped], stops)
+            read = read_stamps(texts, styles[:stamped], self._shape.styles, self._suffixes)
             if self._time is None and not self._asked and (first := read.walls[0].as_py()).startswith(NO_YEAR):
                 self._asked = True
                 return Decoded(year_wanted=YearWanted(first[5:], self._set_year))
@@ -70,11 +72,14 @@ class LogDecoder(Decoder):
         )
 
     def state(self) -> dict[str, Any]:
-        return {"time": self._time, "lead": self._shape.lead, "zoned": self._zoned, "anchored": self._calendar.anchored}
+        firsts = dict(self._suffixes.firsts)
+        return {"time": self._time, "lead": self._shape.lead, "firsts": firsts, "anchored": self._calendar.anchored}
 
     def resume(self, state: dict[str, Any]) -> None:
         """A position in state format 1 has only the time, and is in a log with a usual lead."""
-        self._time, self._zoned = state["time"], state.get("zoned")
+        self._time = state["time"]
+        zoned = state.get("zoned")  # older positions tell only whether the log's first entry has a zone
+        self._suffixes = Suffixes(dict(state.get("firsts", {} if zoned is None else {"zone": zoned})))
         self._shape.lead = state.get("lead", "" if self._time else None)
         self._calendar.anchored = state.get("anchored", False)
 
@@ -113,13 +118,10 @@ class LogDecoder(Decoder):
 
     def _times(self, stamps: Stamps, lines: Ints) -> tuple[Array, list[Flaw]]:
         def offset(written: str) -> str | None:
-            is_message = not self._zoned and written.strip() in zones.WORDS
-            given.append(zones.offset_of("" if is_message else written, self.options.timezone))
+            given.append(zones.offset_of(written, self.options.timezone))
             return given[-1]
 
         given: list[str | None] = []
-        if self._zoned is None:
-            self._zoned = bool(stamps.zones[0].as_py())
         walls, offsets, flaws = self._calendar.dated(stamps.walls, self._time), each_distinct(stamps.zones, offset), []
         if offsets.null_count:
             index = pc.index(offsets.is_null(), True).as_py()
@@ -139,7 +141,7 @@ def _line_ends(data: bytes, first: int) -> Ints:
 
 
 def _unclear_zone(written: str, line: int) -> Flaw:
-    name = written.strip()
+    name = written.strip(" ]")
     meanings = zones.MEANINGS.get(name)
     return Flaw(
         line,

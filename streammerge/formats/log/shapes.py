@@ -30,7 +30,8 @@ _LEVELS = (
 _LEVEL = f"(?:{_LEVELS}|{_LEVELS.lower()})"
 _BRACKETED = r"\[(?:[^\]]|\[[^\]]*\])*\]"
 _DEBRIS = r"(?:\x00|\xef\xbb\xbf)*"  # left by a crash, or by joining files that have a byte-order mark
-_TAG = rf"(?:<[0-9]{{1,3}}>(?:1 )?|{_BRACKETED}|[(<]?{_LEVEL}[)>]?|[DIWEF],|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
+_PROCESS = "[0-9]+:[CMSX]"  # its number and its role, in Redis
+_TAG = rf"(?:<[0-9]{{1,3}}>(?:1 )?|{_PROCESS}|{_BRACKETED}|[(<]?{_LEVEL}[)>]?|[DIWEF],|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 _TAGS = rf"(?:{_TAG}[ \t:|,-]*)*\[?"
 _RIGHT_ALIGNED = r"(?:(?: |   )(?:INFO|WARN)|  DEBUG|  ERROR)[ \t:|-]+"  # to five or seven places
 _USUAL = f"{_DEBRIS}(?:{_RIGHT_ALIGNED})?{_TAGS}"
@@ -103,7 +104,10 @@ class Shape:
                 self.lead = doubted[shape]
                 return
         if found.usual.any():
-            self.lead = ""
+            # An access log's lead may hide a service's name, which the other services' entries will have too.
+            head = lines.view(BINARY)[found.lines[count]].as_py()[: found.offsets[count]].decode("latin-1")
+            service = re.match(r"[\w.-]+ +\| ", head, re.ASCII)
+            self.lead = service[0] if service and not re.fullmatch(_TAGS, service[0]) else ""
         elif complete and doubted and (2 * count >= len(lines) or not found.lines[0]):
             self.lead = doubted[max(doubted, key=seen.__getitem__)]
 

@@ -39,17 +39,21 @@ _DIRECTIVES = {
 _SYNONYMS = {"B": "%b", "h": "%b", "A": "%a", "e": "%d", "F": "%Y-%m-%d", "T": "%H:%M:%S"}
 
 _FRACTION = r"(?P<fraction>[.,][0-9]{1,9}|:(?:[0-9]{6}|[0-9]{1,3})\b)?[0-9]*"
-# What follows a dash is taken in, so that a host named pm-server can be told from the afternoon.
-_HALF = rf"(?P<half>{_SPACE}*[AaPp]\.?[Mm]\b\.?(?:-[A-Za-z])?)?"
+# The start of a host's name, such as pm-01 or PM-server, is passed over, so that it is not taken for the afternoon.
+_HALF = rf"(?: [ap]m[-.]\w|{_SPACE}*[AaPp][Mm]-[A-Za-z]|(?P<half>{_SPACE}*[AaPp]\.?[Mm]\b\.?))?"
 _CLOCK = f"(?P<clock>{_HOUR}:{_MINUTE}(?::{_SECOND})?){_FRACTION}{_HALF}"
 _FULL_CLOCK = f"(?P<clock>{_HOUR}:{_MINUTE}:{_SECOND}){_FRACTION}{_HALF}"
 _ABBREVIATION = f"(?:{'|'.join(MEANINGS)})"
-# A message may well start with "-12" or "Zone", so only what is plainly a zone counts as one.
-_ZONE = (
-    rf"(?P<zone>[Zz]\b| ?(?:UTC|GMT)?{_OFFSET}:?(?:00|30|45)\b| ?(?:UTC|GMT)[+-](?:1[0-4]|0?[0-9])(?::[34][05])?\b"
-    rf"|{_OFFSET}\b| ?{_ABBREVIATION}\b| (?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/-]+)?"
+_AREAS = (
+    "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Brazil|Canada|Chile|Etc|Europe|Indian|Mexico|Pacific|US"
 )
-_FIELDS = r"(?:\S*(?:[^\s:]|::) +)*"
+# Some of these may as well start the message, which `Suffixes` settles. A closing bracket shows that they do not.
+_ZONE = (
+    rf"(?P<zone>(?:[Zz]\b| ?(?:UTC|GMT)?{_OFFSET}:?(?:00|30|45)\b| ?(?:UTC|GMT)[+-](?:1[0-4]|0?[0-9])(?::[34][05])?\b"
+    rf"| ?{_OFFSET}\b| ?{_ABBREVIATION}\b| (?:{_AREAS})/[\w/+-]+| [A-Z][A-Za-z-]+\])?\]?)"
+)
+_INNER_ZONE = f"(?P<inner_zone> [A-Z]{{3,5}}| {_OFFSET}[0-9]*)?"  # between the clock and the year
+_FIELDS = r"(?:(?:\S*(?:[^\s:]|::)|unix:) +)*"  # a colon ends a label, unless it is a part of an address
 _CLIENT = rf"(?:[\w.:-]*[0-9],? {_FIELDS}|{_FIELDS}- {_FIELDS})\["  # with an address, or a dash for the user
 _THEN = rf"(?:,?{_SPACE}+(?:- |at )?|[Tt_:])"  # between a date and its time
 
@@ -71,14 +75,14 @@ def _filled(pattern: str) -> str:
     return re.sub("%(.)", lambda found: _DIRECTIVES[found[1]], pattern)
 
 
-# No two of these match at the same place, so their order decides nothing.
+# No two of these match at the same place. Saved states refer to them by index, so a new one goes last.
 USUAL_STYLES = (
     # 2031-03-04T10:00:01.5Z, 2031/03/04 1:30 PM
     Style(f"(?P<date>{_YEAR}[-/.]{_SHORT_MONTH}[-/.]{_SHORT_DAY}){_THEN}{_CLOCK}{_ZONE}"),
     # Mar  4 10:00:01
-    Style(_filled(rf"%b[ \t]+%d[ \t]+{_FULL_CLOCK}(?:(?P<zone> {_ABBREVIATION}| {_OFFSET}:?[034][05])[: ])?")),
-    # Tue Mar 04 10:00:01.123456 2031, Tue Mar  4 10:00:01 CET 2031
-    Style(_filled(rf"%a[ \t]+%b[ \t]+%d[ \t]+{_FULL_CLOCK}(?P<zone> [A-Z]{{3,5}}| {_OFFSET}[0-9]*)?[ \t]+%Y")),
+    Style(_filled(rf"%b[ \t]+%d[ \t]+{_FULL_CLOCK}(?:(?P<zone> {_ABBREVIATION}| {_OFFSET}(?::?[034][05])?)[]: ])?")),
+    # Tue Mar 04 10:00:01.123456 2031, Tue Mar  4 10:00:01 CET 2031, Tue Mar 4 10:00:01 2031 -0500
+    Style(_filled(rf"%a[ \t]+%b[ \t]+%d[ \t]+{_FULL_CLOCK}{_INNER_ZONE}[ \t]+%Y{_ZONE}")),
     # 20310304T100001Z
     Style(_filled(f"%Y(?P<month>{_MONTH})(?P<day>{_DAY})T(?P<hour>[01][0-9]|2[0-3])%M%S{_FRACTION}{_ZONE}")),
     # 04-Mar-2031 10:00:01.500, and after the client and user of an access log, [04/Mar/2031:10:00:01 +0100]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streammerge.formats.log.styles import MONTHS, Style
+from streammerge.formats.log.suffixes import Suffixes
 from streammerge.formats.log.years import NO_YEAR
 from streammerge.kernel.binding import Ints
 from streammerge.records.arrays import strings
@@ -22,12 +23,12 @@ class Stamps(NamedTuple):
     zones: Array  # as the log has them, or empty
 
 
-def read_stamps(texts: Array, chosen: Ints, styles: Sequence[Style]) -> Stamps:
+def read_stamps(texts: Array, chosen: Ints, styles: Sequence[Style], suffixes: Suffixes) -> Stamps:
     """Read texts that each start with a timestamp, in the style that has the `chosen` index."""
     used = np.flatnonzero(np.bincount(chosen)).tolist()
     if len(used) == 1:
-        return _read(texts, styles[used[0]])
-    groups = [_read(texts.filter(chosen == index), styles[index]) for index in used]
+        return _read(texts, styles, used[0], suffixes)
+    groups = [_read(texts.filter(chosen == index), styles, index, suffixes) for index in used]
     places = np.argsort(np.argsort(chosen, kind="stable"))
     return Stamps(*(strings.concat(pieces).take(places) for pieces in zip(*groups, strict=True)))
 
@@ -44,10 +45,11 @@ def each_distinct(values: Array, function: Callable[[str], str | None]) -> Array
     return values if mapped.equals(distinct) else mapped.take(indices)
 
 
-def _read(texts: Array, style: Style) -> Stamps:
-    found = pc.extract_regex(texts.view(BINARY), f"^(?:{style.parts})")
+def _read(texts: Array, styles: Sequence[Style], index: int, suffixes: Suffixes) -> Stamps:
+    found = pc.extract_regex(texts.view(BINARY), f"^(?:{styles[index].parts})")
     columns = zip(found.type, (part.view(STRING) for part in found.flatten()), strict=True)
     parts = {field.name: part for field, part in columns if len(strings.buffers(part)[0])}
+    parts = suffixes.settled(parts, texts, index)
     nothing = strings.from_offsets(b"", np.zeros(len(texts) + 1, np.int64))
     fractions = _fractions(parts) if parts.keys() & {"fraction", "digits"} else nothing
     if "epoch" in parts:
@@ -58,7 +60,10 @@ def _read(texts: Array, style: Style) -> Stamps:
     if leap.any():
         walls = strings.patched(walls, pa.array(leap), lambda some: strings.with_end(some, 2, "59"))
         fractions = pc.if_else(leap, strings.literal(".999999999"), fractions)
-    return Stamps(walls, fractions, parts.get("zone", nothing))
+    zones = parts.get("zone", nothing)
+    if "inner_zone" in parts:
+        zones = pc.coalesce(strings.empty_to_null(parts["inner_zone"]), zones)
+    return Stamps(walls, fractions, zones)
 
 
 def _date(parts: Mapping[str, Array]) -> list[Array | str]:

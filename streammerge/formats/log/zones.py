@@ -51,38 +51,20 @@ MEANINGS = {
     for names in _ABBREVIATIONS.values()
     for name in names.split()
 }
-# These may as well be the first word of a message.
-WORDS = (
-    "WET",
-    "WEST",
-    "MET",
-    "CAT",
-    "EAT",
-    "ART",
-    "WIT",
-    "PET",
-    "COT",
-    "AST",
-    "AMT",
-    "GST",
-    "PKT",
-    "ADT",
-    "IDT",
-    "SST",
-)
 
 
 def offset_of(written: str, default: str) -> str | None:
     """An ISO offset, or else the name of the zone whose rules give it. None if `default` does not settle it."""
-    written = written.strip()
-    if found := re.search("([+-])([0-9]{1,2}):?([0-9]{2})?$", written):
+    is_name = "/" in written or written.endswith("]")  # or else it is some other word, as in [10:00:01 INFO]
+    written = written.strip(" ]")
+    if found := re.fullmatch("(?:UTC|GMT)?([+-])([0-9]{1,2}):?([0-9]{2})?", written):
         return f"{found[1]}{found[2]:0>2}:{found[3] or '00'}"
     if written in ("Z", "z", "UTC", "GMT"):
         return "Z"
-    if "/" in written:
+    if not written or (is_name and written not in MEANINGS):
         with suppress(ValueError):
-            return str(zone_named(written))
-    if not written or "/" in written:
+            if written:
+                return str(zone_named(written))
         return "" if default == "UTC" else default
     zone, meanings = zone_named(default), MEANINGS.get(written, [])
     if own := _abbreviations(zone).get(written):
