@@ -74,7 +74,7 @@ class Rig:
 
     @contextmanager
     def patched(self, block=1 << 16):
-        async def compute(run, function, size=None):
+        async def compute(run, function, size=None, remote=False):
             self._run = run
             if self.random.random() < 0.4:
                 run.checkpoint_wanted.set()
