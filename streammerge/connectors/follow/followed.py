@@ -1,15 +1,16 @@
 """An input that reads the tracks of a followed file as they grow, oldest first."""
 
 import asyncio
-from contextlib import suppress
+import logging
 from dataclasses import asdict
 from functools import partial
 
 from streammerge.connectors.follow.contents import Unreadable
+from streammerge.connectors.follow.first_line import first_line
 from streammerge.connectors.follow.track import Track
 from streammerge.connectors.follow.tracker import Tracker
 from streammerge.connectors.source import Source
-from streammerge.errors import DataError, ResourceError, shown, system_error
+from streammerge.errors import ResourceError, shown, system_error
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
@@ -19,7 +20,7 @@ from streammerge.runtime.run import Run
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
 
-_SAMPLE = 64 << 10
+log = logging.getLogger("streammerge")
 
 
 @dataclass
@@ -27,6 +28,7 @@ class _Reading:
     reader: TextReader
     heard_at: float
     nudged: bool = False  # the reader has been told of the pause since then
+    start: bytes | None = None  # what is held back while the first line may be either a header or a record
 
 
 class Followed(Source):
@@ -91,8 +93,11 @@ class Followed(Source):
         reader.modified = track.location.modified and track.location.modified / 1e9
         if not track.gone:
             track.read = reader.resume(TextPosition(**track.text)) if track.text else 0
-        self._readings[track] = _Reading(reader, self._now())
-        return self._readings[track]
+        reading = self._readings[track] = _Reading(reader, self._now())
+        had_header = self.cursor and self.layout and FORMATS[self.cursor["decoder"]].header and not self.options.names
+        if had_header and not (track.read or reader.position.decoder):
+            reading.start = b""
+        return reading
 
     async def _next_block(self, track: Track) -> bytes:
         """Nothing if the file no longer holds the track. A survey will find what does."""
@@ -113,22 +118,28 @@ class Followed(Source):
             raise ResourceError(problem, "Put a whole copy in its place, or remove it and use --lost skip.") from error
 
     async def _parse(self, track: Track, chunk: bytes, ahead: Ahead) -> None:
-        reader = self._readings[track].reader
-        if track.continues and not (track.read or reader.position.decoder) and self._lacks_header(chunk):
-            reader.resume(TextPosition(**self.cursor | {"offset": 0, "line": 1}))
+        reading = self._readings[track]
         track.read, track.pending = track.read + len(chunk), track.pending + len(chunk)
         self.counts.bytes_read += len(chunk)
+        if reading.start is not None:
+            chunk = reading.start = reading.start + chunk
+            if not self._choose_header(track, chunk, ahead):
+                return
+        reader, reading.start = reading.reader, None
         await self.parse_and_deliver(partial(reader.push, chunk, ahead), reader.pending + len(chunk))
         track.text, track.pending = asdict(reader.position), reader.pending
         self.move_to(track.text if reader.position.decoder else self.cursor)
 
-    def _lacks_header(self, start: bytes) -> bool:
-        """Whether a track starts with a record where the one before had a header."""
-        if not (start and self.cursor and self.layout and FORMATS[self.cursor["decoder"]].header) or self.options.names:
-            return False
-        with suppress(DataError):  # then it is no header
-            parsed = list(self.text_reader().push(start[:_SAMPLE], Ahead.END))
-            if layout := next((each.layout for each in parsed if each.layout), None):
-                return 2 * sum(bool(self.layout.find(field.name)) for field in layout.fields) < len(layout.fields)
-            return any(each.bad for each in parsed)
-        return True
+    def _choose_header(self, track: Track, start: bytes, ahead: Ahead) -> bool:
+        """Read a track under the latest header, unless it has its own. False if it is too soon to tell."""
+        assert self.layout
+        last = TextPosition(**self.cursor | {"offset": 0, "line": 1})
+        kind = first_line(start, ahead, self.text_reader, self.layout, last, track.continues)
+        if kind in ("record", "doubtful"):
+            self._readings[track].reader.resume(last)
+        if kind == "doubtful":
+            log.warning(
+                "%s does not repeat its header after a rotation, so its first line is read as a record.",
+                shown(track.location.name, 400),
+            )
+        return kind is not None
