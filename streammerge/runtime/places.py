@@ -33,7 +33,7 @@ class Places:
         self._read: dict[object, str] = {}  # paths by identity
         self._written: dict[object, str] = {}
         self._patterns: list[re.Pattern[str]] = []  # of real paths that the run may yet create
-        self._routed: list[re.Pattern[str]] = []  # the same, but each is still to be reserved
+        self._routed: dict[re.Pattern[str], str] = {}  # the same, but each is still to be reserved; with its output
 
     def reserve(self, path: str, *, routed: bool = False, n_is_field: bool = False) -> None:
         """The run will write this file, or with {n} in the path, such files.
@@ -46,7 +46,10 @@ class Places:
             for name in fields:
                 pattern = pattern.replace(re.escape(f"{{{name}}}"), "[^/]*")
             pattern = pattern.replace(re.escape(NUMBER_MARK), "[0-9]+")
-            (self._routed if fields else self._patterns).append(re.compile(pattern))
+            if fields:
+                self._routed[re.compile(pattern)] = path
+            else:
+                self._patterns.append(re.compile(pattern))
             return
         if any(pattern.fullmatch(_real(path)) for pattern in self._patterns):
             raise UsageError(
@@ -70,13 +73,29 @@ class Places:
     def output_at(self, path: str) -> str | None:
         """The output that this file is, under whatever name. A draft counts as its output."""
         real = _real(path)
-        if _DRAFT.fullmatch(os.path.basename(real)) or any(
-            each.fullmatch(real) for each in self._patterns + self._routed
-        ):
+        patterns = (*self._patterns, *self._routed)
+        if _DRAFT.fullmatch(os.path.basename(real)) or any(each.fullmatch(real) for each in patterns):
             return path
         candidates = ((self._written.get(identity), identity) for identity in _identities(path, descriptor=0))
         # An output may have been removed since, and its inode given to another file.
         return next((output for output, identity in candidates if output and identity in _identities(output)), None)
+
+    def routed_to(self, path: str) -> str | None:
+        """The output with a {FIELD} that could make a file of this name."""
+        real = _real(path)
+        return next((output for pattern, output in self._routed.items() if pattern.fullmatch(real)), None)
+
+    def follow(self, glob: str) -> None:
+        """The run will read the files that match, now or later. Its outputs are left out, so they must not be all."""
+        # A wildcard is given a character that no output spells out, so that only a {FIELD} can stand for it.
+        name = _WILDCARD.sub(lambda found: found["escaped"] or "\1", glob.replace("**/", "\2"))
+        outputs = [self.routed_to(name.replace("\2", folders)) for folders in ("", "\1/")]
+        if all(outputs):
+            raise UsageError(
+                f"every file that matches the input {shown(glob, 400)} would be taken for a file of the output "
+                f"{_named(outputs[0] or '')}, and left out.",
+                "Write to another folder, or give the output's files a name that the input's do not have.",
+            )
 
     def read(self, path: str, *, once: bool = False) -> None:
         """The run will read this file. One that can be read only `once`, such as a pipe, may not be given twice."""
@@ -88,6 +107,7 @@ class Places:
         self._read |= dict.fromkeys(identities, path)
 
 
+_WILDCARD = re.compile(r"\[(?P<escaped>[^!])\]|\[!?+.[^\]]*\]|[*?]")
 _DRAFT = re.compile(r"\..+\.(?:draft|[0-9a-f]{8}\.tmp)", re.DOTALL)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streammerge.connectors.connector import InputSpec
-from streammerge.connectors.files.file_bytes import is_glob, path_status
+from streammerge.connectors.files.file_bytes import is_glob, matches, path_status
 from streammerge.connectors.files.settings import name_in
 from streammerge.connectors.follow.followed import Followed
 from streammerge.connectors.follow.track import Track
@@ -22,7 +22,11 @@ log = logging.getLogger("streammerge")
 
 async def follow(run: Run, requirements: Requirements, spec: InputSpec, path: str) -> list[Feed]:
     scope = requirements.state.under("inputs", spec.name)
-    if not is_glob(path):
+    if is_glob(path):
+        run.places.follow(path)
+        if not scope.saved("tracks"):
+            _warn_of_clashes(run, path)
+    else:
         if not scope.saved("tracks"):  # else the name may be vacant for a moment of a rotation
             path_status(path)
         run.places.read(path)
@@ -35,6 +39,13 @@ async def follow(run: Run, requirements: Requirements, spec: InputSpec, path: st
     if not requirements.preview:
         run.spawn_beside(tracker.watch(), feeds[-1].channel)
     return feeds
+
+
+def _warn_of_clashes(run: Run, pattern: str) -> None:
+    """A file that is there before the job has written any may be an input that only has an output's name."""
+    examples = {output: path for path in matches(pattern) if (output := run.places.routed_to(path))}
+    for output, path in examples.items():
+        log.warning("files that fit the output %s are not read, such as %s.", shown(output, 400), shown(path, 400))
 
 
 class Watcher(Arrivals):
