@@ -50,6 +50,11 @@ class File:
         return self.status.st_mtime_ns
 
     @property
+    def times(self) -> tuple[int, int]:
+        """In the order of writing, also for a copy that was given its original's time of modification."""
+        return self.status.st_mtime_ns, self.status.st_ctime_ns
+
+    @property
     def number(self) -> int | None:
         return self.rotation.number if self.rotation else None
 

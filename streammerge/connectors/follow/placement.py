@@ -8,7 +8,9 @@ files may begin alike. So a track's file is, of those that hold it and are not a
 3. else the one that has taken its name, as when rsync replaces a file or the folder is a copy.
 
 The file at the followed name may have been emptied and filled again since, with the same beginning. So it gives way
-to a newer rotated file that holds the track and goes on differently.
+to a newer rotated file that holds the track, unless it still begins with that file and with each one after it.
+
+History never has a file that is followed under its own name.
 """
 
 import os
@@ -135,11 +137,16 @@ class Placement:
     def _in_a_newer_copy(self, track: Track) -> None:
         old, now, view = self.tracks[track][1], self.found[track], self.view
         assert now.file
-        for file in view.family(old.name) if old.modified is not None else ():
-            if not (file.rotation and file.modified >= (old.modified or 0) and self.free(file)):
-                continue
-            # While the followed file still has all of it, the copy is only that.
-            if (mark := view.mark(file)) and not view.holds(now.file, mark) and view.holds(file, old.mark):
+        family = view.family(old.name) if old.modified is not None else ()
+        newer = [file for file in family if file.rotation and file.modified >= (old.modified or 0) and self.free(file)]
+        # While the followed file still has all of them, the copies are only that.
+        last_to_differ = {
+            file.style: index
+            for index, file in enumerate(newer)
+            if (mark := view.mark(file)) and not view.holds(now.file, mark)
+        }
+        for index, file in enumerate(newer):
+            if index <= last_to_differ.get(file.style, -1) and view.mark(file) and view.holds(file, old.mark):
                 self.release(track)
                 self._take(track, file, old.mark, same=False)
                 return
@@ -147,6 +154,8 @@ class Placement:
     def _take(self, track: Track, file: File, mark: Mark, *, same: bool) -> bool:
         """Place the track in this file, if that holds `mark`. With `same`, it must be the file that had it before."""
         role, old = self.tracks[track]
+        if role == "history" and self.view.is_followed(file):  # it was listed before the glob's search found it
+            return False
         name, where = self._naming(old, file, role)
         kept = old.contents if same else None
         is_unchanged = same and old.file and old.file.stamp == file.stamp and (kept or role != "open")
@@ -171,7 +180,7 @@ class Placement:
         if old.name in names:
             return old.name, "name"
         is_rotated = old.where == "aside" or file.compressed or self.view.in_family(old.name, file.key[1])
-        return (names[0], "name") if names and role != "history" and not is_rotated else (old.name, "aside")
+        return (names[0], "name") if names and not is_rotated else (old.name, "aside")
 
 
 def located(contents: Contents, name: str, mark: Mark) -> Location:

@@ -10,6 +10,7 @@ from streammerge.connectors.follow.listing import AMBIGUOUS, File, FileKey, olde
 from streammerge.connectors.follow.placement import HISTORY, Placement, located
 from streammerge.connectors.follow.track import LINGER, Location, Role, Track
 from streammerge.connectors.follow.view import Site, View, passing_over
+from streammerge.errors import shown
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.structs import dataclass
 
@@ -25,6 +26,7 @@ class Findings:
     history: list[Location] = field(default_factory=list)
     cut: set[Track] = field(default_factory=set)  # the file that holds them lacks their last lines
     gap: str | None = None  # why lines may be missing between the old tracks and the new
+    guesses: list[str] = field(default_factory=list)  # warnings of what the files leave open
 
 
 class Survey:
@@ -51,6 +53,7 @@ class Survey:
         self._watched = watched
         self._settled: set[FileKey] = set()  # files without a track that have been dealt with
         self.left_out: set[str] = set(site.irregular)  # files that match, and cannot grow
+        self.copies: dict[FileKey, tuple[str, str]] = {}  # those that no truncation has followed, and their originals
         self.findings = {name: Findings() for name in (*view.matched, *homes)}
         self.unsure: set[str] = set()
         self._last: dict[str, Track] = {}
@@ -82,8 +85,10 @@ class Survey:
             self.unsure.add(name)
             self._settled |= {file.key for file in (live, *family)}
         try:
-            for file in self._later(name, family, found):
-                self._settled.add(file.key)
+            later = self._later(name, family, found)
+            copies = self._copies_among(later, name, found)
+            self._settled |= {file.key for file in later}
+            for file in (file for file in later if file not in copies):
                 if file.compressed and not view.mark(file):
                     found.gap = f"{file.path} cannot be read"
                 else:
@@ -91,13 +96,35 @@ class Survey:
             if live and self._free(live):
                 self._settled.add(live.key)
                 found.new.append(replace(self._admit(live, name), where="name"))
+                if not all(view.begins_with(live, copy) for copy in copies):  # it has just been truncated after all
+                    self.unsure.add(name)
         except FileNotFoundError:
             self.unsure.add(name)
         for file in (file for file in family if file.rotation and self._free(file)):
             if self._is_copy_of_live(file, name):
                 self._settled.add(file.key)
-            elif file.compressed or not view.matches(file):  # else it is followed under its own name
+                if live and self._began - file.status.st_mtime >= LINGER and view.begins_with(live, file):
+                    self.copies[file.key] = file.path, name
+            elif not view.is_followed(file):
                 self._remember(file, name, found)
+
+    def _copies_among(self, later: list[File], name: str, found: Findings) -> list[File]:
+        """The newest rotated files may be copies of a new file at `name`, which has not been truncated since.
+
+        That is so if it has not been written since either. Otherwise it may be another file that begins alike.
+        """
+        live, copies = self._view.matched.get(name), []
+        for file in reversed(later) if name in self._last else ():
+            if not (live and self._view.begins_with(live, file)):
+                break
+            if file.compressed or file.times <= live.times:
+                found.guesses.append(
+                    f"{shown(name, 400)} begins with all of {shown(file.path, 400)}. "
+                    "Both are read, so if that is a copy, its lines come twice."
+                )
+                break
+            copies.append(file)
+        return copies
 
     def _is_being_copied(self, live: File, file: File) -> bool:
         """Only time can tell a copy whose original is about to be truncated from a file with the same lines."""
@@ -151,7 +178,13 @@ class Survey:
             if other and other in placed.found and self._tracks[other][0] != "open" and self._is_twin(other, file):
                 placed.release(other)
         if not index and self._may_be_any_file(last):
-            found.gap = _OVERTAKEN
+            if self._has_been_overtaken(last, anchor):
+                found.gap = _OVERTAKEN
+            else:
+                found.guesses.append(
+                    f"{shown(old.name, 400)} was empty when it was last read, and has been rotated since. "
+                    f"If a rotated file older than {shown(anchor.path, 400)} has been removed, its lines are lost."
+                )
         before, after = (
             [file for file in part if file.style != AMBIGUOUS or anchor.style == AMBIGUOUS]
             for part in (family[:index], family[index + 1 :])
@@ -170,11 +203,22 @@ class Survey:
         return self._free(file) and bool((mark := self._view.mark(file)) and mark.size)
 
     def _may_be_any_file(self, track: Track) -> bool:
-        """An empty track was taken to be in the oldest new file. That is a guess if the one before it has gone too."""
+        """An empty track was taken to be in the oldest new file. With no older one left, that is only a guess."""
+        old, now = self._tracks[track][1], self._placed.found[track]
+        return not (old.mark.size or old.where != "name" or track in self._watched or old.is_in_file_of(now))
+
+    def _has_been_overtaken(self, track: Track, oldest: File) -> bool:
+        """Whether a file has gone that would be there if `oldest` were the track's: an earlier one, or its own."""
         old, found = self._tracks[track][1], self._placed.found
-        if old.mark.size or old.where != "name" or track in self._watched or old.is_in_file_of(found[track]):
+        if any(other not in found for other, (_, at) in self._tracks.items() if at.name == old.name):
+            return True
+        if oldest.compressed:
             return False
-        return any(other not in found for other, (_, at) in self._tracks.items() if at.name == old.name)
+        # Only copytruncate puts lines in another plain file, and it leaves the first where it was.
+        if live := self._view.matched.get(old.name):
+            with passing_over(), self._view.opened(live) as contents:
+                return not old.is_in_file_of(located(contents, old.name, old.mark))
+        return True
 
     def _is_twin(self, track: Track, file: File) -> bool:
         old, now = self._tracks[track][1], self._placed.found[track]

@@ -16,6 +16,7 @@ from typing import Any
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import is_glob
 from streammerge.connectors.files.settings import name_in
+from streammerge.connectors.follow.listing import FileKey
 from streammerge.connectors.follow.survey import Findings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
 from streammerge.connectors.follow.view import Site
@@ -42,6 +43,7 @@ class Tracker:
         self._doubts: dict[str, float] = {}  # since when something has been missing, by name
         self._open: dict[int, list[Track]] = {}  # by input, as of the last survey
         self._left_out: set[str] = set()
+        self._copies: set[FileKey] = set()  # that have been warned of
         self._surveyed = asyncio.Event()
         self._began = self._changed_at = self._searched_at = self._now()
         self._cost = 0.0  # of the last survey, in seconds of work
@@ -106,9 +108,7 @@ class Tracker:
         doubts, self._doubts = self._doubts, {name: at for name, at in self._doubts.items() if name in result.unsure}
         for name, found in result.findings.items():
             self._apply(name, found, doubts.get(name, self._now()))
-        for path in sorted(result.left_out - self._left_out):
-            log.warning("%s cannot be followed, and is left out.", shown(path, 400))
-        self._left_out = result.left_out
+        self._warn_of_unread(result)
         self._open = {}
         for track in self._tracks:
             if track.role == "open":
@@ -117,6 +117,18 @@ class Tracker:
         self._surveyed.set()
         self._surveyed = asyncio.Event()
         return self._since is not None or not result.unsure
+
+    def _warn_of_unread(self, result: Survey) -> None:
+        for path in sorted(result.left_out - self._left_out):
+            log.warning("%s cannot be followed, and is left out.", shown(path, 400))
+        for copy, name in sorted(paths for key, paths in result.copies.items() if key not in self._copies):
+            log.warning(
+                "%s begins with all of %s, which is taken for a copy of it. If it is not, those lines are read "
+                "once instead of twice.",
+                shown(name, 400),
+                shown(copy, 400),
+            )
+        self._left_out, self._copies = result.left_out, set(result.copies)
 
     def _apply(self, name: str, found: Findings, doubted: float) -> None:
         """What is missing must stay so for a while, since a rotation takes several steps."""
@@ -133,6 +145,8 @@ class Tracker:
             return
         if loss:
             self._report(name, loss)
+        for guess in found.guesses:
+            log.warning("%s", guess)
         in_place = any(track.location.is_in_file_of(found.new[-1]) for track in found.tracks if found.new)
         for track, at in found.tracks.items():
             if at:

@@ -89,6 +89,10 @@ class View:
         """The followed names that it has."""
         return [each.path for each in self.by_inode.get(file.status.st_ino, ()) if each.key == file.key]
 
+    def is_followed(self, file: File) -> bool:
+        """Whether it has a followed name, and can be read under that."""
+        return not file.compressed and bool(self.matches(file))
+
     def has_changed(self, name: str) -> bool:
         """Whether a file has come, gone or moved among those of `name` since they were listed."""
         if name not in self._changed:
@@ -114,6 +118,11 @@ class View:
         with passing_over(), self.opened(file) as contents:
             return contents.holds(mark)
         return False
+
+    def begins_with(self, file: File, other: File) -> bool:
+        """Whether `other` has lines, and `file` begins with all of them."""
+        mark = self.mark(other)
+        return bool(mark and mark.size and self.holds(file, mark))
 
     def mark(self, file: File) -> Mark | None:
         """Of all that it holds; None if it cannot be read."""

@@ -28,6 +28,21 @@ CHANGES = {
         [1, 1, 1],
     ),
     "a copy is not truncated": ("add app.log 1", "cp app.log app.log.1; add app.log 2", [1, 2]),
+    "a copy of the next file is not truncated": (
+        "add app.log 1",
+        "mv app.log app.log.2; add app.log 2 3; sleep 0.02; cp app.log app.log.1",
+        [1, 2, 3],
+    ),
+    "a copy that keeps its time is not truncated": (
+        "add app.log 1",
+        "cp app.log app.log.2; : > app.log; add app.log 2 3; sleep 0.02; cp -p app.log app.log.1",
+        [1, 2, 3],
+    ),
+    "the file begins alike after a second truncation": (
+        "add app.log 1",
+        f"sleep 0.02; cp app.log app.log.2; : > app.log; add app.log 2; {COPY}; add app.log 1 3",
+        [1, 2, 1, 3],
+    ),
     "compression has not finished": (
         "add app.log 1",
         f"add app.log 2; {ROTATE}; gzip -c app.log.1 | head -c 20 > app.log.1.gz; add app.log 3",
@@ -94,6 +109,25 @@ async def test_a_copy_that_has_only_begun_is_not_a_file_of_its_own(job, monkeypa
         job.sh(": > app.log; add app.log 3")
         await job.wrote(3)
     assert job.numbers == [1, 2, 3]
+
+
+async def test_a_copy_of_the_next_file_holds_its_lines_once_that_is_truncated(job):
+    meanwhile = "mv app.log app.log.2; add app.log 2 3; sleep 0.02; cp app.log app.log.1"
+    assert await job.across("down", "add app.log 1", meanwhile, 3) == [1, 2, 3]
+    job.sh(": > app.log; add app.log 4")
+    assert await job.run_until(4, SETTLE) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "expected", "warning"),
+    [
+        (f"{COPY}; add app.log 1 2", [1, 2], "taken for a copy"),
+        ("mv app.log app.log.2; add app.log.1 2; sleep 0.02; add app.log 2 3", [1, 2, 2, 3], "Both are read"),
+    ],
+)
+async def test_a_file_that_may_or_may_not_be_a_copy_is_warned_of(job, caplog, meanwhile, expected, warning):
+    assert await job.across("down", "add app.log 1", meanwhile, len(expected)) == expected
+    assert caplog.text.count(warning) == 1
 
 
 async def test_what_was_rotated_before_the_first_start_is_never_read(job):

@@ -7,6 +7,7 @@ import pytest
 import streammerge as sm
 from streammerge.connectors.follow import tracker
 from tests.connectors.follow.rig import SETTLE
+from tests.connectors.follow.rotators import Rotator, rotate
 from tests.daemon.job_rig import Daemon, append, lines
 
 # What happens to app.log once its 1 has been read, and what is left to read.
@@ -147,3 +148,23 @@ def test_the_daemon_exits_with_4_and_check_says_so_first(tmp_path, cli):
         cli("check", "job.toml").assert_error(4, "in.jsonl may have lost lines")
         assert daemon.start().wait() == 4
         assert "in.jsonl may have lost lines" in daemon.log
+
+
+@pytest.mark.parametrize("mode", ["create", "nocreate", "compress", "copytruncate"])
+@pytest.mark.parametrize("rotations", [2, 4])
+async def test_a_file_that_was_always_empty_may_be_rotated_out_of_reach(job, caplog, mode, rotations):
+    """A renamed file is missed. A copy or a compressed file could be the first that was made, so the job only warns."""
+    rotator = Rotator(job.folder / "app.log", mode, keep=2)
+    await job.run_until(0, SETTLE)
+    with rotator.path.open():  # so that no later file gets its inode
+        for n in range(rotations):
+            job.sh(f"sleep 0.02; add app.log {n}")
+            rotate(rotator)
+    job.sh(f"add app.log {rotations}")
+    is_renamed = mode.endswith("create")
+    if is_renamed and rotations > 2:
+        with pytest.raises(sm.ResourceError, match="removed unread"):
+            await job.run_until(3)
+    else:
+        assert await job.run_until(3) == [rotations - 2, rotations - 1, rotations]
+        assert caplog.text.count("was empty when it was last read") == (not is_renamed)

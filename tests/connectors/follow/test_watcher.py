@@ -5,8 +5,10 @@ import os
 
 import pytest
 
+import streammerge as sm
+from streammerge.connectors.follow import tracker, view
 from tests.connectors.follow.rig import SETTLE
-from tests.daemon.job_rig import append, lines
+from tests.daemon.job_rig import append, lines, toml
 
 
 @pytest.mark.parametrize("operation", [{}, {"key": "n", "idle_timeout": "50ms", "late": "emit"}])
@@ -101,3 +103,70 @@ async def test_nothing_is_kept_of_files_that_have_gone(job):
         while kept()[0] > descriptors + 2 or kept()[1] > size + 500:
             await asyncio.sleep(0.05)
     assert sorted(job.numbers) == list(range(31))
+
+
+@pytest.mark.parametrize("name", ["app-20240302.log", "app.2.log"])
+async def test_a_new_match_is_read_though_its_name_looks_rotated(job, monkeypatch, name):
+    """The folder is listed more often than the glob is searched, so the file is first met as a rotation."""
+    monkeypatch.setattr(tracker, "_RESCAN", 0.5)
+    job.merge, job.input["path"] = {"label": "from"}, "*.log"
+    job.sh("add app.log 1; add app.1.log 2")
+    async with job.running():
+        await job.wrote(2)
+        job.sh(f"add {name} 3")
+        await job.wrote(3)
+    assert job.records[2] == {"n": 3, "from": name}
+
+
+async def test_a_match_that_the_state_has_as_history_is_read(job, monkeypatch):
+    job.input["path"] = "*.log"
+    job.sh("add app.log 1; add app-20240302.log 2")
+    with monkeypatch.context() as patch:
+        patch.setattr(view, "matches", lambda _: [str(job.folder / "app.log")])
+        assert await job.run_until(1, SETTLE) == [1]
+    assert await job.run_until(2, SETTLE) == [1, 2]
+
+
+async def test_a_match_that_may_be_a_copy_is_named_and_is_read_once_it_differs(job, caplog):
+    job.input["path"] = "*.log"
+    job.sh("add app.log 1")
+    async with job.running():
+        await job.wrote(1)
+        job.sh("add app-20240302.log 1")
+        await asyncio.sleep(SETTLE)
+        job.sh("add app-20240302.log 2")
+        await job.wrote(3)
+    assert job.numbers == [1, 1, 2]
+    assert caplog.text.count("app-20240302.log, which is taken for a copy") == 1
+
+
+class TestOutputForEachValue:
+    def write_job(self, folder, glob, output):
+        (folder / "d").mkdir()
+        append(folder / "d" / "in.jsonl", lines([{"u": "x"}]))
+        job = {"merge": {}, "inputs": [{"path": glob, "follow": True}], "outputs": [{"path": output}]}
+        (folder / "job.toml").write_text(toml(job))
+
+    @pytest.mark.parametrize("command", ["run", "check"])
+    @pytest.mark.parametrize("glob", ["d/*.jsonl", "./d/i[nm]?*.jsonl"])
+    def test_it_may_not_hide_every_match(self, tmp_path, cli, command, glob):
+        self.write_job(tmp_path, glob, "d/{u}.jsonl")
+        result = cli(command, "job.toml")
+        assert result.code == 2
+        assert "would be taken for a file of the output" in result.stderr
+
+    @pytest.mark.parametrize(
+        ("glob", "output", "warns"),
+        [
+            ("d/*.jsonl", "d/out-{u}.jsonl", False),
+            ("d/*.jsonl", "d/{u}/all.jsonl", False),
+            ("**/*.jsonl", "{u}.jsonl", False),
+            ("d/*", "d/{u}.jsonl", True),
+        ],
+    )
+    async def test_it_may_hide_some(self, tmp_path, caplog, glob, output, warns):
+        self.write_job(tmp_path, glob, output)
+        stop = asyncio.Event()
+        asyncio.get_running_loop().call_later(SETTLE, stop.set)
+        await sm.run_job(tmp_path / "job.toml", stop=stop)
+        assert ("files that fit the output" in caplog.text) == warns
