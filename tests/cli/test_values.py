@@ -23,9 +23,11 @@ def test_dates_that_are_not_read_are_never_ordered_as_text(run, value, command):
     assert run(f"{command} --type v=text").code == 0
 
 
-def test_a_field_of_nothing_but_markers_equals_an_empty_one(run):
-    done = run("diff a.csv b.csv -k id -c flag", a="id,v|1,NULL|2,NULL", b="id,v|1,|2,")
-    assert done.stdout.split() == ["flag", "identical", "identical"]
+@pytest.mark.parametrize("other", ["NULL,", "Lyon,Lyon"])
+def test_a_marker_that_is_text_against_an_empty_cell_is_explained(run, other):
+    command, remedy, (a, b) = "diff a.csv b.csv -k id -c flag", "--for a.csv --null NULL", other.split(",")
+    assert remedy in run(command, a=f"id,v|1,NULL|2,{a}", b=f"id,v|1,|2,{b}").stderr
+    assert run(f"{command} {remedy}").stdout.split() == ["flag", "identical", "identical"]
 
 
 def test_the_same_text_in_two_notations_is_no_near_miss(run):

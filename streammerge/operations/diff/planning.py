@@ -15,8 +15,6 @@ from streammerge.records.schema.layout import Field, Layout, loose, match, union
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import TEXT, Type
 
-_NO_VALUES = Type("int")
-
 
 async def comparer_for(layout: Layout, old: Input, new: Input, options: DiffOptions) -> Comparer:
     """`layout` is that of the two inputs together."""
@@ -85,8 +83,6 @@ def _side(
     slots = tuple(Slot(shared, name) for shared, name in names.items())
     renames = options.layout == "keep" and any(slot.name != slot.source for slot in slots)
     form: Form | Literal["objects"] = "objects" if objects else _form(input if input.as_read else other)
-    if input.known.complete and other.known.complete:  # a field of nothing but NULL has no text for that to be
-        types |= {name: _NO_VALUES for name in types if layout.by_name.get(name, Field(name, TEXT)).type is None}
     for name in texts:
         nulls = (types.get(name) or TEXT).nulls
         types[name] = Type("text", basis="declared", nulls=nulls if form == "text" else nulls or ())

@@ -105,7 +105,7 @@ class Rule:
     def explain(self, a: Column, b: Column) -> str | None:
         """What to tell the user of these changed pairs, if anything."""
         texts = [column.cells().empty_to_null() for column in (a, b)]
-        return self.sides.near_miss(*texts) or self.sides.mismatch(*texts)
+        return self.sides.near_miss(*texts) or self.sides.marker_for_null(*texts) or self.sides.mismatch(*texts)
 
     def _differs(self, a: Column, b: Column, unlike: Mask, readings: Sequence[Reading]) -> Mask:
         first, second = map(identities, (a, b), readings)

@@ -14,7 +14,7 @@ from streammerge.errors import shown
 from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
-from streammerge.kernel.values import INTEGERS, classified
+from streammerge.kernel.values import INTEGERS, MARKER, classified
 from streammerge.operations.inputs.input import Input
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -54,6 +54,17 @@ class Sides:
         for pair in zip(a.take(chosen).to_strings(), b.take(chosen).to_strings(), strict=True):
             if why := self._only_spelling(*pair):
                 return f"{self._example(*pair)} {why}."
+        return None
+
+    def marker_for_null(self, a: Texts, b: Texts) -> str | None:
+        """What to say if NULL or its like is text on one side, where the other has no value."""
+        for side, (own, other) in enumerate([(a, b), (b, a)]):
+            if (nulls := other.nulls()) is not None and (found := nulls & classified(own).among(MARKER)).any():
+                marker, input = (own[int(found.argmax())] or b"").decode(), self.inputs[side]
+                return (
+                    f"{marker} in {input} is text, and the other input has no value there. "
+                    f"To read it as null, add --for {shlex.quote(input)} --null {shlex.quote(marker)}."
+                )
         return None
 
     def mismatch(self, a: Texts, b: Texts) -> str | None:

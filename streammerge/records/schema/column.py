@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -131,9 +130,7 @@ class Column:
     def levelled(self, like: Type) -> Array:
         """The present values as `like`, which has a family, spells them plainly. Any others stay as they are."""
         kind = like.kind if like.kind in FAMILIES else like.reads or like.kind
-        own = replace(self.type or TEXT, kind=kind)
-        own = own if not self.type or self.type.family in (None, like.family) else self.type.read_as(kind)
-        column = self.with_type(own)
+        column = self.with_type(own := (self.type or TEXT).read_as(kind))
         text = pc.coalesce(column.plain(), column.present())
         if kind != "datetime" or own.zone == like.zone:
             return text

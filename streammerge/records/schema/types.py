@@ -99,7 +99,8 @@ class Type:
 
     def spelt_like(self, own: "Type") -> "Type":
         """This type, for the values of one input whose `own` type says how it spells them."""
-        return replace(self, **{name: getattr(own, name) for name in _SPELLING})
+        reads = own.reads or (own.kind if own.family and self.kind == "text" else None)
+        return replace(self, reads=reads, **{name: getattr(own, name) for name in _SPELLING})
 
     def unmeasured(self) -> "Type":
         """Without what only a binary column needs, so that it is equal for fields that are read alike."""
@@ -109,7 +110,7 @@ class Type:
         return f"{self.kind}({self.format})" if self.format else self.kind
 
 
-_SPELLING = "format", "zone", "nulls", "reads", "notation", "strays", "quoted", "example", "mixed"
+_SPELLING = "format", "zone", "nulls", "notation", "strays", "quoted", "example", "mixed"
 TEXT = Type("text")
 BLANK = Type("text", basis="blank")
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from streammerge.errors import UsageError
 from streammerge.records.arrays.json_values import same_value
 from streammerge.records.keys.keyspec import KeyPart, parse_key
+from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.order_types import Shown, order_type
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.tally import detect
@@ -108,7 +109,7 @@ def test_a_key_that_a_message_suggests_means_what_it_says(field, type, switches)
     ],
 )
 def test_an_untyped_key_is_ordered_as_most_of_its_values_are(values, kind):
-    assert order_type("k", [Shown("in", detect(values))]).kind == kind
+    assert order_type(KeyPart("k"), [Shown("in", detect(values))]).kind == kind
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_an_untyped_key_is_ordered_as_most_of_its_values_are(values, kind):
 )
 def test_an_ambiguous_or_unknown_notation_is_never_ordered_as_text_by_accident(value):
     with pytest.raises(UsageError, match="k:text"):
-        order_type("k", [Shown("in", detect([value]))])
+        order_type(KeyPart("k"), [Shown("in", detect([value]))])
 
 
 def test_json_values_compare_by_value_at_any_size():
