@@ -10,6 +10,7 @@ import numpy as np
 from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.records.batch import Batch
+from streammerge.records.keys.keys import Keys
 from streammerge.runtime.run import Run
 from streammerge.runtime.spool import Ticket
 from streammerge.structs import dataclass
@@ -90,6 +91,15 @@ class Store:
         for piece in done:
             if isinstance(piece.records, Ticket):
                 self._run.spool.release(piece.records)
+
+    def rekey(self, keys_of: Callable[[Piece, Batch], Keys]) -> None:
+        """Give the records other keys. They keep their serial numbers. This blocks."""
+        for piece in self.pieces:
+            old, batch = piece.records, piece.read()
+            piece.records = batch = batch.with_keys(keys_of(piece, batch))
+            if isinstance(old, Ticket):
+                piece.records = self._run.spool.write(batch)
+                self._run.spool.release(old)
 
     async def tidy(self) -> None:
         """Join the last small pieces, and spill what does not fit."""

@@ -1,10 +1,11 @@
 """The counts of a sequence that has one for each value of a field."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from streammerge.errors import UsageError
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -12,6 +13,8 @@ from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.origin import InputId, Span
 from streammerge.records.rows.table_rows import TableRows
+
+UNDO = "Undo the change, or give the job a new state."
 
 
 class Counts:
@@ -26,6 +29,13 @@ class Counts:
         """The counts of these may have changed."""
         if self._changed is not None:
             self._changed.update(values)
+
+    def move(self, moves: Mapping[Any, Any]) -> None:
+        """Keep the counts of some values under other keys."""
+        moved = {moves.get(value, value): number for value, number in self.next.items()}
+        if len(moved) < len(self.next):
+            raise UsageError("the new type of --per makes one value of two that each have a count.", UNDO)
+        self.next, self._changed, self._log = moved, set(moved), []
 
     def snapshot(self) -> list[Batch]:
         if changed := self._changed:

@@ -6,22 +6,27 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from heapq import heappop, heappush
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streammerge.errors import DataError, ResourceError
-from streammerge.operations.merge.counts import Counts, keys_in, values_of
+from streammerge.errors import DataError, ResourceError, UsageError
+from streammerge.kernel.texts import Texts
+from streammerge.operations.merge.counts import UNDO, Counts, keys_in, values_of
 from streammerge.operations.merge.late import Lateness
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.sequence import Count, Gaps, refuse_repeats
 from streammerge.records.batch import Batch
+from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.origin import BadRecord
 from streammerge.runtime import store
 from streammerge.runtime.channel import Channel, any_ready
 from streammerge.runtime.run import Run
+
+if TYPE_CHECKING:
+    from streammerge.operations.merge.first_values import FirstValues
 
 _AT_ONCE = 8192  # records; the loop stands still while they are counted
 _VALUES_WITH_GAPS = 10_000  # that are remembered
@@ -46,9 +51,11 @@ class SequencerPer:
         per: Keyer,
         counts: Counts,
         max_jump: int,
+        firsts: "FirstValues | None" = None,
     ) -> None:
         self._inputs, self._output, self._run, self._options = inputs, output, run, options
         self._name, self._per, self._counts, self._max_jump = name, per, counts, max_jump
+        self._firsts = firsts  # only in a job with state
         self._store = store.Store(run, run.budget.memory // 2)
         self._waiting: dict[Any, dict[int, int]] = {}  # by value and number, the serial numbers in the store
         self._in_order: dict[Any, list[int]] = {}  # those numbers as a heap, for the values that have had a timeout
@@ -109,7 +116,12 @@ class SequencerPer:
         batch = batch.with_keys(TwoKeys(batch.keys, values))
         bad = [batch.bad(index, *why, kind="bad_key") for index, *why in misfits]
         batch = batch.without([index for index, *_ in misfits])
-        due, stored, stale, far = self._count(batch)
+        each_value = values_of(keys_in(batch)[1])
+        unseen = set(each_value if self._firsts else ()).difference(self._counts.next).difference(self._waiting)
+        due, stored, stale, far = self._count(batch, each_value)
+        if self._firsts and unseen:
+            firsts = {each_value[index]: index for index in sorted(due + stored)[::-1] if each_value[index] in unseen}
+            self._firsts.add(channel, batch.take(sorted(firsts.values())))
         late, bad = self._judge(batch, stale, far, bad)
         if stored:
             self._store.add(batch.take(stored).compact())
@@ -122,12 +134,12 @@ class SequencerPer:
             )
         await self._put_out()
 
-    def _count(self, batch: Batch) -> tuple[list[int], list[int], list[int], list[int]]:
+    def _count(self, batch: Batch, values: list[Any]) -> tuple[list[int], list[int], list[int], list[int]]:
         """The records that can go out at once, those to store, those whose number has been had, and absurd ones.
 
         What a record lets out is `pending`. So are the later records of its value, to stay behind that.
         """
-        numbers, values = values_of(keys_in(batch)[0], as_numbers=True), values_of(keys_in(batch)[1])
+        numbers = values_of(keys_in(batch)[0], as_numbers=True)
         counts, waiting, start, timeout = (
             self._counts.next,
             self._waiting,
@@ -238,6 +250,8 @@ class SequencerPer:
             self._since_sweep, self._in_order = 0, {}
         self._show_oldest_gap()
         await self._store.tidy()
+        if self._firsts:
+            await self._firsts.store.tidy()
         await asyncio.sleep(0)
 
     def _show_oldest_gap(self) -> None:
@@ -257,17 +271,43 @@ class SequencerPer:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """A stored record still waits if its value's count has not passed it."""
+        moves, passed = self._firsts.moves if self._firsts else {}, self._counts.next
         self._store.restore(saved["store"])
         self._pending, self._written = store.from_bytes(saved["pending"]).tolist(), saved["written"]
-        self._skipped = {value: Count(0, 0, list(spans), forgotten) for value, spans, forgotten in saved["skipped"]}
+        self._skipped = {
+            moves.get(value, value): Count(0, 0, list(spans), forgotten) for value, spans, forgotten in saved["skipped"]
+        }
         self._has_forgotten = saved["forgotten"]
-        deadline = asyncio.get_running_loop().time() + (self._options.gap_timeout or 0)
+        if moves:
+            self._counts.move(moves)
         for piece in self._store.pieces:
             numbers, values = keys_in(piece.read())
             for serial, value, number in zip(
                 range(piece.first, piece.stop), values_of(values), values_of(numbers, as_numbers=True), strict=True
             ):
-                if number >= self._counts.next.get(value, self._options.start):
-                    self._waiting.setdefault(value, {})[number] = serial
-                    self._held += 1
-                    self._deadlines += [(deadline, value, number)] * bool(self._options.gap_timeout)
+                if number >= passed.get(value, number):
+                    self._wait_again(serial, moves.get(value, value), number)
+        if moves:
+            self._store.rekey(lambda _, batch: _moved(batch, moves))
+        for value in list(self._waiting):  # a change to the job may have closed its gap
+            if (number := self._counts.next.get(value, self._options.start)) in self._waiting[value]:
+                self._let_out(value, number)
+                self._counts.note([value])
+
+    def _wait_again(self, serial: int, value: Any, number: int) -> None:
+        waiting, timeout = self._waiting.setdefault(value, {}), self._options.gap_timeout
+        if number in waiting or number < self._counts.next.get(value, self._options.start):
+            raise UsageError(
+                f"{self._label(self._record(serial))} {number} waits for its turn, "
+                "but in the changed job that turn has gone by, or is another record's.",
+                UNDO,
+            )
+        waiting[number] = serial
+        self._held += 1
+        if timeout:
+            self._deadlines.append((asyncio.get_running_loop().time() + timeout, value, number))
+
+
+def _moved(batch: Batch, moves: Mapping[Any, Any]) -> TwoKeys:
+    numbers, values = keys_in(batch)
+    return TwoKeys(numbers, ArrayKeys(Texts.of([moves.get(value, value) for value in values_of(values)])))

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from streammerge.errors import UsageError
 from streammerge.operations.inputs.alignment import Alignment
@@ -33,6 +33,7 @@ from streammerge.runtime.state import PartName
 
 if TYPE_CHECKING:
     from streammerge.operations.merge.sequence_per import SequencerPer
+    from streammerge.records.keys.column_keyer import ColumnKeyer
     from streammerge.records.survey import Survey
 
 _PURPOSES: dict[str, Purpose] = {"sorted": "order", "sequence": "count"}
@@ -110,13 +111,8 @@ class Merge(Step[MergeOptions]):
             return partial(merge_round_robin, inputs, output, self.scope.keep("turn", Turn(self._keys)))
         keyer = self._aligned.keyer()
         if options.per:
-            from streammerge.operations.merge.counts import Counts
-            from streammerge.operations.merge.sequence_per import SequencerPer
-
-            counts, most = self.scope.keep("counts", Counts(bool(self.scope))), self.requirements.options.max_jump
-            per = SequencerPer(inputs, output, self.run, options, keyer.name, self._aligned.per_keyer(), counts, most)
-            self._per = self.scope.keep("waiting", per)
-            return per.merge
+            self._per = self._sequencer_per(keyer.name)
+            return self._per.merge
         if options.chosen == "sequence":
             count, most = self.scope.keep("count", Count(options.start)), self.requirements.options.max_jump
             windows, patient = self._windows.values(), self.traits.forgiving
@@ -139,6 +135,19 @@ class Merge(Step[MergeOptions]):
             self.run.budget.sorters += 1
             return partial(sort, inputs, output, Sorter(self.run, self.run.budget.sort_memory), checks)
         return partial(merge_sorted, inputs, output, self.run, checks, options.idle_timeout)
+
+    def _sequencer_per(self, name: str) -> "SequencerPer":
+        from streammerge.operations.merge.counts import Counts
+        from streammerge.operations.merge.sequence_per import SequencerPer
+
+        scope, per, most, firsts = self.scope, self._aligned.per_keyer(), self.requirements.options.max_jump, None
+        counts = scope.keep("counts", Counts(bool(scope)))
+        if scope:
+            from streammerge.operations.merge.first_values import FirstValues
+
+            firsts = scope.keep("values", FirstValues(self.run, cast("ColumnKeyer", per), self.stages, self._keys))
+        sequencer = SequencerPer(self._channels, self.channel, self.run, self.settings, name, per, counts, most, firsts)
+        return scope.keep("waiting", sequencer)
 
     @property
     def _is_crowded(self) -> bool:
