@@ -4,7 +4,7 @@ import asyncio
 import math
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,15 +13,21 @@ from streammerge.kernel.binding import Ints, Mask
 from streammerge.operations.inputs.input import Input
 from streammerge.operations.join.time.index import Entries, Index, Segment, closed_below, with_few_segments
 from streammerge.records.batch import Batch
-from streammerge.records.keys.time_keys import keys_of, times_of
+from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.matching import TwoKeys
+from streammerge.records.keys.time_keys import NO_TIME, NO_TIMES, are_void, keys_of, times_of
 from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.store import Piece, Store
 
+_VOID = b"\x00"
+_NO_KEY = b"\xff"  # no new record has it, and only new records look for partners
+
 
 class Side:
-    def __init__(self, input: Input, channel: Channel) -> None:
-        self.input, self.channel = input, channel
+    def __init__(self, input: Input, channel: Channel, time_keying: str) -> None:
+        """`time_keying` is the end of the intake's `keying`, which says how times are read."""
+        self.input, self.channel, self._time_keying = input, channel, time_keying
         self.store = self.new_store()
         self.index: Index = []
         self.highest: float = -math.inf  # of the times that it has given
@@ -94,17 +100,35 @@ class Side:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.store.restore(saved["store"])
-        if self.store.pieces and self.input.rekeys:
-            raise UsageError(
-                f"the type of the key or the time has changed while the join holds records of {self.input.feed.name}.",
-                "Undo the change, or give the job a new state.",
-            )
         self.highest, self.closed, self.last_gone = (float(t) if "inf" in t else int(t) for t in saved["times"])
+        if self.input.rekeys:
+            self.store.rekey(self._keys_anew)
+        if self.input.rekeys and not self.input.scope.saved("intake")["keying"].endswith(self._time_keying):
+            # The marks may be in another unit or zone. The records that they had closed are void by now.
+            latest = (int(each.entries.times[-1]) for piece in self.store.pieces for each in segments_of(piece))
+            self.highest, self.closed, self.last_gone = max(latest, default=-math.inf), -math.inf, -math.inf
         self._base = self.store.pieces[0].first if self.store.pieces else self.store.end
         bits = np.frombuffer(zlib.decompress(saved["paired"]), np.uint8)
         self._paired = np.unpackbits(bits, count=self.store.end - self._base).view(np.bool_)
         for piece in self.store.pieces:
             self.index = with_few_segments([*self.index, *closed_below(segments_of(piece), self.closed)[0]])
+
+    def _keys_anew(self, piece: Piece, batch: Batch) -> TwoKeys:
+        """What could pair no more becomes void. A record that now has no key is held, and finds no partner."""
+        assert self.input.intake.keyer
+        keys, misfits = self.input.intake.keyer.keys(batch.rows)
+        new = batch.with_keys(keys)
+        is_done = are_void(keys_of(batch)) | (times_of(batch) < self.closed)
+        for index in np.flatnonzero(~is_done & (times_of(new) <= NO_TIME)).tolist():
+            if times_of(new)[index] in NO_TIMES:
+                raise UsageError(
+                    f"{batch.place(index)}: the join holds this record, and its time does not fit the new type.",
+                    "Undo the change until that record has gone out, or give the job a new state.",
+                )
+        is_lone = are_void(keys_of(new)).copy()
+        is_lone[[index for index, *_ in misfits]] = True
+        matching = cast(ArrayKeys, keys_of(new)).widened().patched(is_lone, _NO_KEY).patched(is_done, _VOID)
+        return TwoKeys(cast(TwoKeys, keys).ordering, ArrayKeys(matching))
 
 
 def segments_of(piece: Piece) -> Index:

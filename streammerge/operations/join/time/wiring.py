@@ -40,6 +40,7 @@ class Timing:
         columns = all(uses_columns(time, step.inputs) for time in times)
         self.keys = Keying(step.scope.under("time"), "order", times[0], columns=columns)
         self._operator: TimeJoin | None = None
+        self._keyings: dict[Input, str] = {}
         options = self._options
         for feed in (
             feed for feed in step.inputs if feed.traits.as_paired and options.in_order and not options.lateness
@@ -83,6 +84,7 @@ class Timing:
             intake, of_key = input.intake, (input.intake.keyer, input.intake.keying, input.settle)
             self.keys.attach(input, time, checks_order=options.in_order and not options.lateness, max_future=None)
             assert intake.keyer and (of_key[0] is None or isinstance(of_key[0], MatchKeyer))
+            self._keyings[input] = intake.keying
             intake.keyer, intake.keying = (
                 TimeKeyer(intake.keyer, of_key[0], options.in_order, families),
                 of_key[1] + intake.keying,
@@ -117,7 +119,10 @@ class Timing:
 
     def operator(self, pairing: Pairing) -> TimeJoin:
         step, options = self._step, self._options
-        sides = [input.scope.keep("held", Side(input, self._in_time_order(input))) for input in step.stages]
+        sides = [
+            input.scope.keep("held", Side(input, self._in_time_order(input), self._keyings[input]))
+            for input in step.stages
+        ]
         shared = sides, pairing, Lateness(options.late, step.run.counters, "--lateness"), options.idle_timeout
         if options.within and not options.asof:
             self._operator = WithinJoin(*shared, options.within)
