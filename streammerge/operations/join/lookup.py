@@ -168,6 +168,11 @@ class LookupJoin:
                 table.matched[:] = bits
         elif pairing.how in ("right", "outer"):
             raise UsageError("B has changed since the job's last checkpoint.", "Restore it, or use a new state.")
+        elif not table:
+            raise ResourceError(
+                "B has no records, as a failed export leaves it, though it had some at the job's last checkpoint.",
+                "Export it again. If it is meant to be empty, give it one record whose key matches nothing.",
+            )
         if self._unique:
             refuse_rekeying(self._a, saved["seen"])
             self._seen.restore(saved["seen"])
