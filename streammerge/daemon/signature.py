@@ -71,6 +71,7 @@ def _first_change(old: Any, new: Any, place: list[str]) -> str | None:
     if isinstance(old, dict) and isinstance(new, dict):
         return next(filter(None, (_first_change(old.get(k), new.get(k), [*place, k]) for k in old | new)), None)
     what = shown(".".join(place), 400)
+    old, new = (",".join(map(str, each)) if isinstance(each, list) and each else each for each in (old, new))
     return (
         f"{what} was added"
         if old is None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from streammerge.errors import UsageError
 from streammerge.operations.join.ranges import RANGE, Range
@@ -61,6 +61,9 @@ class JoinOptions(MatchOptions):
     @property
     def needs_rejects(self) -> bool:
         return self.late == "reject"
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"within": str(self.within)} if self.within else {})
 
     def for_live_inputs(self) -> "JoinOptions":
         return replace(self, sorted=True) if self.times else self

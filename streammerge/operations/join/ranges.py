@@ -18,6 +18,16 @@ class Range(NamedTuple):
     low: int
     high: int
 
+    def __str__(self) -> str:
+        """As the option would give it."""
+        return _duration(self.high) if self.low == -self.high else f"{_duration(self.low)}..{_duration(self.high)}"
+
+
+def _duration(nanoseconds: int) -> str:
+    seconds = Decimal(nanoseconds) / 10**9
+    unit = next((unit for unit in "dhm" if seconds and not seconds % Decimal(values.SECONDS[unit])), "s")
+    return f"{seconds / Decimal(values.SECONDS[unit]):f}{unit}"
+
 
 def _nanoseconds(value: Any) -> int:
     if isinstance(value, timedelta):
