@@ -6,6 +6,7 @@ files      its files' marks       rejects    the state of the rejects file
 begun      a record has moved     first      `outputs` and `rejects` before any record
 finished   the summary of a job that has published its whole output
 failed     the last run ended on bad data or a bad option
+running    the job went on after this checkpoint, so its outputs may be longer
 """
 
 import time
@@ -102,6 +103,13 @@ class Keeper:
         def of_kept_outputs(states: Sequence[Any]) -> list[Any]:
             return [state if same else None for state, same in zip(states, kept, strict=False)]
 
+        def of_other_outputs(states: Sequence[Any]) -> list[tuple[OutputSpec, Any]]:
+            return [
+                (self._as_output(each), state)
+                for (index, each), state in zip(old["outputs"].items(), states, strict=False)
+                if state and "path" in each and each != new["outputs"].get(index)
+            ]
+
         # A job that has taken no record loses nothing by starting over. Nor does a job of files that has failed.
         if saved["failed"] and not job.is_endless:
             may_start_over = is_other or all(each.settings.can_start_over(each.folder) for each in job.outputs)
@@ -109,6 +117,8 @@ class Keeper:
             may_start_over = not (saved["begun"] or saved["finished"]) and keeps_senders(old, new)
         if is_corrected and may_start_over:
             first = saved["first"] or saved
+            if saved["failed"] or saved.get("running"):  # else what is in those files now is not the job's
+                self.replaced = of_other_outputs(first["outputs"])
             return (
                 saved
                 | start
@@ -116,10 +126,7 @@ class Keeper:
             )
         # A job in trouble may need more than a tunable option: a longer key, or an output that has room for a field.
         if (saved["failed"] or (saved["rejects"] and saved["rejects"]["sizes"])) and len(kept) == len(old["outputs"]):
-            pairs = zip(old["outputs"].values(), saved["outputs"], kept, strict=False)
-            self.replaced = [
-                (self._as_output(each), state) for each, state, same in pairs if state and "path" in each and not same
-            ]
+            self.replaced = of_other_outputs(saved["outputs"])
             keys = {name: key for name, key in new["operation"].items() if name.startswith("key") and saved["failed"]}
             old = old | {"outputs": new["outputs"], "operation": old["operation"] | keys}
             saved = saved | {"outputs": of_kept_outputs(saved["outputs"])}
@@ -164,7 +171,8 @@ class Keeper:
             if self.rejects:
                 await self.rejects.sync()
             files = {"outputs": outputs, "rejects": rejects}
-            await self._store(parts=parts, begun=begun, finished=finished, first=self.last["first"] or files, **files)
+            first, running = self.last["first"] or files, not run.stopped
+            await self._store(parts=parts, begun=begun, finished=finished, first=first, running=running, **files)
 
         run, parts, rejects = self._run, self.state.snapshot(), self.rejects and self.rejects.snapshot()
         begun = self.last["begun"] or run.moved or any(counts.rejected for counts in run.counters.inputs.values())
