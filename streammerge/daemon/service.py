@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streammerge.connectors.connector import OutputSpec
-from streammerge.connectors.files.encoded import refuse_foreign_file
+from streammerge.connectors.files.encoded import existing, refuse_foreign_file
 from streammerge.connectors.files.growing_file import through_a_full_disk
 from streammerge.connectors.reports import DiscardedRejects, keep_rejects
 from streammerge.connectors.sink import OutputContext
@@ -99,6 +99,8 @@ class Service:
         for path in (self._job.run.rejects, run.rejects.fallback) if self._keeper else ():
             if path and os.path.dirname(path) == run.folder:  # which may not have been made yet
                 run.rejects.files[path] = DiscardedRejects()
+            elif path:
+                existing(path)
         keep_rejects(run, self._job.run.rejects, preview=True)
         if self._keeper:
             await in_thread(self._keeper.load)
@@ -115,7 +117,7 @@ class Service:
         if keeper:
             if path := job.run.rejects or run.rejects.fallback:
                 run.places.reserve(path)
-                if os.path.isfile(path) and os.path.dirname(path) != run.folder:
+                if existing(path) and os.path.isfile(path) and os.path.dirname(path) != run.folder:
                     refuse_foreign_file(path, OutputOptions())
                 keeper.rejects = DurableRejects(run, path, job.keeping.max_rejects_size, resumes=job.resumes)
                 run.rejects.files[path] = keeper.rejects
