@@ -200,3 +200,63 @@ def test_a_job_of_files_that_failed_starts_over(tmp_path, quick_cli, remedy):
     (tmp_path / "a.csv").write_text("n\n1\n2\n3\n") if remedy == "sort the file" else command.pop()
     assert quick_cli(*command).code == 0
     assert (tmp_path / "out.csv").read_text().split() == ["n,flag", "1,identical", "2,identical", "3,identical"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "output", "word"),
+    [
+        ("csv", {}, {"path": "new.jsonl"}, "JSON"),
+        ("csv", {}, {"path": "new{n}.csv", "roll": "1h"}, "roll"),
+        ("jsonl", {}, {"path": "new.jsonl"}, "JSON"),
+        ("jsonl", {"names": ["n", "x"]}, {"path": "new.csv"}, "names"),
+    ],
+)
+def test_the_remedy_for_a_new_field_works_behind_a_record_that_lacks_it(tmp_path, suffix, change, output, word):
+    path = tmp_path / f"a.{suffix}"
+    input = {"path": path.name, "follow": True}
+    path.write_text("n\n1\n" if suffix == "csv" else lines(numbers(1)))
+    with Rig(tmp_path, {"merge": {}, "inputs": [input], "outputs": [{"path": "out.csv"}]}).patched() as rig:
+        run_virtually(rig.run())
+        if suffix == "csv":
+            append(path, "2\n")
+            path.rename(tmp_path / "a.csv.1")
+            path.write_text("n,x\n3,new\n")
+        else:
+            append(path, lines([{"n": 2}, {"n": 3, "x": "new"}]))
+        remedy = run_virtually(rig.run()).remedy
+        assert word in remedy and "a new output as well" in remedy
+        rig.configure({"merge": {}, "inputs": [input | change], "outputs": [output]})
+        assert run_virtually(rig.run())["written"] == 3
+    written = "".join(each.read_text() for each in [tmp_path / "out.csv", *sorted(tmp_path.glob("new*"))])
+    assert [each for each in written if each.isdigit()] == ["1", "2", "3"] and "new" in written
+
+
+@pytest.mark.parametrize("ending", ["error", "kill", "stop"])
+def test_an_output_that_is_given_up_before_the_first_checkpoint_ends_there(tmp_path, ending):
+    job = {"merge": {}, "inputs": [FOLLOWED], "outputs": [{"path": "out.csv"}], "checkpoint_interval": "1h"}
+
+    async def begin():
+        rig.start()
+        for records in [] if ending == "stop" else [numbers(1, 2), [{"n": 3, "x": 1}] * (ending == "error")]:
+            append(tmp_path / "a.jsonl", lines(records))
+            await rig.settle()
+        await rig.settle()
+        await rig.stop(kill=ending == "kill")
+
+    (tmp_path / "a.jsonl").touch()
+    with Rig(tmp_path, job).patched() as rig:
+        rig.random.random = lambda: 1  # so that it asks for no checkpoint
+        run_virtually(begin())
+        if ending == "stop":
+            (tmp_path / "out.csv").write_text("of another job\n")
+        assert (tmp_path / "out.csv").read_text()
+        rig.configure(job | {"outputs": [{"path": "out.jsonl"}]})
+        run_virtually(rig.run())
+    assert rig.numbers() == {"error": [1, 2, 3], "kill": [1, 2], "stop": []}[ending]
+    assert (tmp_path / "out.csv").read_text() == "of another job\n" * (ending == "stop")
+
+
+@pytest.mark.parametrize(("path", "problem"), [("no/r.jsonl", "no folder"), (".", "is a folder")])
+def test_a_run_refuses_rejects_that_cannot_be_written_as_check_does(job, quick_cli, path, problem):
+    assert problem in job(SORTED, SENDER, numbers(1), rejects=path).outcome.problem
+    quick_cli("check", "job.toml").assert_error(2, problem)
