@@ -5,10 +5,12 @@ from typing import Any
 
 from streammerge.errors import UsageError
 
+_LOOKED_AT = 100  # an async function shows in the first, and a key's is called for every record
+
 
 def refuse_async(results: list[Any], what: str) -> list[Any]:
     """Gives the results. Only they show that a lambda calls an async function."""
-    if CoroutineType in set(map(type, results)):
+    if CoroutineType in map(type, results[:_LOOKED_AT]):
         for result in results:
             if isinstance(result, CoroutineType):
                 result.close()

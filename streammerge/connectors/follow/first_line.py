@@ -41,7 +41,8 @@ def first_line(
         return "header"
     if (names and not are_names(names)) or (truncated and not known):
         return "record"
-    return "doubtful" if fits else "header"
+    is_renamed = known and len(names) >= len(latest.fields) and (2 * known >= len(names) or not truncated)
+    return "doubtful" if fits and not is_renamed else "header"
 
 
 def _as_record(start: bytes, ahead: Ahead, reader: TextReader, last: TextPosition) -> Parsed | None:

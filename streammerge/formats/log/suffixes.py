@@ -1,7 +1,8 @@
 """Whether what follows a clock is a part of the timestamp, or the start of the message.
 
-`PM`, `-1200` and `WEST` may be either. A program writes all its timestamps alike, so they count only if the log's first
-timestamp of the same kind has such a part. One file may have several programs' entries, hence the kinds.
+`PM`, `-1200` and `WEST` may be either. A program writes all its timestamps alike, so where a sentence seems to go on
+after one, it counts only if the log's first timestamp of the same kind has such a part. One file may have several
+programs' entries, hence the kinds.
 """
 
 import re
@@ -17,6 +18,8 @@ from streammerge.structs import dataclass
 
 _WORDS = "WET|WEST|MET|CAT|EAT|ART|WIT|PET|COT|AST|AMT|GST|PKT|ADT|IDT|SST"
 _DOUBTFUL = rf"(?:[ \t]+[AaPp]\.?[Mm]\.?)?(?: [+-][0-9]+| (?:{_WORDS}))?"
+_SUFFIXES = rf"(?: (?:[AP]\.?M\.?|[+-]\d+|{_WORDS}))+"
+_IN_A_SENTENCE = rf"^[^:]*:[\d:.,]+(?: \d{{4}})?(?: [ap]m\b|{_SUFFIXES}(?:[:%]|[.,]\d| [A-Z]?[a-z]))"
 # No timestamp comes before the first, so only the rest of its own line can show that it lacks the part.
 _NOT_A_PART = {
     "half": rb"[A-Za-z]+ +\d+ [\d:.]+ [ap]m \S+:",  # syslog's host, before the program's name
@@ -46,6 +49,7 @@ class Suffixes:
                 counts.append(self.firsts[key])
             if name in parts and not all(counts):
                 doubtful = strings.fullmatch(strings.joined(half, zone), _DOUBTFUL)
+                doubtful = pc.and_(doubtful, pc.match_substring_regex(texts.view(BINARY), _IN_A_SENTENCE))
                 is_message = pc.and_not(doubtful, pa.array(counts).take(kinds.indices))
                 settled[name] = pc.if_else(is_message, nothing, values)
         return settled

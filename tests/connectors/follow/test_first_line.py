@@ -30,14 +30,14 @@ async def rotated(job, rotation, *pieces, count=1, encoding="utf-8"):
     [
         ("2,p\n3,q\n", ["a=2,b=p", "a=3,b=q"]),
         ("a,2\n", ["a=a,b=2"]),
-        ("a,p\n", ["a=a,b=p"]),
+        ("a,c\np,q\n", ["a=p,b=None,c=q"]),
         ("p,p\n", ["a=p,b=p"]),
         ("a,\n", ["a=a,b=None"]),
         ("a,b\np,q\n", ["a=p,b=q"]),
         ("b;a\np;q\n", ["a=q,b=p"]),
     ],
 )
-async def test_a_line_that_fits_is_a_record_unless_most_cells_are_names(job, rotation, text, expected):
+async def test_a_line_that_fits_is_a_record_unless_half_its_cells_are_names(job, rotation, text, expected):
     assert await rotated(job, rotation, text, count=len(expected)) == expected
 
 
