@@ -126,6 +126,9 @@ class Keeper:
             )
         # A job in trouble may need more than a tunable option: a longer key, or an output that has room for a field.
         if (saved["failed"] or (saved["rejects"] and saved["rejects"]["sizes"])) and len(kept) == len(old["outputs"]):
+            for index, output in new["outputs"].items():  # one file cannot go on in another format
+                if (before := old["outputs"][index]).get("path") == output.get("path") and "path" in output:
+                    refuse_changed(_form(before), _form(output), str(self._folder.folder))
             self.replaced = of_other_outputs(saved["outputs"])
             keys = {name: key for name, key in new["operation"].items() if name.startswith("key") and saved["failed"]}
             old = old | {"outputs": new["outputs"], "operation": old["operation"] | keys}
@@ -189,3 +192,7 @@ class Keeper:
         for name, part in list(self.state.parts.items()) if self.last["begun"] else ():
             if isinstance(part, Committing) and name in self.last["parts"]:
                 await part.committed(self.last["parts"][name])
+
+
+def _form(output: Mapping[str, Any]) -> dict[str, Any]:
+    return {output["path"]: {name: output.get(name) for name in ("format", "delimiter")}}

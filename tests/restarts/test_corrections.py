@@ -260,3 +260,15 @@ def test_an_output_that_is_given_up_before_the_first_checkpoint_ends_there(tmp_p
 def test_a_run_refuses_rejects_that_cannot_be_written_as_check_does(job, quick_cli, path, problem):
     assert problem in job(SORTED, SENDER, numbers(1), rejects=path).outcome.problem
     quick_cli("check", "job.toml").assert_error(2, problem)
+
+
+def test_a_file_does_not_go_on_in_another_format(job, tmp_path):
+    job({}, FOLLOWED, output="out.csv")
+    append(tmp_path / "a.jsonl", lines(numbers(1)))
+    job({}, FOLLOWED, output="out.csv")
+    append(tmp_path / "a.jsonl", lines([{"n": 2, "x": 1}]))
+    rig = job({}, FOLLOWED, output="out.csv")
+    assert isinstance(rig.outcome, DataError)
+    rig.configure({"merge": {}, "inputs": [FOLLOWED], "outputs": [{"path": "out.csv", "format": "jsonl"}]})
+    assert "out.csv.format was added" in run_virtually(rig.run()).problem
+    assert (tmp_path / "out.csv").read_text() == "n\n1\n"
