@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from streammerge.api.keywords import DiffKeywords, JoinKeywords, KeySpec, Path, SyncKeywords, read_keywords, stream_of
@@ -13,6 +14,7 @@ from streammerge.operations.join import JOIN
 from streammerge.operations.step import StepPlan
 from streammerge.options.wording import LIBRARY, speaking
 from streammerge.runtime.counters import Summary
+from streammerge.runtime.feed import leaves
 
 
 def diff(
@@ -29,7 +31,12 @@ async def sync(
     own, settings = read_keywords(SyncOptions, {**options, "key": key})
     with speaking(LIBRARY):
         old, output = table_to_sync(os.fspath(table), dry_run=own.dry_run)
-    plan = StepPlan(SYNC, own.with_hidden_flag(), [old.plan(), as_plan(source)])
+    new = as_plan(source)
+    if specs := [
+        leaf.spec for leaf in leaves(new) if hasattr(leaf, "spec")
+    ]:  # the table gets times in the source's zone
+        old = replace(old, options=replace(old.options, timezone=specs[0].options.timezone))
+    plan = StepPlan(SYNC, own.with_hidden_flag(), [old.plan(), new])
     return await written(plan, settings_of([source]) | settings, output)
 
 

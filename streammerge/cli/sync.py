@@ -43,7 +43,7 @@ def _action(given: Given) -> int:
     own = input_specs(replace(given, flags={}), keys)[1].options  # those that follow a --for
     if source.options.follow:
         raise UsageError("sync needs a source that ends.", "Leave --follow out.")
-    shared = InputOptions(where=given.options(Selection).where, timezone=given.options(InputOptions).timezone)
+    shared = InputOptions(where=given.options(Selection).where, timezone=source.options.timezone)
     old = replace(old, options=shared.overlaid(own, ["where"] if own.where else []))
     outputs = [table, *output_specs(changes.outputs, plain.options(OutputOptions))]
     step = StepSpec(SYNC, options if changes.outputs else options.with_hidden_flag(), range(2))

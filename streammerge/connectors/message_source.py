@@ -1,5 +1,6 @@
 """An input that is a log of messages: a broker's stream or partition, or a journal."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 _TOO_LONG = TOO_LONG, '"a message of '  # how the stand-ins of a journal and of a broker start
+_STAND_IN = re.compile(r'"((?:cut short|too long [(]|a message of [0-9]|entry [0-9]+-[0-9]+ |neither JSON nor)[^:]*)')
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,8 @@ class MessageSource(Source):
         for data in self._documents(payloads):
             some, line = self._parse_one(data, line)
             results += some
-        for parsed in results:  # a stand-in is malformed only so that it is rejected
-            parsed.bad = [
-                replace(bad, kind="too_long") if bad.text.startswith(_TOO_LONG) else bad for bad in parsed.bad
-            ]
+        for parsed in results:
+            parsed.bad = list(map(_with_true_reason, parsed.bad))
         return results, line
 
     def _documents(self, payloads: list[bytes]) -> list[bytes]:
@@ -146,3 +146,10 @@ class MessageSource(Source):
                 parsed.batch.origin = Span(self.id, range(line, line + len(parsed.batch)))
                 line += len(parsed.batch)
         return results, line
+
+
+def _with_true_reason(bad: BadRecord) -> BadRecord:
+    """A stand-in is malformed only so that it is rejected, and begins with the reason."""
+    if not (found := _STAND_IN.match(bad.text)):
+        return bad
+    return replace(bad, problem=f"{found[1][:100]}.", kind="too_long" if bad.text.startswith(_TOO_LONG) else bad.kind)

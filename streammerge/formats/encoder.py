@@ -92,7 +92,8 @@ class DictEncoder(Encoder):
     def write_record(self, record: Mapping[str, Any]) -> None:
         """Called for each record in turn. Raise ValueError for one that the format cannot hold.
 
-        That ends the run with your message and the record's input and line. The usual mistake is to expect
+        That ends the run with your message and the record's input and line, unless the record is rejected. Then
+        what you wrote for its batch is dropped, and the other records come again. The usual mistake is to expect
         only text: a value may be None, a bool, an int, a float, a Decimal, a list or a dict.
         """
         raise NotImplementedError

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from streammerge.formats.compression import compressed
-from streammerge.formats.encoder import Encoder, LinesEncoder
+from streammerge.formats.encoder import DictEncoder, Encoder, LinesEncoder
 from streammerge.formats.names import FORMATS
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.kernel.texts import Texts
@@ -62,15 +62,24 @@ class Encoding:
         self._collector = _Collector()
         self._out = compressed(self._collector, compression)
         make = FORMATS[format].load("encoder")
-        self._encoder: Encoder = make(self._out, layout, delimiter, seekable, colour, quoting or OutputQuoting())
+        # It writes record by record, and a batch that fails is given to it again without the bad one.
+        self._held = _Collector() if isinstance(make, type) and issubclass(make, DictEncoder) else None
+        self._encoder: Encoder = make(
+            self._held or self._out, layout, delimiter, seekable, colour, quoting or OutputQuoting()
+        )
 
     def begin(self) -> Chunks:
         self._encoder.begin()
         return self._collect()
 
     def encode(self, batch: Batch) -> Chunks:
-        if batch:
-            self._encoder.write(batch)
+        try:
+            if batch:
+                self._encoder.write(batch)
+        except Exception:
+            if self._held:
+                self._held.chunks.clear()
+            raise
         return self._collect()
 
     def shares(self, batch: Batch, most: int) -> list[Callable[[], Texts]]:
@@ -89,17 +98,25 @@ class Encoding:
 
     def flush(self) -> Chunks:
         self._encoder.release()
+        self._pass_held()
         self._out.flush()
         return self._collect()
 
     def finish(self) -> Chunks:
         self._encoder.finish()
+        self._pass_held()
         self._out.close()
         return self._collect()
 
     def discard(self) -> None:
         self._encoder.discard()
 
+    def _pass_held(self) -> None:
+        if self._held and self._held.chunks:
+            self._out.write(b"".join(self._held.chunks))
+            self._held.chunks.clear()
+
     def _collect(self) -> Chunks:
+        self._pass_held()
         chunks, self._collector.chunks = self._collector.chunks, []
         return chunks

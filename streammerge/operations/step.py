@@ -85,7 +85,7 @@ def as_one(run: Run, feeds: list[Feed], requirements: Requirements, scope: Scope
     """One feed for the files of a glob, or the partitions of a topic."""
     options = MergeOptions(strategy="greedy" if Traits.of(feeds).endless else "left-to-right")
     name = feeds[-1].name if isinstance(feeds[-1], Arrivals) else f"{feeds[0].name} and others"
-    pairs = [(feed, requirements) for feed in feeds]
+    pairs = [(feed, replace(requirements, passed_on=True)) for feed in feeds]
     step: Step[Any] = resolve_name(MERGE.step)(run, StepPlan(MERGE, options, ()), pairs, requirements, scope, name)
     step.is_one_input = len({source.options for source in step.sources()}) < 2
     return step.start()

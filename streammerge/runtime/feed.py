@@ -142,7 +142,9 @@ class Feed:
     is_log = False  # by its name or by its content; it may then be slightly out of order
     unquoted = False  # the input is read without quoting, as far as it has shown
     may_know_its_types = False  # if its layout gives every field's, text is text whatever it looks like
-    is_one_input = False  # it merges the parts of one, such as a glob's files, whose values show a notation together
+    is_one_input = (
+        False  # it merges the parts of one, such as a glob's files, and one may settle another's ambiguous notation
+    )
     deferred = False  # it is one of too many files to read side by side, so it has no records until `begin_reading`
 
     def __init__(

@@ -1,17 +1,18 @@
 """The fate of bad records: a rejects file, or the end of the run."""
 
 import logging
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Protocol
 
 from streammerge.errors import DataError
 from streammerge.options.urls import public
-from streammerge.records.origin import BadRecord, InputId
+from streammerge.records.origin import BadRecord, InputId, Place
 from streammerge.runtime.counters import Counters
 
 log = logging.getLogger("streammerge")
+_REMEMBERED = 20_000
 
 
 class RejectsFile(Protocol):
@@ -35,6 +36,7 @@ class Rejects:
         self.files: dict[str, RejectsFile] = {}  # by path
         self.fallback: str | None = None  # for forgiving inputs, where no option names a file
         self._counters = counters
+        self._unwritable: OrderedDict[Place, set[int]] = OrderedDict()  # the latest, with the hashes of their texts
 
     def path_for(self, input: InputId) -> str | None:
         return self._counters.of(input).options.rejects or (self.fallback if input.forgiving else None)
@@ -60,12 +62,26 @@ class Rejects:
         """Act on the verdict, and give it. `counted` says that the records have been counted as read."""
         accepted, error = self.verdict(records)
         for input, alike in groupby(records[:accepted], lambda record: record.place.input):
-            some, counts = list(alike), self._counters.of(input)
-            counts.rejected += len(some)
-            counts.read -= len(some) * counted
-            counts.rejects.add(some, counts.read if counted else None)
-            self.files[self.path_for(input) or ""].add(some)
+            counts, firsts, kept = self._counters.of(input), list[BadRecord](), list[BadRecord]()
+            for record in alike:
+                texts = self._texts_kept(record)
+                firsts += [record] * (not texts)
+                kept += [record] * (hash(record.text) not in texts)
+                texts.add(hash(record.text))
+            if firsts:
+                counts.rejected += len(firsts)
+                counts.read -= len(firsts) * counted
+                counts.rejects.add(firsts, counts.read if counted else None)
+            self.files[self.path_for(input) or ""].add(kept)
         return accepted, error
+
+    def _texts_kept(self, record: BadRecord) -> set[int]:
+        """Several outputs may each refuse one record, which is still only one."""
+        if record.kind != "unwritable":
+            return set()
+        if len(self._unwritable) > _REMEMBERED:
+            self._unwritable.popitem(last=False)
+        return self._unwritable.setdefault(record.place, set())
 
     async def flush(self) -> None:
         for file in list(self.files.values()):

@@ -7,6 +7,7 @@ import pytest
 
 from streammerge.connectors.redis.link import RedisLink
 from streammerge.errors import ResourceError, UsageError
+from streammerge.runtime.obstacles import Obstacles
 from tests.brokers.clients import eventually, first_cursor, reading, records, rest, sending, take
 from tests.brokers.servers import RedisServer
 
@@ -15,12 +16,13 @@ def add(redis: RedisServer, *numbers: int) -> None:
     redis.run(*(["XADD", "events", f"{n}-0", "data", n] for n in numbers))
 
 
-async def test_the_record_is_in_the_named_field(redis: RedisServer) -> None:
+async def test_the_record_is_in_the_named_field(redis: RedisServer, caplog: pytest.LogCaptureFixture) -> None:
     redis.run(["XADD", "events", "1-0", "kind", "body", "body", "{}"])
     async with sending(redis, field="body") as sender:
         await sender.send([b"[]"], None)
     async with reading(redis, field="body", follow=False) as log:
         assert await rest(log) == [b"{}", b"[]"]
+    assert caplog.text.count("other fields beside body") == 1
 
 
 @pytest.mark.parametrize(
@@ -117,8 +119,10 @@ async def test_a_key_of_another_type_is_refused(redis: RedisServer) -> None:
 async def test_a_full_server_holds_the_sender_back(redis: RedisServer, caplog: pytest.LogCaptureFixture) -> None:
     async with sending(redis, "new") as sender:
         redis.run(["CONFIG", "SET", "maxmemory", 1])
-        sent = asyncio.create_task(sender.send(records(0, 50), None))
+        with (obstacles := Obstacles()).collecting():
+            sent = asyncio.create_task(sender.send(records(0, 50), None))
         await eventually(lambda: "maxmemory" in caplog.text)
+        assert "Make room" in repr(obstacles.latest)
         redis.run(["CONFIG", "SET", "maxmemory", 0])
         await sent
     assert redis.messages("new") == records(0, 50)

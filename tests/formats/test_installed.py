@@ -11,7 +11,10 @@ from hypothesis import given
 
 import streammerge as sm
 from streammerge.formats.names import FORMATS
+from tests.clock import run_virtually
+from tests.daemon.job_rig import records_of
 from tests.formats.reading import CUTS, assert_cuts_do_not_matter, read_with_restart
+from tests.restarts.rig import Rig
 
 RECORDS = [{"id": 1, "city": "Oslo"}, {"id": 2, "city": "Rome"}]
 
@@ -89,3 +92,21 @@ def test_help_lists_our_formats_and_loads_no_data_library():
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "parquet," in output and output.endswith("loaded:\n")
+
+
+@pytest.mark.parametrize("name", ["out.pairs", "out.pairs.gz"])
+def test_a_senders_record_that_a_format_refuses_repeats_no_other(tmp_path, name):
+    (tmp_path / "a.jsonl").touch()
+    outputs = [{"path": name}, {"path": "too.pairs"}]
+    job = {"merge": {}, "inputs": [{"name": "a", "connector": "sender", "file": "a.jsonl"}], "outputs": outputs}
+    with Rig(tmp_path, job).patched() as rig:
+        summary = run_virtually(rig.run(a=[{"v": "x"}, {"v": "y z"}, {"v": "w"}]))
+    data = (tmp_path / name).read_bytes()
+    assert (gzip.decompress(data) if name.endswith(".gz") else data) == b"v=x\nv=w\n"
+    assert [(each["read"], each["rejected"]) for each in summary["inputs"]] == [(2, 1)]
+    assert [each["line"] for each in records_of(*tmp_path.rglob("rejects.jsonl"))] == [2]
+
+
+async def test_infinity_is_not_written_as_null(tmp_path):
+    await sm.merge_greedy([{"a": float("inf"), "b": None, "c": [float("-inf")]}]).write(tmp_path / "out.jsonl")
+    assert records_of(tmp_path / "out.jsonl") == [{"a": "Infinity", "b": None, "c": ["-Infinity"]}]

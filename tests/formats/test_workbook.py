@@ -163,3 +163,12 @@ def test_a_hidden_sheet_is_read_only_by_name(quick_cli, tmp_path):
     book.save(tmp_path / "a.xlsx")
     quick_cli("merge", "a.xlsx").assert_error(2, "only hidden sheets", "#Data")
     assert quick_cli("merge", "a.xlsx#Data").stdout == "id\n"
+
+
+def test_a_marker_among_numbers_is_null_in_json(quick_cli, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "v", "w"], [1, 5, "DE"], [2, "#N/A", "NA"], [3, "NA", "FR"]]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    records = quick_cli("merge", "a.xlsx", "--to", "jsonl").records
+    assert [(each["v"], each["w"]) for each in records] == [(5, "DE"), (None, "NA"), (None, "FR")]

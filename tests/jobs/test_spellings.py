@@ -161,3 +161,10 @@ def test_a_remedy_after_a_join_is_for_the_input_that_has_the_field(files, quick_
     files(a="k|1|2|3", b="k,w|1,5|2,6|3,x")
     steps = {"operation": "join", "key": "k"}, {"operation": "sort", "key": "k", "columns": ["z=w*2"]}
     assert 'types = { w = "TYPE" } on the input b' in run_job(quick_cli, tmp_path, "ab", *steps).stderr
+
+
+@pytest.mark.parametrize("count", [1, 1100])
+def test_a_file_of_a_glob_keeps_a_notation_that_it_settles_itself(files, quick_cli, count):
+    files(a1="v" + "|1.250" * count, a2='v|"2,5"', b="v,w|1.25,x|2.5,y|1250,z")
+    paired = quick_cli("join", "a?.csv", "b.csv", "-k", "v", "-c", "w").stdout.split()
+    assert sorted(paired) == ["w", *["x"] * count, "y"]

@@ -1,8 +1,11 @@
 """Values and names go into a table and come back exactly, or the run fails."""
 
+import asyncio
 import json
 
 import pytest
+
+import streammerge as sm
 
 TEXTS = ["'plain'", "''", "null", "'NA'", "'a,\"b\"'", "'007'", "' é😀 '", "'line\nbreak'"]
 COLUMNS = {
@@ -175,3 +178,12 @@ def test_odd_names_stay_names(database, quick_cli, tmp_path):
         assert quick_cli(write, "a.jsonl", *options, database.table(table)).code == 0
         assert quick_cli("sort", database.table(table), "-k", "100%", "--to", "jsonl").records == records
     assert database.tables() == [table]
+
+
+def test_a_second_sync_of_a_source_with_its_own_zone_changes_nothing(database, quick_cli, files, tmp_path):
+    database.run(f"create table t (at {'timestamp' if database.kind == 'postgres' else 'datetime'}, v integer)")
+    files(a_csv="at,v\n2024-01-01 10:00:00,1\n2024-01-01 11:00:00,2\n")
+    command = "sync", "a.csv", database.table(), "-k", "at", "--for", "a.csv", "--timezone", "Europe/Berlin"
+    assert ["2 new" in quick_cli(*command).stderr, "2 identical" in quick_cli(*command).stderr] == [True, True]
+    source = sm.read(tmp_path / "a.csv", timezone="Europe/Berlin")
+    assert asyncio.run(sm.sync(source, database.table(), key="at")).flags["identical"] == 2

@@ -14,7 +14,7 @@ from nats.aio.msg import Msg
 from streammerge.connectors.nats.settings import Nats
 from streammerge.connectors.network import failures
 from streammerge.connectors.network.remote import client_context, refuse_untrusted
-from streammerge.connectors.network.retry import Outage
+from streammerge.connectors.network.retry import Full, Outage
 from streammerge.errors import UsageError
 from streammerge.runtime.threads import to_the_end
 
@@ -137,7 +137,8 @@ class Session:
         code = error_code(answer)
         is_full = code in (_ACCOUNT_FULL, TOO_MANY_CONSUMERS)  # both come as 400, like a bad request
         if is_full or (error["code"] in _PASSING_STATUSES and code != _NO_JETSTREAM):
-            raise Outage(error.get("description"))
+            reason = str(error.get("description"))
+            raise Full(reason) if is_full or reason.startswith(("maximum", "insufficient")) else Outage(reason)
         raise failures.refused(self._address, error.get("description"))
 
     @staticmethod

@@ -27,6 +27,10 @@ class Outage(Exception):
         self.retry_after = retry_after
 
 
+class Full(Outage):
+    """The server is there, but has no room."""
+
+
 class OutageLog:
     """Shows an outage while it lasts. Logs it when it starts, once a minute, and when it ends."""
 
@@ -37,6 +41,8 @@ class OutageLog:
 
     def failed(self, reason: object) -> None:
         remedy = "Check that it is running and can be reached. It is tried again until it answers."
+        if isinstance(reason, Full):
+            remedy = "Make room there, or raise its limit. It is tried again until it takes the records."
         self.sign.show(Obstacle("unavailable", f"{self._address} is unavailable ({reason})", remedy))
         now = time.monotonic()
         if self._logged_at is None or now - self._logged_at > _REMINDER:
@@ -69,7 +75,7 @@ async def persist(attempt: Callable[[], Awaitable[T]], address: str, patience: f
                     result = await _keeping_cancellation(attempt)
                 except Outage as outage:
                     reason = str(outage)
-                    outages.failed(reason)
+                    outages.failed(outage)
                     await asyncio.sleep(max(next(waits), outage.retry_after))
                 else:
                     outages.recovered()

@@ -10,7 +10,7 @@ from redis.asyncio.connection import Connection, parse_url
 
 from streammerge.connectors.network import failures
 from streammerge.connectors.network.remote import client_context, refuse_untrusted
-from streammerge.connectors.network.retry import Outage
+from streammerge.connectors.network.retry import Full, Outage
 from streammerge.connectors.redis.settings import Redis
 from streammerge.errors import UsageError
 
@@ -81,7 +81,7 @@ class RedisLink:
         if isinstance(error, _DENIED):
             return failures.denied(self.address, reason)
         if isinstance(error, _PASSING) or reason.startswith(_PASSING_CODES):
-            return Outage(reason or "no answer")
+            return Full(reason) if "maxmemory" in reason else Outage(reason or "no answer")
         if reason.startswith("WRONGTYPE"):
             return UsageError(f"{self.address} holds something that is not a stream.", "Choose another key.")
         return failures.refused(self.address, reason)

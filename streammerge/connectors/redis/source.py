@@ -17,7 +17,7 @@ from streammerge.connectors.network.retry import logger, persist
 from streammerge.connectors.redis.entries import payload_of
 from streammerge.connectors.redis.link import Command, RedisLink, redis_link
 from streammerge.connectors.redis.settings import RedisInput
-from streammerge.errors import ResourceError
+from streammerge.errors import ResourceError, shown
 
 _BEFORE_ALL = "0-0"
 _BLOCK_MS = 2000
@@ -57,6 +57,7 @@ class _Log:
         self._as_json = context.options.format in (None, "jsonl", "json")
         self._link = link
         self._options = options
+        self._warned = False  # of fields that are not read
         self._field = options.field.encode()
         self._info: Command = ["XINFO", "STREAM", options.stream]
         self._count = FetchCount()
@@ -129,6 +130,14 @@ class _Log:
             pairs[1] if pairs[0] == field else payload_of(id, pairs, field, as_json=self._as_json)
             for id, pairs in entries
         ]
+        if not self._warned and any(len(pairs) > 2 and field in pairs[::2] for _, pairs in entries):
+            self._warned = True
+            logger.warning(
+                "%s has entries with other fields beside %s, and only that one is read. To read all of an entry's "
+                "fields as its record, set field to a name that no entry has.",
+                self._link.address,
+                shown(field.decode()),
+            )
         self._count.learn(payloads)
         del payloads[fitting(payloads, size) :]
         passed = self._cursor["passed"] + lost + len(payloads)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from streammerge.errors import UsageError, shown
+from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout, check_field_count, loose
@@ -85,7 +86,7 @@ def with_types(layout: Layout, found: Mapping[str, Type | None], feed: Feed) -> 
             return replace(field, type=seen)
         if seen is None or own.format or own.is_of_a_table or (own.basis == "declared" and own.family != seen.family):
             return replace(field, type=own)
-        is_pooled = feed.is_one_input and seen.way == "read" and not seen.strays
+        is_pooled = feed.is_one_input and own.way == "ambiguous" and seen.way == "read" and not seen.strays
         if own.family and (own.mixed or own.way == "read") and not is_pooled:
             return replace(field, type=own)
         kind, mixed = own.kind if own.certain else (widen(own, seen) or own).kind, own.mixed and not seen.family
@@ -119,13 +120,14 @@ def with_options(as_read: Layout, feed: Feed) -> tuple[Layout, Shape]:
         clash = next(field.name for field in renamed if layout.by_name[field.name] is not field)
         raise UsageError(f"--rename: {feed.name} would have two fields named {shown(clash)}.", "Rename the other too.")
     declared = {}
-    for name, type in options.types.items():
+    for name, given in options.types.items():
         if field := layout.find(name) or as_read.find(name):
-            declared[field.name if layout.find(name) else names[field.name]] = type
-    fields = []
+            declared[field.name if layout.find(name) else names[field.name]] = given
+    fields, in_cells = [], any(FORMATS[later.now() or "csv"].cells for later in feed.formats)
     for field in renamed:
         known = declared_over(declared[field.name], field.type) if field.name in declared else field.type
-        fields.append(replace(field, type=with_input_options(known, options)))
+        type = with_input_options(known, options)
+        fields.append(replace(field, type=replace(type, cells=True) if type and in_cells else type))
     slots = [Slot(field.name, old.name, field.type) for field, old in zip(fields, as_read, strict=True)]
     if as_read.open:  # the field may yet turn up
         slots += [Slot(new, old) for old, new in options.rename.items() if not (as_read.find(old) or layout.find(new))]

@@ -303,6 +303,8 @@ async def describe_all(
         run.starvation.stop_expecting(input.feed.channel)
     described = [input for input, task in tasks.items() if task.done()]
     await gather(run, [input.find_every_field() for input in described if _lacks_a_named_field(input, described)])
+    if any(input.as_read and input.surveyor.types_for_later(input.as_read) for input in described):
+        await gather(run, [input.type_every_field() for input in described if input.feed.id and input.provisional])
     # JSON goes to JSON as it is, but beside CSV its types help to decide what becomes of that.
     if any(input.as_read and input.surveyor.types_for_output(input.as_read) for input in described):
         await gather(

@@ -65,7 +65,7 @@ class KnownLayout:
             return sample
         finds_fields = whole and self.layout.open and not (restored or self.complete)
         if self.provisional:
-            typed = surveyor.types_for_output(self.layout) or surveyor.types_for_later(self.layout)
+            typed = surveyor.types_for_output(self.layout)
             # A cluster's workers cannot stop to look at the rest.
             if typed or surveyor.is_in_doubt(self.layout, self.beyond) or self._run.options.cluster:
                 await self.take_all(every_field=typed)

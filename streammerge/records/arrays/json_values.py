@@ -81,10 +81,11 @@ def _tagged(value: Any) -> object:
 
 def dumps(value: object) -> bytes:
     try:
-        return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
+        text = orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
+        return dumps(_spelt_out(value)) if b"null" in text and _has_infinity(value) else text
     except TypeError as error:
         # orjson stops at 64 bits, and does not ask `default` about larger integers.
-        if "64-bit" in str(error) and (widened := _with_long_integers(value)) != value:
+        if "64-bit" in str(error) and (widened := _spelt_out(value)) != value:
             return dumps(widened)
         raise DataError(
             f"a record cannot be written as JSON: {error.__cause__ or error}.",
@@ -108,9 +109,19 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def _with_long_integers(value: Any) -> object:
+def _spelt_out(value: Any) -> object:
+    """With its integers and infinities in forms that orjson keeps."""
     if isinstance(value, dict):
-        return {name: _with_long_integers(item) for name, item in value.items()}
+        return {name: _spelt_out(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_long_integers(item) for item in value]
+        return [_spelt_out(item) for item in value]
+    if type(value) is float and math.isinf(value):
+        return Decimal(value)
     return orjson.Fragment(str(Decimal(value))) if type(value) is int else value
+
+
+def _has_infinity(value: object) -> bool:
+    """orjson writes it as null."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_infinity, value.values() if isinstance(value, dict) else value))
+    return type(value) is float and math.isinf(value)

@@ -159,7 +159,8 @@ class Column:
                 unread, rest.raw() if self.form == "json" else json.strings(rest.unmarked_cells())
             ), 0
         if self.form == "json":
-            return self.raw(), 0
+            marked = self.unmarked_cells().nulls() if type.cells else None
+            return self.raw() if marked is None else self.raw().patched(marked, "null"), 0
         flags = json.STRINGS
         if type.kind in FAMILIES and not type.format and (type.kind in (*NUMBERS, "bool") or not type.certain):
             # A number stays one, even where a live input began with dates.

@@ -55,6 +55,7 @@ class Type:
     strays: bool = False  # some values are not in it
     quoted: bool = False  # most are strings in a format that could have stored them as numbers
     example: str = field(default="", compare=False)  # of a value that has two readings, or none that we know
+    cells: bool = False  # its values are a workbook's, which are held as JSON is, but have markers as CSV has
     mixed: bool = False  # its values are of inputs that spell them differently, so each record's own type tells how
     # What the values showed, to choose a column type in binary output:
     digits: int = 0  # before the point; 20 or more for an integer past 64 bits
@@ -110,7 +111,7 @@ class Type:
         return f"{self.kind}({self.format})" if self.format else self.kind
 
 
-_SPELLING = "format", "zone", "nulls", "notation", "strays", "quoted", "example", "mixed"
+_SPELLING = "format", "zone", "nulls", "notation", "strays", "quoted", "example", "cells", "mixed"
 TEXT = Type("text")
 BLANK = Type("text", basis="blank")
 
