@@ -122,7 +122,7 @@ async def test_a_full_server_holds_the_sender_back(redis: RedisServer, caplog: p
         with (obstacles := Obstacles()).collecting():
             sent = asyncio.create_task(sender.send(records(0, 50), None))
         await eventually(lambda: "maxmemory" in caplog.text)
-        assert "Make room" in repr(obstacles.latest)
+        assert "Make room" in repr(obstacles.latest())
         redis.run(["CONFIG", "SET", "maxmemory", 0])
         await sent
     assert redis.messages("new") == records(0, 50)

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from streammerge.errors import UsageError
 from streammerge.records.arrays.json_values import same_value
 from streammerge.records.keys.keyspec import KeyPart, parse_key
-from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.order_types import Shown, order_type
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.tally import detect
