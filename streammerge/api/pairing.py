@@ -32,9 +32,8 @@ async def sync(
     with speaking(LIBRARY):
         old, output = table_to_sync(os.fspath(table), dry_run=own.dry_run)
     new = as_plan(source)
-    if specs := [
-        leaf.spec for leaf in leaves(new) if hasattr(leaf, "spec")
-    ]:  # the table gets times in the source's zone
+    specs = [leaf.spec for leaf in leaves(new) if hasattr(leaf, "spec")]
+    if specs:  # the table gets times in the source's zone
         old = replace(old, options=replace(old.options, timezone=specs[0].options.timezone))
     plan = StepPlan(SYNC, own.with_hidden_flag(), [old.plan(), new])
     return await written(plan, settings_of([source]) | settings, output)

@@ -134,15 +134,16 @@ def with_options(as_read: Layout, feed: Feed) -> tuple[Layout, Shape]:
     return replace(layout, fields=tuple(fields)), Shape(tuple(slots), extras=True, pad=False).interned()
 
 
-def refuse_ambiguous_numbers(field: Field, input: str) -> None:
-    """For a field that is to be written as numbers."""
-    if field.type and field.type.way == "ambiguous":
-        one, other = (shlex.quote(f"{field.name}={field.type.kind}({mark})") for mark in ".,")
-        raise UsageError(
-            f"{input}: {shown(field.name)} has numbers such as {shown(field.type.example)}, "
-            "in a notation that is ambiguous.",
-            f"Give its decimal mark, as in --type {one} or {other}.",
-        )
+def refuse_ambiguous_numbers(layout: Layout, input: str) -> None:
+    """For an output that writes each field of a declared number type as numbers."""
+    for field in layout:
+        if (type := field.type) and type.certain and type.family == "number" and type.way == "ambiguous":
+            one, other = (shlex.quote(f"{field.name}={type.kind}({mark})") for mark in ".,")
+            raise UsageError(
+                f"{input}: {shown(field.name)} has numbers such as {shown(type.example)}, "
+                "in a notation that is ambiguous.",
+                f"Give its decimal mark, as in --type {one} or {other}.",
+            )
 
 
 def declarations(feeds: Sequence[Feed]) -> list[str]:

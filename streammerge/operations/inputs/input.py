@@ -25,7 +25,7 @@ from streammerge.records.schema.shape import Shape
 from streammerge.records.schema.tally import Unsettled
 from streammerge.records.schema.types import Type
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import Delivery, Feed, Requirements
+from streammerge.runtime.feed import Feed, Requirements
 from streammerge.runtime.run import Run
 from streammerge.runtime.state import Scope
 
@@ -98,9 +98,9 @@ class Input:
             sample = await self.known.learn(self.intake.reserved, whole=whole)
         self._apply_options(None if self.feed.deferred else sample)
         self.described = True
-        for field in self.layout if self.layout and (self._requirements.delivery.now() or Delivery()).typed else ():
-            if field.type and field.type.certain and field.type.family == "number" and not self.may_bring_any_field:
-                refuse_ambiguous_numbers(field, self.feed.name)
+        delivery = self._requirements.delivery.now()
+        if self.layout and delivery and delivery.typed and not self.may_bring_any_field:
+            refuse_ambiguous_numbers(self.layout, self.feed.name)
 
     def assume(self, names: Sequence[str]) -> None:
         """Do without the sample of an input that has given no record."""

@@ -87,13 +87,10 @@ class Sides:
         )
 
     def _only_spelling(self, a: str, b: str) -> str | None:
-        if (
-            a == b
-            and len({(type.format, type.way != "plain" and type.notation, type.zone) for type in self.types if type})
-            > 1
-        ):
-            return None  # the inputs mean different things by it
         if a == b:
+            spellings = {(type.format, type.way != "plain" and type.notation, type.zone) for type in self.types if type}
+            if len(spellings) > 1:  # the inputs mean different things by it
+                return None
             return f"differ only in that one is a string. To compare their values, add {self._option('decimal')}"
         for extra in _FOLDINGS[1:]:
             if (self.folding | extra).apply(a) == (self.folding | extra).apply(b):

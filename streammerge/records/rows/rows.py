@@ -64,14 +64,15 @@ class Rows(ABC):
 
     def read(self, name: str, type: Type | None) -> Column:
         """A field's column, to be ordered or compared. If its type is mixed, all the values are spelt one way."""
+        if not (type and type.mixed):
+            return self.column(name)
         from streammerge.records.schema.column import Column
 
-        if type and type.mixed and type.family:
+        if type.family:
             return Column(self.convert(name, lambda column: column.levelled(type)), "text", type)
-        column = self.column(name)
-        if type and type.mixed and column.form != "stored":
-            return column.with_values(column.raw().nulled(self.convert(name, Column.unmarked_cells).nulls()))
-        return column
+        if (column := self.column(name)).form == "stored":
+            return column
+        return column.with_values(column.raw().nulled(self.convert(name, Column.unmarked_cells).nulls()))
 
     def text(self, name: str) -> Array:
         return self.convert(name, lambda column: column.text())

@@ -129,7 +129,7 @@ class Column:
 
     def levelled(self, like: Type) -> Array:
         """The present values as `like`, which has a family, spells them plainly. Any others stay as they are."""
-        kind = like.kind if like.kind in FAMILIES else like.reads or like.kind
+        kind = like.meant
         column = self.with_type(own := (self.type or TEXT).read_as(kind))
         text = pc.coalesce(column.plain(), column.present())
         if kind != "datetime" or own.zone == like.zone:

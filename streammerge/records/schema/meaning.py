@@ -42,9 +42,10 @@ from streammerge.records.schema.notations import (
 )
 from streammerge.records.schema.scalars import iso_instant, number_text, read_value
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import BLANK, TEXT, WIDEST, Type
+from streammerge.records.schema.types import BLANK, TEXT, Kind, Type
 from streammerge.structs import dataclass
 
+_WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 _READ_FORMS = {form for notation in NOTATIONS.values() if notation.way == "read" for form in notation.forms}
 _UNCOMMON = f" *(?:{MARKERS}|{any_of(*sorted(_READ_FORMS), '1e3', 'true')}) *"
 _COMMON = f"{DECIMAL}|{ISO_DATE}|{ISO_DATETIME}|{ISO_TIME}|true|false"
@@ -95,7 +96,7 @@ def agree(
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
-        read = type.read_as(WIDEST[own.family]) if own.family else replace(type, kind="text", notation=None)
+        read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text", notation=None)
         if declared and not declared.family:
             read = type.read_as(declared.kind)
         follows = declared or (leader if shown and type.basis == "blank" else type)

@@ -36,7 +36,6 @@ FAMILIES: dict[Kind, Family] = {
     "time": "time",
     "bool": "bool",
 }
-WIDEST: dict[Family, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 EPOCHS = {"%s": 10**9, "epoch-s": 10**9, "epoch-ms": 10**6, "epoch-us": 10**3, "epoch-ns": 1}  # in nanoseconds
 
 
@@ -81,6 +80,11 @@ class Type:
     @property
     def family(self) -> Family | None:
         return FAMILIES.get(self.kind) or (FAMILIES[self.reads] if self.reads else None)
+
+    @property
+    def meant(self) -> Kind:
+        """The kind that its values are read as, even if they are written as text."""
+        return self.kind if self.kind in FAMILIES else self.reads or self.kind
 
     @property
     def way(self) -> str:
@@ -222,7 +226,7 @@ def together(a: Type | None, b: Type | None) -> Type | None:
     wide = replace(wide, mixed=True, format=None, zone=zone, nulls=nulls)
     if not a.family or a.family != b.family:
         return wide
-    reads = max((each.kind if each.kind in FAMILIES else each.reads or "text" for each in (a, b)), key=KINDS.index)
+    reads = max(a.meant, b.meant, key=KINDS.index)
     doubt = next((each for each in (a, b) if each.way in ("ambiguous", "unread")), TEXT)
     quoted = all(each.quoted and each.way == "plain" for each in (a, b))
     return replace(wide, reads=reads, notation=doubt.notation, example=doubt.example, quoted=quoted)
