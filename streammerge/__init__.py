@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from streammerge.api.splits import Branch, Split, split_greedy, split_grouped, split_round_robin
     from streammerge.api.stream import Stream, map
     from streammerge.daemon.service import run_job
-    from streammerge.runtime.counters import Summary
+    from streammerge.runtime.counts import Summary
 
 __all__ = [
     "Branch",
@@ -59,7 +59,7 @@ __all__ = [
 
 # Lightest first. Nothing is loaded until it is asked for, so that `streammerge --help` is quick.
 _HOMES = (
-    "runtime.counters",
+    "runtime.counts",
     "api.reader",
     "api.stream",
     "api.merges",

@@ -26,6 +26,10 @@ class Error(Exception):
     def where(self) -> str:
         return ""
 
+    def add(self, problem: str, remedy: str) -> None:
+        """Say more of what has happened, and of what to do."""
+        self.problem, self.remedy = f"{self.problem} {problem}", f"{self.remedy} {remedy}".lstrip()
+
     def __str__(self) -> str:
         first = ": ".join(filter(None, [self.part, self.where, self.problem]))
         return f"{first}\n{self.remedy}" if self.remedy else first
@@ -71,6 +75,14 @@ class RecordTooLong(DataError):
 
 class UnfitValue(DataError):
     """A value that an output's column cannot hold exactly. Its record is a bad one, and can be set aside."""
+
+    at_fault = 0  # after a join, the part of its record that has the value
+
+    @staticmethod
+    def of(error: DataError, at_fault: int = 0) -> "UnfitValue":
+        unfit = UnfitValue(error.problem, error.remedy, input=error.input, line=error.line, record=error.record)
+        unfit.at_fault = at_fault
+        return unfit
 
 
 class ResourceError(Error):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from streammerge.operations.inputs.alignment import Alignment
+from streammerge.operations.inputs.alignment import align
 from streammerge.operations.operation import LayoutOptions, Operation
-from streammerge.operations.step import Step
+from streammerge.operations.step import Step, bound_step
 from streammerge.options import values
 from streammerge.options.declare import option
 
@@ -17,11 +17,14 @@ class HeadOptions(LayoutOptions):
 class Head(Step):
     passed = 0
 
+    @classmethod
+    def bind(cls, node, inputs):
+        return bound_step(node.name, inputs, align(node.options, inputs), {}, inputs[0].order)
+
     async def operate(self):
-        await (aligned := Alignment(self)).prepare()
+        await self.hear()
         self.scope.keep("passed", self)
-        aligned.start()
-        self.ready(aligned.layout)
+        self.begin()
         while batch := await self.stages[0].channel.next():
             batch = batch.slice(0, self.settings.count - self.passed)
             self.passed += len(batch)

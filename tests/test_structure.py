@@ -30,7 +30,7 @@ def test_every_descriptor_has_its_name_and_loads():
         assert all(registry[name].name == name for name in registry.own)
     for connector in map(CONNECTORS.get, CONNECTORS.own):
         if not connector.needs or find_spec(connector.needs):
-            assert connector.load("plan") and (not connector.output or connector.load("sink"))
+            assert connector.load("inputs") and (not connector.output or connector.load("sink"))
 
 
 def test_a_new_operation_is_its_own_code_and_one_registration(tmp_path, monkeypatch, quick_cli):

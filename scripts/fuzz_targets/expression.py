@@ -6,6 +6,7 @@ from streammerge.errors import Error
 from streammerge.expressions.columns import parse_column
 from streammerge.expressions.compile import compile_column
 from streammerge.expressions.errors import BadValue
+from streammerge.expressions.sources import Sources
 from tests.expressions.sides import Input, csv, jsonl
 
 SEEDS = [
@@ -26,11 +27,10 @@ _A = Input(
     )
 )
 _B = Input(jsonl('{"j": "x", "b": true}', '{"j": [1]}', "{}"))
-_LAYOUTS = _A.layout, _B.layout
+_SOURCES = Sources({"a": _A.layout, "b": _B.layout})
 
 
 def check(data: bytes) -> None:
     with suppress(Error, BadValue):
-        for column in compile_column(parse_column(data.decode(errors="replace")), *_LAYOUTS):
-            values = column.evaluate(_A.rows, _B.rows)
-            assert len(values.text()) == len(values.json()) == len(_A.rows)
+        values = compile_column(parse_column(data.decode(errors="replace")), _SOURCES).evaluate(_A.rows, _B.rows)
+        assert len(values.text()) == len(values.json()) == len(_A.rows)

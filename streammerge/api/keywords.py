@@ -9,9 +9,9 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Literal, TypedDict, TypeVar
 
-from streammerge.api.stream import Source, Stream, as_plan, is_live
+from streammerge.api.stream import Source, Stream, as_port, is_live
+from streammerge.operations.building import operation_on
 from streammerge.operations.operation import Operation
-from streammerge.operations.step import StepPlan
 from streammerge.options.declare import declared, read_values
 from streammerge.options.wording import LIBRARY, speaking
 from streammerge.runtime.options import RunOptions
@@ -156,6 +156,6 @@ def read_keywords(cls: type[T], given: Mapping[str, Any]) -> tuple[T, dict[str, 
 
 def stream_of(operation: Operation, inputs: Sequence[Source[Any]], given: Mapping[str, Any]) -> Stream[Any]:
     options, settings = read_keywords(operation.options, given)
-    plans = [as_plan(input) for input in inputs]
-    options = options.for_live_inputs() if any(map(is_live, plans)) else options
-    return Stream(StepPlan(operation, options, plans), settings, inputs)
+    ports = [as_port(input) for input in inputs]
+    options = options.for_live_inputs() if any(map(is_live, ports)) else options
+    return Stream(operation_on(operation, options, ports)[0], settings, inputs)

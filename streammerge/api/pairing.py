@@ -6,15 +6,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from streammerge.api.keywords import DiffKeywords, JoinKeywords, KeySpec, Path, SyncKeywords, read_keywords, stream_of
-from streammerge.api.stream import Source, Stream, as_plan, settings_of, written
+from streammerge.api.stream import Source, Stream, as_port, settings_of, specs_behind, written
 from streammerge.connectors.sql.settings import table_to_sync
+from streammerge.operations.building import operation_on
 from streammerge.operations.diff import DIFF, SYNC
 from streammerge.operations.diff.options import SyncOptions
 from streammerge.operations.join import JOIN
-from streammerge.operations.step import StepPlan
 from streammerge.options.wording import LIBRARY, speaking
-from streammerge.runtime.counters import Summary
-from streammerge.runtime.feed import leaves
+from streammerge.runtime.counts import Summary
 
 
 def diff(
@@ -31,12 +30,10 @@ async def sync(
     own, settings = read_keywords(SyncOptions, {**options, "key": key})
     with speaking(LIBRARY):
         old, output = table_to_sync(os.fspath(table), dry_run=own.dry_run)
-    new = as_plan(source)
-    specs = [leaf.spec for leaf in leaves(new) if hasattr(leaf, "spec")]
-    if specs:  # the table gets times in the source's zone
+    if specs := specs_behind(new := as_port(source)):  # the table gets times in the source's zone
         old = replace(old, options=replace(old.options, timezone=specs[0].options.timezone))
-    plan = StepPlan(SYNC, own.with_hidden_flag(), [old.plan(), new])
-    return await written(plan, settings_of([source]) | settings, output)
+    (port,) = operation_on(SYNC, own.without_flag(), [old.port(), new])
+    return await written(port, settings_of([source]) | settings, output)
 
 
 def join(

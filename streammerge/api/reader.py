@@ -1,17 +1,19 @@
 """The reader that `async with` gives: the records of a running stream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from operator import length_hint
 from typing import Any, Generic, Self, TypeVar
 
 from streammerge.errors import Error, ResourceError, UsageError
+from streammerge.jobs.execution import Execution
 from streammerge.options.wording import speaking
+from streammerge.plan.nodes import Port
 from streammerge.records.batch import Batch
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.runtime.counters import Summary
-from streammerge.runtime.feed import Feed, Plan
-from streammerge.runtime.run import Run
+from streammerge.records.values import objects_of
+from streammerge.runtime.counts import Summary
 from streammerge.runtime.threads import to_the_end
 
 T = TypeVar("T")
@@ -24,14 +26,15 @@ class Reader(Generic[T]):
     It is a class, not a generator, so that a read that times out loses nothing and can be repeated.
     """
 
-    def __init__(
-        self, run: Run, feed: Feed, as_plan: Callable[[Any], Plan], finish: Callable[[], Awaitable[Summary]] | None
-    ) -> None:
-        self._run, self._feed, self._as_plan = run, feed, as_plan
+    def __init__(self, execution: Execution, output: int, as_port: Callable[[Any], Port], *, finishes: bool) -> None:
+        """If it `finishes`, the run's reports are written when it has been read to its end."""
+        run, feed = execution.run, execution.feeds[output]
+        self._execution, self._run, self._feed, self._as_port = execution, run, feed, as_port
+        self._node = execution.wiring.plan.outputs[output].node
         self._records: Iterator[T] = iter(())
         self._batch: Batch | None = None
         self._tags: list[int] | None = None
-        self._finish = finish
+        self._finishes = finishes
         self._converting: tuple[int, Batch, asyncio.Task[list[Any]]] | None = None  # and its place in the channel
         self._left_over: list[Batch] | Error | None = None
         run.last_looks.append(self._collect_left_over)
@@ -59,14 +62,12 @@ class Reader(Generic[T]):
 
     def stats(self) -> Summary:
         """The counts so far. `written` counts the records that this reader has given."""
-        summary = self._run.counters.summary()
-        summary["written"] -= length_hint(self._records)
-        return summary
+        return self._execution.summarizer.summary(self._execution.taken - length_hint(self._records))
 
     def add(self, input: Any) -> None:
         """Give a greedy merge one more input."""
         self._check_open()
-        self._feed.add(self._as_plan(input))
+        self._execution.add_input(self._node, self._as_port(input))
 
     def unconsumed(self) -> list[T]:
         """After an early exit, the records that were read ahead: each input's in order, objects as they came."""
@@ -91,7 +92,7 @@ class Reader(Generic[T]):
             self._left_over = error
 
     async def _refill(self) -> bool:
-        with speaking(self._run.wording):  # the caller may catch an error before it leaves the run
+        with speaking(self._execution.env.wording):  # the caller may catch an error before it leaves the run
             return await self._take_batch()
 
     async def _take_batch(self) -> bool:
@@ -100,9 +101,9 @@ class Reader(Generic[T]):
             self._check_open()
             before = channel.taken
             if not (batch := await channel.peek()):
-                if finish := self._finish:
-                    self._finish = None
-                    await to_the_end(finish())
+                if self._finishes:
+                    self._finishes = False
+                    await to_the_end(self._execution.finish())
                 return False
             if isinstance(batch.rows, ObjectRows):
                 records = batch.rows.items
@@ -111,13 +112,14 @@ class Reader(Generic[T]):
             if channel.taken == before:
                 channel.drop(len(batch))
                 self._records, self._batch, self._tags = iter(records), batch, None
-                self._run.counters.written += len(batch)
         return True
 
     async def _converted(self, batch: Batch) -> tuple[Batch, list[Any]]:
         """The work outlives a read that times out, or reads that all time out would begin it again for ever."""
         if not self._converting or self._converting[0] != self._feed.channel.taken:
-            task = self._run.spawn(self._run.compute(batch.rows.objects, batch.nbytes))
+            task = self._run.spawn(
+                self._run.compute(partial(objects_of, batch.rows, self._feed.schema.layout), batch.nbytes)
+            )
             self._converting = self._feed.channel.taken, batch, task
         _, batch, task = self._converting
         await asyncio.wait([task])
@@ -128,8 +130,7 @@ class Reader(Generic[T]):
         """The index of the input that the next record is from."""
         if self._tags is None:
             assert self._batch
-            inputs = enumerate(self._feed.inputs)
-            indices = {source.id.number: index for index, feed in inputs for source in feed.sources() if source.id}
+            indices = self._feed.tags()
             self._tags = [indices[input.number] for input in self._batch.origin.inputs()]
         return self._tags[-length_hint(self._records)]
 

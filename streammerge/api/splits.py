@@ -1,22 +1,21 @@
 """The splits, and the branches that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from operator import length_hint
 from typing import Any, Generic, TypeVar, Unpack
 
 from streammerge.api.keywords import KeySpec, SplitKeywords, read_keywords
 from streammerge.api.reader import Reader
-from streammerge.api.stream import Source, Stream, as_plan, reading, settings_of
-from streammerge.connectors.python.branch import BranchPlan
+from streammerge.api.stream import Source, Stream, as_port, reading, settings_of
+from streammerge.connectors.python.branch import BranchInput
 from streammerge.errors import UsageError
 from streammerge.jobs.execution import Execution
+from streammerge.operations.building import operation_on
 from streammerge.operations.split import SPLIT
 from streammerge.operations.split.options import SplitOptions
-from streammerge.operations.step import StepPlan
+from streammerge.plan.nodes import Port
 from streammerge.records.batch import Batch
-from streammerge.runtime.feed import Feed, Plan
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
@@ -32,9 +31,10 @@ class _BranchReader(Reader[T]):
 class Branch(Stream[T]):
     """One part of a running split: a stream, which can also be read with a bare `async for`."""
 
-    def __init__(self, run: Run, feed: Feed) -> None:
-        self._reader = _BranchReader[T](run, feed, as_plan, None)
-        super().__init__(BranchPlan(feed, self._reader.take_back), {}, is_input=True)
+    def __init__(self, execution: Execution, output: int) -> None:
+        self._reader = _BranchReader[T](execution, output, as_port, finishes=False)
+        node = BranchInput(branch=execution.feeds[output], unread=self._reader.take_back)
+        super().__init__(Port(node), {}, is_input=True)
 
     async def __aenter__(self) -> Reader[T]:
         return self._reader
@@ -50,7 +50,7 @@ class Branch(Stream[T]):
 class Split(Generic[T]):
     """Inert until `async with`, which gives its branches."""
 
-    _plan: Plan
+    _ports: Sequence[Port]
     _settings: Mapping[str, Any]
     _entered: AsyncExitStack | None = None
 
@@ -58,9 +58,9 @@ class Split(Generic[T]):
         if self._entered:
             raise UsageError("this split is already running.", "Make another for each async with block.")
         async with AsyncExitStack() as stack:
-            execution = await stack.enter_async_context(reading(self._plan, self._settings))
+            execution = await stack.enter_async_context(reading(self._ports, self._settings))
             stack.push_async_callback(_finish_if_done, execution)
-            branches = tuple(Branch[T](execution.run, feed) for feed in execution.feeds)
+            branches = tuple(Branch[T](execution, output) for output in range(len(self._ports)))
             self._entered = stack.pop_all()
         return branches
 
@@ -95,4 +95,6 @@ def split_grouped(
 
 def _split(input: Source[T], given: Mapping[str, Any]) -> Split[T]:
     options, settings = read_keywords(SplitOptions, given)
-    return Split(StepPlan(SPLIT, options, [as_plan(input)], options.parts or 1), settings_of([input]) | settings)
+    return Split(
+        operation_on(SPLIT, options, [as_port(input)], outputs=options.parts or 1), settings_of([input]) | settings
+    )

@@ -1,29 +1,30 @@
 """The stream: an inert description of records, and the three ways to run it."""
 
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from streammerge.api.reader import Reader
-from streammerge.connectors.connector import OutputSpec, output_spec
-from streammerge.connectors.python.functions import FunctionPlan
-from streammerge.connectors.python.iterable import IterablePlan
-from streammerge.connectors.reports import WithOptions
+from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpec, output_spec
+from streammerge.connectors.python.functions import Filter, Map
+from streammerge.connectors.python.iterable import IterableInput
 from streammerge.errors import UsageError, shown
-from streammerge.jobs.execution import Execution
+from streammerge.jobs.execution import Execution, guessing_once
+from streammerge.operations.building import operation_on
+from streammerge.operations.columns.node import selected
 from streammerge.operations.merge import MERGE
 from streammerge.operations.merge.options import MergeOptions, MergeStrategy
-from streammerge.operations.select.plan import SelectPlan
-from streammerge.operations.step import StepPlan
 from streammerge.options.declare import build
 from streammerge.options.selection import Selection
 from streammerge.options.wording import LIBRARY, speaking
-from streammerge.runtime.counters import Summary
-from streammerge.runtime.feed import Plan, leaves
+from streammerge.plan.nodes import Port
+from streammerge.runtime.counts import Summary
+from streammerge.runtime.environment import Environment, new_environment
 from streammerge.runtime.options import RunOptions
-from streammerge.runtime.run import Run
+from streammerge.wiring.wiring import Surveys
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -34,12 +35,17 @@ class Stream(Generic[T]):
     """Records that are not read until the stream runs, under `async with`, `collect()` or `write()`."""
 
     def __init__(
-        self, plan: Plan, settings: Mapping[str, Any], sources: Iterable[object] = (), *, is_input: bool = False
+        self, port: Port, settings: Mapping[str, Any], sources: Iterable[object] = (), *, is_input: bool = False
     ) -> None:
         """`settings` are its run options. If it `is_input`, it may be several, which a merge takes one by one."""
-        own = {name: value for name, value in settings.items() if name in _OF_INPUTS}
-        self._own: Plan = WithOptions(plan, own) if own else plan
-        self._plan = StepPlan(MERGE, MergeOptions(strategy=_strategy(plan)), [self._own]) if is_input else plan
+        # These hold for its own inputs, and do not reach those beside it.
+        limits = {name: value for name, value in settings.items() if name in _OF_INPUTS}
+        self._own = replace(port, node=port.node.copied(limits=limits))
+        self._port = (
+            operation_on(MERGE, MergeOptions(strategy=_strategy(port)), [self._own], limits=limits)[0]
+            if is_input
+            else port
+        )
         self._settings = settings_of(sources) | dict(settings)
         self._entered: AbstractAsyncContextManager[Reader[T]] | None = None
 
@@ -69,7 +75,7 @@ class Stream(Generic[T]):
         """The records for which an expression, or a function of the record, is true."""
         if isinstance(condition, str):
             return self._selected({"where": condition})
-        return Stream(FunctionPlan(self._plan, condition, filters=True), self._settings)
+        return Stream(Port(Filter(inputs=(self._port,), function=condition)), self._settings)
 
     @overload
     def select(self, function: Callable[[T], U], /) -> "Stream[U]": ...
@@ -78,7 +84,9 @@ class Stream(Generic[T]):
     def select(self, *columns: Any, **named: Any) -> "Stream[Any]":
         """What a function makes of each record. Or columns: as `--column` takes them, and by name."""
         if len(columns) == 1 and callable(columns[0]) and not named:
-            return Stream(FunctionPlan(self._plan, columns[0]), self._settings, is_input=True)
+            return Stream(
+                Port(Map(inputs=(self._port,), function=columns[0], place=("map",))), self._settings, is_input=True
+            )
         if len(columns) == 1 and not isinstance(columns[0], str) and not named:
             return self._selected({"columns": columns[0]})
         return self._selected({"columns": columns}, {"columns": named})
@@ -89,8 +97,8 @@ class Stream(Generic[T]):
         selection = build(Selection, given)
         if more:
             selection = Selection(columns=(*(selection.columns or ()), *(build(Selection, more).columns or ())))
-        stream = Stream[Any](SelectPlan(self._plan, selection), self._settings)
-        stream._own = SelectPlan(self._own, selection)
+        stream = Stream[Any](selected(self._port, selection, ()), self._settings)
+        stream._own = selected(self._own, selection, ())
         return stream
 
     async def collect(self) -> list[T]:
@@ -105,12 +113,12 @@ class Stream(Generic[T]):
         """
         with speaking(LIBRARY):
             output = output_spec(keys if path is None else {"path": path, **keys})
-        return await written(self._plan, self._settings, output)
+        return await written(self._port, self._settings, output)
 
     @asynccontextmanager
     async def _reading(self) -> AsyncIterator[Reader[T]]:
-        async with reading(self._plan, self._settings) as execution:
-            yield Reader(execution.run, execution.feeds[0], as_plan, execution.finish)
+        async with reading([self._port], self._settings) as execution:
+            yield Reader(execution, 0, as_port, finishes=True)
 
 
 Source = Stream[T] | AsyncIterable[T] | Iterable[T]
@@ -122,40 +130,45 @@ def map(
     """What an async function gives for each record. It runs on `concurrency` records at once."""
     if type(concurrency) is not int or concurrency < 1:
         raise UsageError(f"concurrency cannot be {shown(concurrency)}.", "Give a whole number, at least 1.")
-    plan = input._plan if isinstance(input, Stream) else as_plan(input)
-    return Stream(
-        FunctionPlan(plan, function, concurrency=concurrency, ordered=ordered), settings_of([input]), is_input=True
-    )
+    port = input._port if isinstance(input, Stream) else as_port(input)
+    node = Map(inputs=(port,), function=function, concurrency=concurrency, ordered=ordered, place=("map",))
+    return Stream(Port(node), settings_of([input]), is_input=True)
 
 
-async def written(plan: Plan, settings: Mapping[str, Any], output: OutputSpec) -> Summary:
-    async with _new_run(settings) as run:
-        execution = Execution(run, [output])
-        await execution.wire(plan)
-        await execution.open()
-        await execution.drain()
-        return await execution.finish()
+async def written(port: Port, settings: Mapping[str, Any], output: OutputSpec) -> Summary:
+    async def attempt(surveys: Surveys | None) -> Summary:
+        async with _environment(settings) as env:
+            execution = Execution(env, [port], [output], surveys=surveys)
+            await execution.wire(may_start_again=True)
+            await execution.open()
+            await execution.drain()
+            return await execution.finish()
+
+    return await guessing_once(attempt)
 
 
 @asynccontextmanager
-async def reading(plan: Plan, settings: Mapping[str, Any]) -> AsyncIterator[Execution]:
+async def reading(ports: Sequence[Port], settings: Mapping[str, Any]) -> AsyncIterator[Execution]:
     """Start a plan whose records are wanted as objects."""
-    async with _new_run(settings) as run:
-        execution = Execution(run)
-        await execution.wire(plan)
+    async with _environment(settings) as env:
+        execution = Execution(env, ports)
+        await execution.wire()
         await execution.open()
         execution.begin()
         yield execution
 
 
-@speaking(LIBRARY)
-def _new_run(settings: Mapping[str, Any]) -> Run:
-    return Run(RunOptions(**settings))
+@asynccontextmanager
+async def _environment(settings: Mapping[str, Any]) -> AsyncIterator[Environment]:
+    with speaking(LIBRARY):
+        async with new_environment(RunOptions(**settings)) as env:
+            yield env
 
 
-def as_plan(source: Source[Any]) -> Plan:
+def as_port(source: Source[Any]) -> Port:
+    """A stream that is used twice is read twice."""
     if isinstance(source, Stream):
-        return source._own
+        return replace(source._own, node=source._own.node.copied())
     if isinstance(source, str | bytes | os.PathLike):
         raise UsageError(f"{source!r} is not a stream of records.", f"To read a file, use sm.read({source!r}).")
     if isinstance(source, Mapping) or not isinstance(source, AsyncIterable | Iterable):
@@ -163,7 +176,7 @@ def as_plan(source: Source[Any]) -> Plan:
             f"a {type(source).__name__} is not a stream of records.",
             "An input is a Stream, an async iterable, or a collection such as a list.",
         )
-    return IterablePlan(source)
+    return Port(IterableInput(items=source))
 
 
 def settings_of(sources: Iterable[object]) -> dict[str, Any]:
@@ -172,10 +185,14 @@ def settings_of(sources: Iterable[object]) -> dict[str, Any]:
     return {name: value for settings in inner for name, value in settings.items() if name not in _OF_INPUTS}
 
 
-def _strategy(plan: Plan) -> MergeStrategy:
+def _strategy(port: Port) -> MergeStrategy:
     """Files are read in turn, and inputs that may never end side by side."""
-    return "left-to-right" if all(hasattr(each, "spec") for each in leaves(plan)) and not is_live(plan) else "greedy"
+    return "left-to-right" if len(specs_behind(port)) == len(port.node.leaves()) and not is_live(port) else "greedy"
 
 
-def is_live(plan: Plan) -> bool:
-    return any(each.spec.is_live for each in leaves(plan) if hasattr(each, "spec"))
+def is_live(port: Port) -> bool:
+    return any(spec.is_live for spec in specs_behind(port))
+
+
+def specs_behind(port: Port) -> list[InputSpec]:
+    return [leaf.spec for leaf in port.node.leaves() if isinstance(leaf, DeclaredInput)]

@@ -69,7 +69,7 @@ def data_command(operation: Operation) -> Command:
         # The engine is loaded only now, so that help and mistakes in the flags are quick.
         from streammerge.cli.running import run_in_foreground, show_log
         from streammerge.jobs.job import Job
-        from streammerge.jobs.steps import StepSpec
+        from streammerge.jobs.steps import StepSpec, Tap
 
         # With state, standard input goes through a journal, as it does in a job file.
         sources = [
@@ -79,7 +79,7 @@ def data_command(operation: Operation) -> Command:
         inputs = input_specs(given, sources)
         outputs = output_specs(paths, writing, destination.write, options)
         job = Job(
-            name, [StepSpec(operation, options, range(len(inputs)))], inputs, outputs, running, keeping
+            name, [StepSpec(operation, options, list(map(Tap, range(len(inputs)))))], inputs, outputs, running, keeping
         ).completed()
         show_log(quiet=destination.quiet)
         outcome = run_in_foreground(job, progress=not destination.quiet)

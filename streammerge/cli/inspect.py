@@ -17,8 +17,8 @@ from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
-    from streammerge.operations.inputs.inspection import Inspection
     from streammerge.records.schema.layout import Field
+    from streammerge.wiring.inspection import Inspection
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ def _action(given: Given) -> int:
         raise UsageError("inspect needs an input.", "Usage: streammerge inspect INPUT...")
     import asyncio
 
-    from streammerge.operations.inputs.inspection import inspect
-    from streammerge.runtime.run import Run
+    from streammerge.runtime.environment import new_environment
+    from streammerge.wiring.inspection import inspect
 
     format = given.options(InspectOptions).format
     specs = input_specs(given, [{"path": path} for path in given.arguments])
-    plans = [replace(spec, options=spec.options.overlaid(InputOptions(), ["follow"])).plan() for spec in specs]
+    ports = [replace(spec, options=spec.options.overlaid(InputOptions(), ["follow"])).port() for spec in specs]
 
     async def look() -> Inspection:
-        async with Run(RunOptions()) as run:
-            return await inspect(run, plans)
+        async with new_environment(RunOptions()) as env:
+            return await inspect(env, ports)
 
     (_print_table if format == "table" else _print_lines)(asyncio.run(look()))
     return 0

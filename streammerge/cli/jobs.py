@@ -10,6 +10,7 @@ from streammerge.options.declare import option
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
+    from streammerge.plan.binding import BoundPlan
     from streammerge.records.schema.layout import Layout
 
 
@@ -62,24 +63,33 @@ def _check(given: Given) -> int:
     from streammerge.cli.running import show_log
     from streammerge.daemon.service import check_job
     from streammerge.jobs.file import read_job
+    from streammerge.records.schema.layout import Layout
 
     job = read_job(path)
     show_log(quiet=False)
-    checked = asyncio.run(check_job(job))
+    bound = asyncio.run(check_job(job))
+    outputs = [bound.schemas(port)[0].layout or Layout() for port in bound.plan.outputs]
     print(f"{path} is valid.")
     print(f"inputs: {listed(f'{each.name} ({each.connector.name})' for each in job.inputs)}")
-    if job.is_short and len({tuple(layout.names) for layout in checked.outputs}) == 1:
+    if job.is_short and len({tuple(layout.names) for layout in outputs}) == 1:
         print(f"outputs: {listed(f'{each.name} ({each.connector.name})' for each in job.outputs)}")
-        if names := checked.outputs[0].names:
+        if names := outputs[0].names:
             print(f"fields: {listed(names, 100)}")
         return 0
     for step in map(job.step_at, job.order):
-        reads = listed(job.names[node] for node in step.inputs)
-        print(f"step {shown(step.title)}: {step.operation.name} of {reads}{_fields(checked.steps.get(step.title))}")
-    for output, layout in zip(job.outputs, checked.outputs, strict=True):
-        source = shown(job.names[job.tap(output)])
+        reads = listed(map(job.name_of, step.inputs))
+        print(f"step {shown(step.title)}: {step.operation.name} of {reads}{_fields(_result_of(step.title, bound))}")
+    for output, layout in zip(job.outputs, outputs, strict=True):
+        source = shown(job.name_of(job.tap(output)))
         print(f"output {shown(output.name, 400)} ({output.connector.name}): from {source}{_fields(layout)}")
     return 0
+
+
+def _result_of(step: str, bound: "BoundPlan") -> "Layout | None":
+    """After its selection, if it has one."""
+    places = ("steps", step), ("selections", "steps", step), ("results", step)
+    nodes = [members for node, members in bound.nodes.items() if node.place[:3] in places]
+    return nodes[-1][0].outputs[0].layout if nodes else None
 
 
 def _fields(layout: "Layout | None") -> str:

@@ -12,7 +12,7 @@ from functools import partial
 from streammerge.cli.process import share_one_heap
 from streammerge.daemon.service import serve_job
 from streammerge.jobs.job import Job
-from streammerge.runtime.counters import Summary
+from streammerge.runtime.counts import Summary
 
 _GRACE = 8.0  # for a stop to flush, before it is forced
 

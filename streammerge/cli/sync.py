@@ -14,7 +14,7 @@ from streammerge.operations.diff.options import FLAGS, SyncOptions
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.selection import Selection
-from streammerge.runtime.counters import Summary
+from streammerge.runtime.counts import Summary
 from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
 
@@ -35,7 +35,7 @@ def _action(given: Given) -> int:
     from streammerge.cli.running import run_in_foreground, show_log
     from streammerge.connectors.sql.settings import table_to_sync
     from streammerge.jobs.job import Job
-    from streammerge.jobs.steps import StepSpec
+    from streammerge.jobs.steps import StepSpec, Tap
 
     old, table = table_to_sync(given.arguments[1], dry_run=options.dry_run)
     keys = [{"path": path} for path in given.arguments]
@@ -46,7 +46,7 @@ def _action(given: Given) -> int:
     shared = InputOptions(where=given.options(Selection).where, timezone=source.options.timezone)
     old = replace(old, options=shared.overlaid(own, ["where"] if own.where else []))
     outputs = [table, *output_specs(changes.outputs, plain.options(OutputOptions))]
-    step = StepSpec(SYNC, options if changes.outputs else options.with_hidden_flag(), range(2))
+    step = StepSpec(SYNC, options if changes.outputs else options.without_flag(), [Tap(0), Tap(1)])
     show_log(quiet=changes.quiet)
     job = Job(SYNC.name, [step], [old, source], outputs, running, StateOptions()).completed()
     if isinstance(outcome := run_in_foreground(job, progress=not changes.quiet), int):

@@ -1,14 +1,11 @@
 """What the surveys of all pieces show together: where to cut the keys, and what each piece inherits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from streammerge.cluster.dealing import KeySample
-from streammerge.operations.inputs.intake import Intake
 from streammerge.records.keys.keys import Keys
-from streammerge.records.keys.matching import MatchKeyer
 from streammerge.runtime.budget import Budget
 
 _RANGES_A_SLOT = 2
@@ -30,15 +27,3 @@ def key_bounds(surveys: Sequence[KeySample], slots: int, memory: int) -> Keys | 
     chosen = keys.take(order[np.searchsorted(below, np.arange(1, count) * total / count)])
     bounds = chosen.take(chosen.starts())
     return bounds.slice(bounds.count_below(keys.at(int(order[0])), inclusive=True), len(bounds)) or None
-
-
-def carry(intake: Intake, after: Intake) -> None:
-    """Bring an intake past a piece, given what that piece alone made of a fresh copy."""
-    if intake.own and after.own:
-        slots = (own if own.type else other for own, other in zip(intake.own.slots, after.own.slots, strict=True))
-        intake.own = replace(intake.own, slots=tuple(slots))
-    # A sorted join's null key takes the place of the key before it, which a piece of nulls has not seen.
-    if after.previous and not (intake.previous and after.previous.keys.at(0) < intake.previous.keys.at(0)):
-        intake.previous = after.previous
-        if isinstance(intake.keyer, MatchKeyer) and isinstance(after.keyer, MatchKeyer):
-            intake.keyer.previous = after.keyer.previous

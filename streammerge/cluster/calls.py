@@ -12,11 +12,11 @@ from distributed import get_worker
 
 from streammerge.cluster.shared import Ref, Shared
 from streammerge.errors import Error
+from streammerge.runtime.environment import new_environment
 from streammerge.runtime.options import RunOptions
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
-Task = Callable[..., Coroutine[Any, Any, Any]]  # takes a run, the shared folder, and its own arguments
+Task = Callable[..., Coroutine[Any, Any, Any]]  # takes an environment, the shared folder, and its own arguments
 
 # The client gives each warning once, for the whole run.
 _in_task = ContextVar("in_task", default=False)
@@ -41,8 +41,8 @@ class Call:
     async def _outcome(self) -> object:
         _in_task.set(True)
         try:
-            async with Run(replace(self.options, temp_dir=get_worker().local_directory)) as run:
-                return await self.task(run, self.shared, *self.arguments)
+            async with new_environment(replace(self.options, temp_dir=get_worker().local_directory)) as env:
+                return await self.task(env, self.shared, *self.arguments)
         except Error as error:
             return error
 

@@ -19,7 +19,7 @@ from streammerge.records.keys.time_keys import TimeKeyer, keys_of
 from streammerge.records.origin import BadRecord
 from streammerge.records.pieces import record_sizes, spans
 from streammerge.records.survey import Survey
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.structs import dataclass
 
 _KEYS_A_BATCH = 32
@@ -53,8 +53,8 @@ class Dealt:
     error: Error | None = None  # it came after the bad records
 
 
-async def scan(run: Run, shared: Shared, piece: Piece, blank: Survey) -> Reading[Survey]:
-    source, survey = PieceSource(run, shared, piece), blank.blank()
+async def scan(env: Environment, shared: Shared, piece: Piece, blank: Survey) -> Reading[Survey]:
+    source, survey = PieceSource(env, shared, piece), blank.blank()
     try:
         await source.scan(survey)
     except DataError as error:
@@ -62,8 +62,8 @@ async def scan(run: Run, shared: Shared, piece: Piece, blank: Survey) -> Reading
     return Reading(source.extent, survey)
 
 
-async def sample_keys(run: Run, shared: Shared, piece: Piece, route_ref: Ref) -> Reading[KeySample]:
-    source, route = PieceSource(run, shared, piece), shared.load(route_ref)
+async def sample_keys(env: Environment, shared: Shared, piece: Piece, route_ref: Ref) -> Reading[KeySample]:
+    source, route = PieceSource(env, shared, piece), shared.load(route_ref)
     found = KeySample(route.intakes)
     try:
         for batch, _, _ in _taken_in(source, piece, route):
@@ -76,9 +76,9 @@ async def sample_keys(run: Run, shared: Shared, piece: Piece, route_ref: Ref) ->
     return Reading(source.extent, found)
 
 
-async def deal(run: Run, shared: Shared, piece: Piece, route_ref: Ref, bounds_ref: Ref, block: int) -> Dealt:
+async def deal(env: Environment, shared: Shared, piece: Piece, route_ref: Ref, bounds_ref: Ref, block: int) -> Dealt:
     """Range n has the keys from bound n - 1 on. It gets them in batches of about `block` bytes."""
-    source, bounds = PieceSource(run, shared, piece), shared.load(bounds_ref)
+    source, bounds = PieceSource(env, shared, piece), shared.load(bounds_ref)
     dealt = Dealt(extent=source.extent)
     route: Route = shared.load(route_ref)
     held: list[Batch] = []
@@ -88,7 +88,7 @@ async def deal(run: Run, shared: Shared, piece: Piece, route_ref: Ref, bounds_re
                 held += [batch] if batch else []
                 dealt.bad += [file.add(bad)] if bad else []
                 dealt.read, dealt.skipped = dealt.read + len(batch or ()), dealt.skipped + skipped
-                if sum(each.nbytes for each in held) >= min(run.budget.memory // 8, _MOST_HELD):
+                if sum(each.nbytes for each in held) >= min(env.run.budget.memory // 8, _MOST_HELD):
                     _write(held, route, bounds, block, file, dealt)
         except (DataError, UsageError) as error:
             dealt.error = error
@@ -101,7 +101,7 @@ def _taken_in(source: PieceSource, piece: Piece, route: Route) -> Iterator[tuple
     """Good records, bad ones and skipped lines, until it is certain that the run fails."""
     keyer, count = route.intakes[-1].keyer, 0
     if isinstance(keyer, MatchKeyer):  # a join's null keys are kept in order by their numbers
-        keyer.nulls_seen = piece.file.id.number << 44 | piece.offsets.start
+        keyer.restore([piece.file.id.number << 44 | piece.offsets.start, keyer.previous])
     with closing(source.parsed()) as results:  # type: ignore[type-var]
         for parsed in results:
             batch, bad = parsed.batch, list(parsed.bad)

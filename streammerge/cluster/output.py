@@ -8,6 +8,7 @@ from typing import Any
 from streammerge.cluster.coordinator import Coordinator
 from streammerge.cluster.ranges import PartForm
 from streammerge.cluster.shared import Shared
+from streammerge.connectors.adapter import format_of
 from streammerge.connectors.connector import OutputSpec
 from streammerge.connectors.files.choice import NumberedFiles, sink_at
 from streammerge.connectors.files.encoded import writing
@@ -26,9 +27,8 @@ from streammerge.runtime.threads import in_thread
 def sink_for(coordinator: Coordinator, output: OutputSpec, context: OutputContext) -> Sink:
     async def work() -> None:
         await coordinator.settle()
-        if not (
-            isinstance(sink, _InPlace) or (isinstance(sink, _Joined) and sink.joins(await coordinator.format.get()))
-        ):
+        format = format_of(coordinator.feed.schema, output.settings.format(output.options))
+        if not (isinstance(sink, _InPlace) or (isinstance(sink, _Joined) and sink.joins(format))):
             await coordinator.bring()
 
     path = output.settings.path_in(output.folder)
@@ -36,7 +36,7 @@ def sink_for(coordinator: Coordinator, output: OutputSpec, context: OutputContex
         sink: Sink = output.connector.load("sink")(output.settings, context)
     else:
         sink = (_InPlace if NUMBER_MARK in path else _Joined)(path, context, coordinator)
-    context.run.spawn(work(), coordinator.feed.channel)
+    coordinator.when_started(work)
     return sink
 
 

@@ -6,6 +6,7 @@ and it tells where it began and ended, for the client to check that the pieces m
 """
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -16,17 +17,23 @@ from typing import IO, Any
 from streammerge.cluster.shared import Shared
 from streammerge.connectors.files.file_bytes import InputFile, path_status, replaced
 from streammerge.connectors.files.source import FileSource
+from streammerge.describing.input import ReadContext, Urgency
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition, TextReader
+from streammerge.options.values import locate_path
+from streammerge.plan.description import Pace
+from streammerge.plan.uses import Uses
 from streammerge.records.origin import InputId
 from streammerge.records.survey import Survey
-from streammerge.runtime.feed import Later, Requirements, Traits
+from streammerge.runtime.counts import Counts
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.options import RunOptions
-from streammerge.runtime.run import Run
+from streammerge.runtime.rejects import Rejects
+from streammerge.runtime.state import Scope
 from streammerge.structs import dataclass
 
 _RUN_UP = 64 << 10  # the bytes before a piece that a guess is tried on
@@ -70,14 +77,33 @@ class Extent:
     unquoted: bool = False  # it is TSV without quoting
 
 
-def can_divide(source: FileSource) -> bool:
+def _can_divide(source: FileSource) -> bool:
     """A position counts bytes of UTF-8, and an Arrow stream has no index."""
     is_utf8 = source.options.encoding in ("utf-8", "utf-8-sig")
     return not (source.is_packed or source.format == "arrow") and (is_utf8 or source.format == "parquet")
 
 
+def file_of(source: FileSource) -> File:
+    """A log without years is read under the one that its sample was given."""
+    seen, options = replace(source.file, path=locate_path(source.file.path, os.getcwd())), source.options
+    if answer := source.dating.answer:
+        options = replace(options, year=answer[1])
+    return File(source.id, seen, options, source.context.options, _can_divide(source))
+
+
+def lone_context(env: Environment, options: RunOptions, uses: Uses | None = None) -> ReadContext:
+    """For one node on a worker, which has no state and no other node."""
+
+    async def survey() -> None:
+        """The client has had every file surveyed."""
+
+    counts, urgency = Counts(), Urgency(streamed=True, watched=True, can_wait=True)
+    shared = env, options, Scope(), counts, Rejects(env.rejects, counts), lambda: uses or Uses(), survey
+    return ReadContext(*shared, (), lambda: urgency, None, 1024, (), lambda input: None)
+
+
 class PieceSource(FileSource):
-    def __init__(self, run: Run, shared: Shared, piece: Piece) -> None:
+    def __init__(self, env: Environment, shared: Shared, piece: Piece) -> None:
         file, seen = piece.file, piece.file.seen
         try:
             status = seen.status if seen.fetch else path_status(seen.path)
@@ -87,8 +113,7 @@ class PieceSource(FileSource):
             ) from None
         if (status.st_size, status.st_mtime) != (file.size, seen.status.st_mtime):
             raise replaced(file.id.name)
-        requirements = Requirements(file.limits, Later.of(None))
-        super().__init__(run, requirements, replace(seen, status=status), file.options, Traits())
+        super().__init__(lone_context(env, file.limits), replace(seen, status=status), file.options, Pace.STORED)
         self.id = file.id
         self.extent = Extent()
         self._piece = piece

@@ -21,7 +21,7 @@ from streammerge.cluster.connection import check_versions, connect
 from streammerge.cluster.shared import Ref, Shared
 from streammerge.errors import Error, ResourceError
 from streammerge.options.urls import is_url, plain_path, public
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
 
 _POLL = 0.25
@@ -31,13 +31,14 @@ _GRACE = 10.0  # for tasks to see that the run has ended
 class Workers:
     """The cluster is not reached until it is needed, so that mistakes in the options are quick."""
 
-    def __init__(self, run: Run) -> None:
-        assert run.options.cluster
-        self.shared = Shared(run.options.temp_dir or tempfile.gettempdir())
+    def __init__(self, env: Environment) -> None:
+        run = env.run
+        assert env.options.cluster
+        self.shared = Shared(env.options.temp_dir or tempfile.gettempdir())
         self.slots = 1  # how many tasks run at once
         self.memory = run.budget.memory  # for each
-        self._run = run
-        self._address = public(run.options.cluster)
+        self._run, self._options = run, env.options
+        self._address = public(env.options.cluster)
         self._client: Any = None
         self._folders: list[Shared] = []
         self._connection = AsyncExitStack()
@@ -58,7 +59,7 @@ class Workers:
 
     def submit(self, task: Task, *arguments: object) -> Callable[[], Awaitable[Any]]:
         """Start a task. Gives the way to wait for its result, which raises the task's error."""
-        options, number = self._run.options, next(self._numbers)
+        options, number = self._options, next(self._numbers)
         own = replace(options, memory=self.memory, rejects=None, summary=None, temp_dir=None, cluster=None)
         key = f"{task.__name__}-{self._tag}{number:08x}"
         with suppress(Exception):  # a closed client refuses, and the watcher says why
@@ -72,7 +73,7 @@ class Workers:
         return await in_thread(partial(self.shared.load, ref))
 
     async def _start(self) -> None:
-        options = self._run.options
+        options = self._options
         assert options.cluster
         await self.create(self.shared)
         scratch = options.temp_dir and not is_url(options.temp_dir) and os.path.abspath(plain_path(options.temp_dir))

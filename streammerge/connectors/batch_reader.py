@@ -7,17 +7,16 @@ from typing import Any
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.messages import InputContext
 from streammerge.connectors.source import Source
+from streammerge.describing.input import Input, ReadContext
 from streammerge.formats.format import ROWS
 from streammerge.formats.parsed import Parsed
+from streammerge.plan.description import Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
 from streammerge.records.rows.json_rows import JsonRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Layout
-from streammerge.runtime.feed import Feed, Requirements, Traits
-from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
-from streammerge.structs import dataclass
 
 
 class BatchReader:
@@ -38,23 +37,20 @@ class BatchReader:
         """Called from another thread when the run is cancelled. Make a step that is waiting end soon."""
 
 
-@dataclass(frozen=True)
-class ReaderPlan:
-    spec: InputSpec
-
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        return [_ReaderSource(run, requirements, self.spec).start()]
+async def open_reader(spec: InputSpec, context: ReadContext) -> list[Input]:
+    return [_ReaderSource(context, spec).start()]
 
 
 class _ReaderSource(Source):
-    may_know_its_types = True
+    def __init__(self, context: ReadContext, spec: InputSpec) -> None:
+        super().__init__(context, (spec.name,), spec.name, spec.without_markers, ROWS.name, Pace.STORED, live=False)
+        told = InputContext(context.env, spec.name, spec.options, context.options.max_record_size, folder=spec.folder)
+        self._reader: BatchReader = spec.connector.load("reader")(spec.settings, told)
 
-    def __init__(self, run: Run, requirements: Requirements, spec: InputSpec) -> None:
-        super().__init__(
-            run, requirements, (spec.name,), spec.name, spec.without_markers, ROWS.name, Traits(), live=False
-        )
-        context = InputContext(run, spec.name, spec.options, requirements.options.max_record_size, folder=spec.folder)
-        self._reader: BatchReader = spec.connector.load("reader")(spec.settings, context)
+    @property
+    def knows_its_types(self) -> bool:
+        layout = self.layout or Layout()
+        return bool(layout.fields) and all(field.type and field.type.certain for field in layout)
 
     async def read(self) -> None:
         def step() -> Layout | Rows | None:

@@ -6,14 +6,16 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
+from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
 from streammerge.formats.options import InputOptions, OutputOptions
-from streammerge.operations.select.plan import SelectPlan
+from streammerge.operations.columns.node import SelectNode
 from streammerge.options import values
 from streammerge.options.declare import Option, Options, declared, fixed_values, from_values, read_values
 from streammerge.options.registry import Registry
 from streammerge.options.tables import table_keys
-from streammerge.runtime.feed import Plan
+from streammerge.plan.nodes import Port
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.places import Places
 from streammerge.structs import dataclass
 
@@ -106,10 +108,10 @@ class Connector:
     output: type[OutputSettings] | None = None
     sink: Lazy | None = None
     needs: str | None = None  # a module that the extra of this connector's name installs
-    plan: Lazy = "streammerge.connectors.message_source:MessagePlan"  # files are not messages, and have their own
+    inputs: Lazy = "streammerge.connectors.message_source:open_logs"  # files are not messages, and have their own
     reader: Lazy | None = None
 
-    def load(self, role: Literal["source", "sink", "plan", "reader"]) -> Any:
+    def load(self, role: Literal["source", "sink", "inputs", "reader"]) -> Any:
         return resolve_name(found) if isinstance(found := getattr(self, role), str) else found
 
 
@@ -127,7 +129,6 @@ CONNECTORS = Registry[Connector](
         "redis": "streammerge.connectors.redis:REDIS",
     },
 )
-_READER_PLAN = "streammerge.connectors.batch_reader:ReaderPlan"
 Side = Literal["input", "output"]
 
 
@@ -158,11 +159,34 @@ class InputSpec:
     def unfollowed(self) -> "InputSpec":
         return replace(self, options=replace(self.options, follow=False))
 
-    def plan(self) -> Plan:
-        make = resolve_name(_READER_PLAN) if self.connector.reader else self.connector.load("plan")
-        plan: Plan = make(self)
-        others = [each for each in self.of_files.values() if each.selects]
-        return SelectPlan(plan, self.options, ("inputs",), others) if others or self.options.selects else plan
+    def port(self, kind: "Callable[..., DeclaredInput] | None" = None, *, rank: int = 0, resumes: bool = True) -> Port:
+        """Its node, and after that its selection."""
+        port = Port((kind or DeclaredInput)(spec=self, place=("inputs", self.name), rank=rank, resumes=resumes))
+        selections = [self.options, *(each for each in self.of_files.values() if each.selects)]
+        if not any(each.selects for each in selections):
+            return port
+        place = "selections", "inputs", self.name
+        return Port(SelectNode(inputs=(port,), place=place, selections=selections, resumes=resumes))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DeclaredInput(InputNode):
+    """The node of an input that has a connector."""
+
+    spec: InputSpec
+
+    async def open(self, context: ReadContext) -> list[Input]:
+        connector = self.spec.connector
+        open = (
+            resolve_name("streammerge.connectors.batch_reader:open_reader")
+            if connector.reader
+            else connector.load("inputs")
+        )
+        inputs: list[Input] = await open(self.spec, context)
+        return inputs
+
+    def version(self, env: Environment) -> object:
+        return self.spec.settings.version(self.spec, env.places)
 
 
 @dataclass(frozen=True)

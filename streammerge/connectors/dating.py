@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import IO, Any
+from weakref import WeakSet
 
 from streammerge.errors import Error
 from streammerge.formats.decoding import Ahead
@@ -27,8 +28,7 @@ from streammerge.records.schema.notations import TWO_FACED
 from streammerge.records.schema.scalars import SECOND
 from streammerge.records.schema.tally import Tally
 from streammerge.records.schema.types import Type, declared_over
-from streammerge.runtime.feed import Later
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.structs import dataclass
 
 Period = tuple[datetime, datetime]
@@ -50,13 +50,15 @@ class _Times:
 class Dating:
     """One input's part in this. It has `excerpts` if it is a file. What comes from the network does not count."""
 
-    def __init__(self, run: Run, options: InputOptions, excerpts: Excerpts | None, *, is_pipe: bool) -> None:
+    def __init__(self, env: Environment, options: InputOptions, excerpts: Excerpts | None, *, is_pipe: bool) -> None:
         self.answer: tuple[str, int | None] | None = None  # the last timestamp that it asked about, and its year
-        self._run, self._options, self._excerpts, self._is_pipe = run, options, excerpts, is_pipe
-        self._first = Later[Rows | None]()
+        self._run, self._options, self._excerpts, self._is_pipe = env.run, options, excerpts, is_pipe
+        self._first: Rows | None = None  # the first record of a pipe
+        self._has_begun = asyncio.Event()
         self._latest: str | None = None  # the last time in a log that was given its year
         self._looks: dict[bool, tuple[float, asyncio.Task[_Times]]] = {}
-        run.datings.add(self)
+        self._all = env.shared(WeakSet[Dating])
+        self._all.add(self)
 
     def note(self, parsed: Parsed) -> None:
         """See each delivery of the input."""
@@ -64,18 +66,19 @@ class Dating:
             return
         if self.answer and self.answer[1]:
             self._latest = rows.text("time")[-1].as_py() or self._latest
-        if self._is_pipe and self._first.now() is None:
+        if self._is_pipe and not self._has_begun.is_set():
             preamble = int(parsed.format == "log" and not rows.text("time")[0].is_valid)
             if len(rows) > preamble:
                 first = rows.slice(preamble, preamble + 1)
-                self._first.set(first.joined([first]))
+                self._first = first.joined([first])
+                self._has_begun.set()
 
     def end(self) -> None:
-        self._first.set(None)
+        self._has_begun.set()
 
     async def year_for(self, stamp: str, patience: float | None) -> int | None:
         """The year of a log that starts at `stamp`, such as 03-04T10:00:01, or None to go by the file's time."""
-        self._first.set(None)
+        self._has_begun.set()
         if not (self.answer and self.answer[0] == stamp):  # else the file is being read again after a restart
             self.answer = stamp, await self._nearest(stamp, patience)
         return self.answer[1]
@@ -87,7 +90,7 @@ class Dating:
         self.answer, self._latest = saved["answer"] and tuple(saved["answer"]), saved["latest"]
 
     async def _nearest(self, stamp: str, patience: float | None) -> int | None:
-        others = [each for each in self._run.datings if each is not self]
+        others = [each for each in self._all if each is not self]
         self._looks.clear()  # its name may have passed to a new file
         periods = list(filter(None, await asyncio.gather(*(each._period(patience) for each in others))))
         own = await self._times(thorough=bool(periods)) if self._excerpts else _Times()
@@ -105,9 +108,8 @@ class Dating:
             return (await self._times(thorough=False)).dated and (await self._times(thorough=True)).dated
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
-                first = await self._first.get() if self._is_pipe else None
-            return _period_of(_moments(first, self._options)) if first else None
-        return None
+                await (self._has_begun.wait() if self._is_pipe else asyncio.sleep(0))
+        return _period_of(_moments(self._first, self._options)) if self._first else None
 
     async def _times(self, *, thorough: bool) -> _Times:
         def look() -> _Times:

@@ -14,43 +14,36 @@ from streammerge.connectors.journal.cutter import TOO_LONG
 from streammerge.connectors.journal.journal import Journal
 from streammerge.connectors.messages import InputContext, MessageLog, payload_options
 from streammerge.connectors.source import Source
+from streammerge.describing.input import Input, ReadContext
 from streammerge.errors import DataError
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition
+from streammerge.plan.description import Pace
 from streammerge.records.origin import BadRecord, Place, Span
-from streammerge.runtime.feed import Feed, Requirements, Traits
 from streammerge.runtime.obstacles import Obstacles
-from streammerge.runtime.run import Run
-from streammerge.structs import dataclass
 
 _TOO_LONG = TOO_LONG, '"a message of '  # how the stand-ins of a journal and of a broker start
 _STAND_IN = re.compile(r'"((?:cut short|too long [(]|a message of [0-9]|entry [0-9]+-[0-9]+ |neither JSON nor)[^:]*)')
 
 
-@dataclass(frozen=True)
-class MessagePlan:
-    """The plan of every input whose connector gives logs of messages."""
+async def open_logs(spec: InputSpec, context: ReadContext) -> list[Input]:
+    """The members of any input whose connector gives logs of messages."""
+    options, resumed = payload_options(spec.options), bool(context.state.under("inputs", spec.name).unclaimed())
+    told = InputContext(context.env, spec.name, spec.options, context.options.max_record_size, resumed)
+    inputs: list[Input] = []
+    with (shared := Obstacles()).collecting():  # the logs may have one connection
+        logs = await context.run.cleanup.enter_async_context(spec.connector.load("source")(spec.settings, told))
+    for log in logs:
+        key = (spec.name,) if log.name == spec.name else (spec.name, log.name)
+        source = MessageSource(context, key, log.name, options, options.format, pace_of_logs(spec), sender=True)
+        source.obstacles = Obstacles(part_of=shared)
+        inputs.append(await source.open(log, journalled=spec.settings.journalled))
+    return inputs
 
-    spec: InputSpec
 
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        spec, options = self.spec, payload_options(self.spec.options)
-        traits = Traits(endless=True, never_ends=not spec.settings.ends, forgiving=True)
-        saved = [name[1:-1] for name in requirements.state.under("inputs", spec.name).unclaimed()]
-        if requirements.preview:
-            keys = saved or [(spec.name,)]
-            return [Source(run, requirements, key, key[-1], options, options.format, traits).start() for key in keys]
-        context = InputContext(run, spec.name, spec.options, requirements.options.max_record_size, bool(saved))
-        feeds: list[Feed] = []
-        with (shared := Obstacles()).collecting():  # the logs may have one connection
-            logs = await run.cleanup.enter_async_context(spec.connector.load("source")(spec.settings, context))
-        for log in logs:
-            key = (spec.name,) if log.name == spec.name else (spec.name, log.name)
-            source = MessageSource(run, requirements, key, log.name, options, options.format, traits)
-            source.obstacles = Obstacles(part_of=shared)
-            feeds.append(await source.open(log, journalled=spec.settings.journalled))
-        return feeds
+def pace_of_logs(spec: InputSpec) -> Pace:
+    return Pace.OPEN if spec.settings.ends else Pace.ENDLESS
 
 
 class MessageSource(Source):
@@ -59,13 +52,13 @@ class MessageSource(Source):
     async def open(self, log: MessageLog, *, journalled: bool) -> Self:
         self.log, self._journalled = log, journalled
         self.journal = log if isinstance(log, Journal) else None
-        self.channel.working = True
+        self.channel.set_working(True)
         saved = self.start().cursor
         self.cursor = {"log": await log.seek(saved and saved["log"]), "line": saved["line"] if saved else 1}
         return self
 
     async def read(self) -> None:
-        self.channel.working = False
+        self.channel.set_working(False)
         while messages := await self.log.read(self.run.budget.block):
             with self.channel.busy():
                 size = sum(map(len, messages.payloads))
@@ -73,11 +66,11 @@ class MessageSource(Source):
                 for parsed in results:
                     self.deliver(parsed)
                 self.move_to({"log": messages.cursor, "line": line})
-                self.counts.bytes_read += size
-                if self._journalled and not self.run.folder:  # nothing will read it again
+                self.counts.progress(self.counts.bytes_read + size)
+                if self._journalled and not self.context.env.folder:  # nothing will read it again
                     await self.log.release(messages.cursor)
                 await self.room()
-                await self.run.rejects.room(self.id)
+                await self.context.rejects.room(self.id)
 
     async def committed(self, saved: Mapping[str, Any]) -> None:
         await self.log.release(saved["cursor"]["log"])

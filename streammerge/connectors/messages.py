@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from streammerge.formats.options import InputOptions
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.structs import dataclass
 
 Cursor = Any  # plain JSON, as it is stored in checkpoints
@@ -14,7 +14,7 @@ Cursor = Any  # plain JSON, as it is stored in checkpoints
 class InputContext:
     """What a connector's `source` is told of the run that it reads for."""
 
-    run: Run
+    env: Environment
     name: str
     options: InputOptions
     max_record_size: int

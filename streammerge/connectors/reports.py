@@ -1,8 +1,7 @@
 """The files that a run writes beside its outputs: its rejects and its summary."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from streammerge.connectors.sink import OutputContext
@@ -10,30 +9,27 @@ from streammerge.errors import system_error
 from streammerge.formats.options import OutputOptions
 from streammerge.options.urls import is_url, plain_path
 from streammerge.records.origin import BadRecord, InputId
-from streammerge.runtime.feed import Feed, Plan, Requirements
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.rejects import as_line
-from streammerge.runtime.run import Run
 from streammerge.runtime.threads import to_the_end
-from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
     from streammerge.connectors.files.encoded import EncodedSink
 
 
-def report_sink(run: Run, path: str, format: str | None = None) -> "EncodedSink":
+def report_sink(env: Environment, path: str, format: str | None = None) -> "EncodedSink":
     from streammerge.connectors.files.choice import sink_at
 
-    run.places.reserve(path)
-    return sink_at(plain_path(path), OutputContext(run, path, OutputOptions(format=format)))
+    env.places.reserve(path)
+    return sink_at(plain_path(path), OutputContext(env, path, OutputOptions(format=format)))
 
 
-def keep_rejects(run: Run, path: str | None, *, preview: bool = False) -> None:
+def keep_rejects(env: Environment, path: str | None) -> None:
     """Give the run a rejects file at `path`, unless it has one there."""
-    if path and path not in run.rejects.files:
-        sink = report_sink(run, path)  # which refuses a path that cannot be written
-        file = DiscardedRejects() if preview else _UploadedRejects(sink) if is_url(path) else _LocalRejects(path)
-        run.rejects.files[path] = file
-        run.cleanup.push_async_callback(file.close)
+    if path and path not in env.rejects.files:
+        sink = report_sink(env, path)  # which refuses a path that cannot be written
+        file = env.rejects.files[path] = _UploadedRejects(sink) if is_url(path) else _LocalRejects(path)
+        env.run.cleanup.push_async_callback(file.close)
 
 
 class DiscardedRejects:
@@ -109,16 +105,3 @@ class _UploadedRejects(DiscardedRejects):
 
     async def close(self) -> None:
         await self._sink.abort()
-
-
-@dataclass(frozen=True)
-class WithOptions:
-    """A plan whose inputs treat their records by options of their own, which do not reach those beside it."""
-
-    plan: Plan
-    changes: Mapping[str, Any]
-
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        options = replace(requirements.options, **self.changes)
-        keep_rejects(run, options.rejects)
-        return await self.plan.start(run, replace(requirements, options=options))

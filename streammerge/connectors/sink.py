@@ -1,6 +1,7 @@
 """The sink: the one protocol of every output, for commands, the library and the daemon."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
@@ -9,6 +10,9 @@ from streammerge.formats.options import OutputOptions
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Layout
+from streammerge.runtime.counts import Counts
+from streammerge.runtime.environment import Environment
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -17,7 +21,7 @@ from streammerge.structs import dataclass
 class OutputContext:
     """What a sink is told of the run that it writes for."""
 
-    run: Run
+    env: Environment
     name: str
     options: OutputOptions
     folder: str = ""  # that its path is relative to
@@ -26,6 +30,17 @@ class OutputContext:
     saved: Any = None  # what `open` will be given
     quoting: OutputQuoting = field(default_factory=OutputQuoting)
     has_senders: bool = False  # some of its records may come from the network
+    counts: Counts = field(default_factory=Counts)
+    own_rejects: Rejects | None = None
+    lost: Callable[[], int] = int  # how many records have been rejected on their way to it
+
+    @property
+    def run(self) -> Run:
+        return self.env.run
+
+    @property
+    def rejects(self) -> Rejects:
+        return self.own_rejects or Rejects(self.env.rejects, self.counts)
 
 
 class Sink(ABC):
@@ -88,6 +103,12 @@ class Sink(ABC):
 
     async def commit(self) -> None:
         """The checkpoint is durable, and every output has been prepared. Publish what was."""
+
+    def take_set_aside(self) -> int:
+        if not (count := self.set_aside):
+            return 0
+        self.set_aside = 0
+        return count
 
     def is_published(self, *, committed: bool) -> bool:
         """For the error of a run whose last commits fail. `committed` is whether its own `commit` has returned."""

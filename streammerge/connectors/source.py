@@ -6,21 +6,20 @@ from dataclasses import asdict, replace
 from typing import Any, Literal, Self
 
 from streammerge.connectors.dating import Dating, text_excerpts
+from streammerge.describing.input import Input, ReadContext
 from streammerge.errors import Error
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextReader, named_layout
+from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
-from streammerge.records.origin import BadRecord, InputId, Span
-from streammerge.runtime.feed import Feed, Later, Requirements, Traits
-from streammerge.runtime.run import Run
+from streammerge.records.origin import BadRecord, Span
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
 
 # A pipe is not read while it waits for another's year, and one program may be writing both.
 _PIPE_FOR_PIPE = 10.0  # seconds
-_BRIEFLY = 1.0  # for the year of a silent pipe that the operation itself would not wait for
 
 
 @dataclass
@@ -52,51 +51,52 @@ class _Passed:
         )
 
 
-class Source(Feed):
+class Source(Input):
     """One input. A subclass gives `read`, which hands what it parses to `deliver`.
 
     Its state is a cursor, which says where reading has got to, and the records that wait in its channel. So
     whatever has been read is safe at the next checkpoint, even if its file has gone by the restart.
     """
 
-    id: InputId
-    options: InputOptions
     path = ""  # of its file, if that can also be read apart from `read`
 
     def __init__(
         self,
-        run: Run,
-        requirements: Requirements,
+        context: ReadContext,
         key: PartName,
         name: str,
         options: InputOptions,
         format: str | None,
-        traits: Traits,
+        pace: Pace,
         *,
+        sender: bool = False,
         live: bool = True,
     ) -> None:
+        self.context, self.run, self.options, self.format = context, context.run, options, format
         self.binary = FORMATS[format or "csv"].binary
         unit: Literal["line", "record"] = "record" if self.binary and not FORMATS[format or "csv"].cells else "line"
-        self.counts = run.add_input(name, unit, requirements.options, key=key, forgiving=traits.forgiving)
-        self.counts.resumes = bool(requirements.state)
-        super().__init__(self.counts.id.key, run.channel(name, live=live), traits, [Later[str | None]()])
-        self.run, self.id, self.options, self.format = run, self.counts.id, options, format
+        self.counts = context.env.inputs.add(
+            name, unit, context.options, key, sender=sender, resumes=bool(context.state)
+        )
+        super().__init__(Description(self.counts.id, pace, options), self.run.channel(name, live=live))
         self.layout = named_layout(options, format)
         self.unquoted = options.quote == "none"
-        self.scope = requirements.state.under("inputs", *self.key)
+        self.scope = context.state.under("inputs", *self.id.key)
         self.cursor: Any = None
         self.exhausted = False  # it has been read to its end for good
         self._passed, self._to_drop = _Passed(), _Passed()
-        self.is_log = format == "log"
-        self._requirements = requirements
-        self._is_reader = False
+        self._is_log = format == "log"  # by its name or by its content
+        self._has_format = bool(format) and not (FORMATS[format or "csv"].may_hold_json and options.format is None)
+        self._is_reader = self._is_empty_log = False
         self.count_as_reader(True)
-        if format and not (FORMATS[format].may_hold_json and options.format is None):
-            self.formats[0].set(format)
+
+    def declared(self) -> Description:
+        format = self.format if self._has_format or self.channel.ended or self._is_empty_log else None
+        return replace(super().declared(), format=format, is_log=self._is_log)
 
     def count_as_reader(self, counts: bool) -> None:
         """Readers share the memory for blocks."""
-        self.run.budget.readers += counts - self._is_reader
+        self.run.budget.add_readers(counts - self._is_reader)
         self._is_reader = counts
 
     def start(self) -> Self:
@@ -107,22 +107,20 @@ class Source(Feed):
                     with self.obstacles.collecting():
                         await self.read()
             finally:
-                self.formats[0].set(self.format)
                 self.dating.end()
 
         self.scope.keep("source", self)
-        dating = Dating(self.run, self.options, self.excerpts if self.path else None, is_pipe=self.traits.spills)
+        dating = Dating(self.context.env, self.options, self.excerpts if self.path else None, is_pipe=self.has_writer)
         self.dating = self.scope.keep("dating", dating)
         self.run.spawn(produce(), self.channel)
         return self
 
     async def read(self) -> None:
-        """As it stands it has no records, and stands in for an input that a preview must not touch."""
+        raise NotImplementedError
 
-    def text_reader(self, options: InputOptions | None = None) -> TextReader:
-        reader = TextReader(self.id, options or self.options, self.format, self.counts.options.max_record_size)
-        reader.prompt = self._requirements.streaming and (self.run.watched or bool(self._requirements.idle_timeout))
-        return reader
+    def text_reader(self, options: InputOptions | None = None, modified: float | None = None) -> TextReader:
+        longest, prompt = self.counts.options.max_record_size, self.context.urgency().watched
+        return TextReader(self.id, options or self.options, self.format, longest, prompt=prompt, modified=modified)
 
     def excerpts(self, options: InputOptions, thorough: bool) -> Iterator[Parsed]:
         """Read the first and last records of the file at `path` with these options. This blocks."""
@@ -132,36 +130,42 @@ class Source(Feed):
     async def give_year(self, parsed: Parsed) -> None:
         """Answer a reader that asks for the year of its log."""
         if wanted := parsed.year_wanted:
-            patience = self._requirements.idle_timeout if self._requirements.waits else _BRIEFLY
-            if self.traits.spills and patience is None:
+            patience = self.context.patience
+            if self.has_writer and patience is None:
                 patience = _PIPE_FOR_PIPE
             wanted.answer(await self.dating.year_for(wanted.stamp, patience))
 
     def learn_from(self, parsed: Parsed) -> None:
         if parsed.format:
-            self.format = parsed.format
-            self.formats[0].set(parsed.format)
-            self.is_log |= parsed.format == "log"
+            self._take_format(parsed.format)
         self.unquoted |= parsed.unquoted
-        if parsed.layout and not self.layout:
+        if parsed.layout and (self._is_empty_log or not self.layout):
+            self._is_empty_log = False
             self.declare(parsed.layout)
-            self.counts.fields = parsed.layout.by_name
+
+    def take_for_empty_log(self) -> None:
+        """A file that is named like a log is one while it is empty, though it may prove to hold JSON."""
+        from streammerge.records.rows.log_rows import LOG_LAYOUT
+
+        self._is_empty_log = True
+        self.declare(LOG_LAYOUT)
+
+    def _take_format(self, format: str) -> None:
+        self.format, self._has_format = format, True
+        self._is_log |= format == "log"
 
     def deliver(self, parsed: Parsed) -> None:
         """Hand over records and rejects. Call `move_to` before the next await, if there is a cursor for them."""
         self.learn_from(parsed)
         self.dating.note(parsed)
         parsed = self._to_drop.drop_from(parsed)
-        batch, (rejected, error) = parsed.batch, self.run.rejects.add(parsed.bad, counted=False)
+        batch, (rejected, error) = parsed.batch, self.context.rejects.add(parsed.bad, counted=False)
         if batch and error:
             batch = batch.slice(0, _lines_up_to(batch, parsed.bad[rejected].place.number - 1))
         if batch:
             self.channel.push(batch)
-        self.counts.read += len(batch or ())
-        self.counts.skipped += parsed.skipped
         places = [*(bad.place for bad in parsed.bad[-1:]), *([batch.place(len(batch) - 1)] if batch else [])]
-        if places:
-            self.counts.rejects.newest_line = max(place.number for place in places)
+        self.counts.add(len(batch or ()), parsed.skipped, max((place.number for place in places), default=None))
         self._passed.add(batch, parsed.bad[:rejected], parsed.skipped, by_line=self.format != "json")
         if error:
             raise error
@@ -195,7 +199,7 @@ class Source(Feed):
         self.cursor, self._passed = cursor, replace(self._to_drop)
 
     async def room(self) -> None:
-        await self.run.rejects.flush()
+        await self.context.rejects.flush()
         await self.channel.room()
 
     def snapshot(self) -> dict[str, Any]:
@@ -204,9 +208,9 @@ class Source(Feed):
             "passed": asdict(self._passed),
             "exhausted": self.exhausted,
             "counts": self.counts.snapshot(),
-            "format": self.formats[0].now(),
+            "format": self.format if self._has_format else None,
             "unquoted": self.unquoted,
-            "layout": None if self.options.names else self.layout,
+            "layout": None if self.options.names or self._is_empty_log else self.layout,
             "queue": self.channel.snapshot(),
         }
 
@@ -217,8 +221,7 @@ class Source(Feed):
         self.counts.restore(saved["counts"])
         self.channel.restore(saved["queue"])
         if saved["format"]:
-            self.formats[0].set(saved["format"])
-            self.is_log |= saved["format"] == "log"
+            self._take_format(saved["format"])
 
 
 def _lines_up_to(batch: Batch, line: int) -> int:

@@ -1,19 +1,19 @@
 """Batches, layouts and types as a checkpoint has them: as they are, in a form that names no class of ours.
 
-A batch is the MessagePack of `[rows, origin, keys]`. Integers are 8 bytes each, little-endian, end to end. Texts are
+A batch is the MessagePack of `[rows, origin, keys]`, and then a diff's `changes` as rows, if it has them. Integers are 8 bytes each, little-endian, end to end. Texts are
 `[their bytes end to end, the integers that say where each starts and the last stops]`. A column's values are an Arrow
 IPC stream of one column.
 
     rows    ["csv", lines, names]   ["json", lines]   ["table" or "log", length, [[name, form, type, values], ...]]
-            ["shaped", rows, shape]   ["beside", [rows, ...]]   ["mixed", [rows, ...], order or null]
-    origin  [[[name, unit, forgiving, key], ...], which, numbers]
+            ["shaped", rows, shape]   ["beside", [rows, ...], record, ...]   ["mixed", [rows, ...], order or null]
+    origin  [[[name, unit, sender, key], ...], which, numbers], and then one origin for each further part
     keys    null   ["integers", integers, counting]   ["texts", texts]
             ["two", keys, keys or null if they are the same]
 """
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -56,28 +56,50 @@ def load_type(saved: Mapping[str, Any] | None) -> Type | None:
 
 
 def dump_layout(layout: Layout) -> dict[str, Any]:
-    fields = [[field.name, field.json, dump_type(field.type)] for field in layout]
-    return {"fields": fields, "open": layout.open, "tentative": layout.tentative}
+    fields, beyond = ([_dump_field(field) for field in some] for some in (layout.fields, layout.beyond))
+    return {"fields": fields, "open": layout.open, "tentative": layout.tentative, "beyond": beyond}
 
 
 def load_layout(saved: Mapping[str, Any]) -> Layout:
-    fields = (Field(name, load_type(type), json) for name, json, type in saved["fields"])
-    return Layout(tuple(fields), saved["open"], saved.get("tentative", False))
+    fields, beyond = (tuple(map(_load_field, saved[name])) for name in ("fields", "beyond"))
+    return Layout(fields, saved["open"], saved["tentative"], beyond)
+
+
+def _dump_field(field: Field) -> list[Any]:
+    members = None if field.members is None else list(map(_dump_field, field.members))
+    return [field.name, field.json, dump_type(field.type), field.late, field.guessed, field.part, members]
+
+
+def _load_field(saved: Sequence[Any]) -> Field:
+    name, json, type, late, guessed, part, members = saved
+    return Field(
+        name, load_type(type), json, late, guessed, part, None if members is None else tuple(map(_load_field, members))
+    )
 
 
 def dump_batch(batch: Batch) -> bytes:
-    origin = batch.origin.resolved()
-    # A file's name need not be UTF-8, which JSON can escape and MessagePack cannot.
-    inputs = json.dumps([[each.name, each.unit, each.forgiving, each.key] for each in origin.distinct])
-    places = [inputs, _dump_ints(origin.which), _dump_ints(origin.numbers)]
-    return msgspec.msgpack.encode([_dump_rows(batch.rows), places, _dump_keys(batch.keys)])
+    changes = [_dump_rows(batch.changes)] if batch.changes else []
+    return msgspec.msgpack.encode(
+        [_dump_rows(batch.rows), _dump_origin(batch.origin.resolved()), _dump_keys(batch.keys), *changes]
+    )
 
 
 def load_batch(data: bytes) -> Batch:
-    rows, (inputs, which, numbers), keys = msgspec.msgpack.decode(data)
-    ids = [InputId(-1, name, unit, forgiving, tuple(key)) for name, unit, forgiving, key in json.loads(inputs)]
-    batch = Batch(_load_rows(rows), Scattered(ids, _load_ints(which), _load_ints(numbers)))
+    rows, origin, keys, *changes = msgspec.msgpack.decode(data)
+    batch = Batch(_load_rows(rows), _load_origin(origin), changes=_load_rows(changes[0]) if changes else None)
     return batch.with_keys(_load_keys(keys)) if keys else batch
+
+
+def _dump_origin(origin: Scattered) -> list[Any]:
+    # A file's name need not be UTF-8, which JSON can escape and MessagePack cannot.
+    inputs = json.dumps([[each.name, each.unit, each.sender, each.key] for each in origin.distinct])
+    return [inputs, _dump_ints(origin.which), _dump_ints(origin.numbers), *map(_dump_origin, origin.others)]
+
+
+def _load_origin(saved: list[Any]) -> Scattered:
+    inputs, which, numbers, *others = saved
+    ids = [InputId(-1, name, unit, sender, tuple(key)) for name, unit, sender, key in json.loads(inputs)]
+    return Scattered(ids, _load_ints(which), _load_ints(numbers), list(map(_load_origin, others)))
 
 
 def _dump_rows(rows: Rows) -> list[Any]:
@@ -93,7 +115,7 @@ def _dump_rows(rows: Rows) -> list[Any]:
             slots = [[slot.name, slot.source, dump_type(slot.type), slot.default] for slot in shape.slots]
             return ["shaped", _dump_rows(rows.base), [slots, shape.extras, shape.pad, shape.dropped, shape.unpadded]]
         case Beside():
-            return ["beside", list(map(_dump_rows, rows.parts))]
+            return ["beside", list(map(_dump_rows, rows.parts)), *rows.records]
         case Mixed():
             rows = Mixed.of([rows])  # without the records that it does not pick, which may be a whole table
             order = None if rows.order is None else _dump_ints(rows.order)
@@ -113,8 +135,8 @@ def _load_rows(saved: list[Any]) -> Rows:
         case ["shaped", base, [slots, extras, pad, dropped, unpadded]]:
             slots = tuple(Slot(name, source, load_type(type), default) for name, source, type, default in slots)
             return Shaped(_load_rows(base), Shape(slots, extras, pad, frozenset(dropped), frozenset(unpadded)))
-        case ["beside", parts]:
-            return Beside(list(map(_load_rows, parts)))
+        case ["beside", parts, *records]:
+            return Beside(list(map(_load_rows, parts)), tuple(map(tuple, records)))
     return Mixed(list(map(_load_rows, saved[1])), None if saved[2] is None else _load_ints(saved[2]))
 
 

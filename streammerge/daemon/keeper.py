@@ -31,24 +31,24 @@ from streammerge.daemon.signature import (
 from streammerge.errors import ResourceError
 from streammerge.jobs.execution import Save
 from streammerge.jobs.job import Job
-from streammerge.runtime.counters import Summary
+from streammerge.runtime.counts import Summary
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.places import NUMBER_MARK
-from streammerge.runtime.run import Run
 from streammerge.runtime.spool import Ticket
 from streammerge.runtime.state import Committing, State, saved_records
 from streammerge.runtime.threads import in_thread
 
 
 class Keeper:
-    def __init__(self, job: Job, run: Run, folder: StateFolder) -> None:
+    def __init__(self, job: Job, env: Environment, folder: StateFolder) -> None:
         self.state = State()
         self.last: dict[str, Any] = {}
         self.replaced: list[tuple[OutputSpec, Any]] = []  # file outputs that it no longer has, and their states
         self.count = 0
         self.taken_at: float | None = None
         self.rejects: DurableRejects | None = None
-        self._job, self._run, self._folder = job, run, folder
-        self._files = RecordFiles(folder.folder / "records", run.disk, run.spool)
+        self._job, self._env, self._folder = job, env, folder
+        self._files = RecordFiles(folder.folder / "records", env.disk, env.run.spool)
 
     def load(self) -> None:
         """Choose the checkpoint to start from, or refuse the job. This blocks, and writes nothing."""
@@ -56,7 +56,7 @@ class Keeper:
         now: dict[str, Any] = {
             "job": signature(job),
             "options": options_digest(job),
-            "files": fingerprints(job, self._run.places),
+            "files": fingerprints(job, self._env.places),
         }
         start: dict[str, Any] = {
             "begun": False,
@@ -69,9 +69,8 @@ class Keeper:
         self.last = now | start | {"first": None}
         if saved := self._read():
             self.last = self._continued(saved, now, start) | now | {"failed": False}
-            self._run.resumed = saved["job"]["outputs"] == now["job"]["outputs"] and bool(
-                saved["outputs"] or saved["begun"]
-            )
+            if saved["job"]["outputs"] == now["job"]["outputs"] and (saved["outputs"] or saved["begun"]):
+                self._env.resume()
         self.state.saved = dict(self.last["parts"])
 
     def create(self) -> None:
@@ -151,7 +150,7 @@ class Keeper:
             self._files.tidy()
 
         checkpoint = self.last | changes
-        await through_a_full_disk(partial(in_thread, write), self._run.obstacles)
+        await through_a_full_disk(partial(in_thread, write), self._env.obstacles)
         self.last, self.count, self.taken_at = checkpoint, self.count + 1, time.monotonic()
 
     async def note_failure(self) -> None:
@@ -169,16 +168,16 @@ class Keeper:
         return bool(self.state.snapshot() != self.last["parts"])
 
     @contextmanager
-    def cut(self) -> Iterator[Save]:
+    def cut(self, *, has_moved: bool) -> Iterator[Save]:
         async def save(outputs: list[Any], finished: Summary | None) -> None:
             if self.rejects:
                 await self.rejects.sync()
             files = {"outputs": outputs, "rejects": rejects}
-            first, running = self.last["first"] or files, not run.stopped
+            first, running = self.last["first"] or files, not self._env.stopped
             await self._store(parts=parts, begun=begun, finished=finished, first=first, running=running, **files)
 
-        run, parts, rejects = self._run, self.state.snapshot(), self.rejects and self.rejects.snapshot()
-        begun = self.last["begun"] or run.moved or any(counts.rejected for counts in run.counters.inputs.values())
+        run, parts, rejects = self._env.run, self.state.snapshot(), self.rejects and self.rejects.snapshot()
+        begun = self.last["begun"] or has_moved or any(counts.rejected for counts in self._env.inputs)
         tickets = [each for each in saved_records(list(parts.values())) if isinstance(each, Ticket)]
         for ticket in tickets:
             run.spool.retain(ticket)

@@ -17,9 +17,9 @@ from streammerge.errors import shown
 from streammerge.options.values import size_text
 from streammerge.records.faults import FAULTS
 from streammerge.records.origin import BadRecord, InputId
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.obstacles import Obstacle, held_by
 from streammerge.runtime.rejects import as_line
-from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
 
 log = logging.getLogger("streammerge")
@@ -27,9 +27,9 @@ _LOGGED_AT_ONCE = 3
 
 
 class DurableRejects:
-    def __init__(self, run: Run, path: str, quota: int, *, resumes: bool) -> None:
+    def __init__(self, env: Environment, path: str, quota: int, *, resumes: bool) -> None:
         self._resumes = resumes
-        self._run, self._path, self._disk, self._quota = run, path, run.disk, quota
+        self._env, self._path, self._disk, self._quota = env, path, env.disk, quota
         self._lock = asyncio.Lock()
         self._lines: list[bytes] = []
         self._sizes: Counter[str] = Counter()  # by input; these count what is on its way to the file
@@ -58,7 +58,7 @@ class DurableRejects:
             mark = input.name, record.place.number, zlib.crc32(record.text.encode(errors="replace"))
             if mark in self._repeats:
                 continue
-            if self._resumes and not self._run.counters.of(input).resumes:
+            if self._resumes and not self._env.inputs.of(input).resumes:
                 self._repeats.add(mark)
             self._lines.append(line := as_line(record))
             self._sizes[input.name] += len(line)
@@ -75,7 +75,7 @@ class DurableRejects:
             lines = list(self._lines)
             if data := b"".join(lines):
                 write = partial(self._use, partial(self._add, data))
-                await through_a_full_disk(partial(in_thread, write), self._run.obstacles)
+                await through_a_full_disk(partial(in_thread, write), self._env.obstacles)
                 del self._lines[: len(lines)]
                 self._on_disk += len(data)
                 self._unsynced = True

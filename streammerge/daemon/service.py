@@ -8,42 +8,38 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from streammerge.connectors.connector import OutputSpec
+from streammerge.connectors.connector import DeclaredInput, OutputSpec
 from streammerge.connectors.files.encoded import existing, refuse_foreign_file
 from streammerge.connectors.files.growing_file import through_a_full_disk
-from streammerge.connectors.reports import DiscardedRejects, keep_rejects
+from streammerge.connectors.reports import DiscardedRejects, report_sink
 from streammerge.connectors.sink import OutputContext
 from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.status import Status
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.formats.options import OutputOptions
-from streammerge.jobs.execution import Execution
+from streammerge.jobs.execution import Execution, guessing_once
 from streammerge.jobs.job import REJECTS, Job
-from streammerge.jobs.wiring import plan_of
+from streammerge.jobs.planning import outputs_of
 from streammerge.options.wording import Wording, speaking
-from streammerge.records.schema.layout import Layout
-from streammerge.runtime.counters import Summary
+from streammerge.plan.binding import BoundPlan
+from streammerge.runtime.counts import Summary
 from streammerge.runtime.disk import Disk
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment, new_environment
 from streammerge.runtime.state import Scope
 from streammerge.runtime.threads import in_thread
+from streammerge.wiring.wiring import Surveys
 
 if TYPE_CHECKING:
     from streammerge.daemon.folder import StateFolder
 
 log = logging.getLogger("streammerge")
 _DRAIN = 2.0  # how long a stop waits for what has come in to go out
-Watch = Callable[[Run], AbstractAsyncContextManager[object]]  # shows a run's progress
-
-
-class Checked(NamedTuple):
-    steps: dict[str, Layout]  # by name
-    outputs: list[Layout]
+Watch = Callable[[Execution], AbstractAsyncContextManager[object]]  # shows a run's progress
 
 
 async def run_job(path: str | os.PathLike[str], *, stop: asyncio.Event | None = None) -> Summary:
@@ -60,17 +56,21 @@ async def run_job(path: str | os.PathLike[str], *, stop: asyncio.Event | None = 
 
 async def serve_job(job: Job, stop: asyncio.Event, watch: Watch = nullcontext, disk: Disk | None = None) -> Summary:
     """Run until the inputs end, or until `stop` is set and what is under way has been saved."""
-    async with AsyncExitStack() as stack:
-        disk = disk or Disk()
-        folder = stack.enter_context(_folder(job.keeping.state, disk)) if job.keeping.state else None
-        run = await stack.enter_async_context(Run(job.run, job.keeping.state, disk))
-        return await Service(job, run, folder).serve(stop, watch)
+
+    async def attempt(surveys: Surveys | None) -> Summary:
+        async with new_environment(job.run, job.keeping.state, disk) as env:
+            return await Service(job, env, folder).serve(stop, watch, surveys)
+
+    disk = disk or Disk()
+    with _folder(job.keeping.state, disk) if job.keeping.state else nullcontext() as folder:
+        return await guessing_once(attempt)
 
 
-async def check_job(job: Job) -> Checked:
-    """Refuse what a run would before its first record. Gives the layouts, as far as the files show them."""
-    async with Run(replace(job.run, temp_dir=job.run.temp_dir or tempfile.gettempdir()), job.keeping.state) as run:
-        return await Service(job, run, _folder(job.keeping.state, run.disk) if job.keeping.state else None).check()
+async def check_job(job: Job) -> BoundPlan:
+    """Refuse what a run would before its first record. Gives the schemas, as far as the files show them."""
+    options, state = replace(job.run, temp_dir=job.run.temp_dir or tempfile.gettempdir()), job.keeping.state
+    async with new_environment(options, state) as env:
+        return await Service(job, env, _folder(state, env.disk) if state else None).check()
 
 
 def _folder(path: str, disk: Disk) -> StateFolder:
@@ -80,87 +80,91 @@ def _folder(path: str, disk: Disk) -> StateFolder:
 
 
 class Service:
-    def __init__(self, job: Job, run: Run, folder: StateFolder | None) -> None:
-        self._job, self._run = job, run
-        self._keeper = keeper = None
+    def __init__(self, job: Job, env: Environment, folder: StateFolder | None) -> None:
+        self._job, self._env = job, env
+        self._keeper = None
         if folder:
             from streammerge.daemon.keeper import Keeper
 
-            self._keeper = keeper = Keeper(job, run, folder)
-        self._execution = Execution(run, job.outputs, Scope(keeper.state if keeper and job.resumes else None))
-        self._execution.store = keeper
-        if job.path:
-            run.places.read(job.path)
+            self._keeper = Keeper(job, env, folder)
+        self._rejects = job.run.rejects
         if folder and any(input.settings.live for input in job.inputs):
-            run.rejects.fallback = job.run.rejects or os.path.join(folder.folder, REJECTS)
+            self._rejects = self._rejects or os.path.join(folder.folder, REJECTS)
+            env.rejects.use_for_senders(self._rejects)
 
-    async def check(self) -> Checked:
-        run, execution = self._run, self._execution
-        for path in (self._job.run.rejects, run.rejects.fallback) if self._keeper else ():
-            if path and os.path.dirname(path) == run.folder:  # which may not have been made yet
-                run.rejects.files[path] = DiscardedRejects()
-            elif path:
-                existing(path)
-        keep_rejects(run, self._job.run.rejects, preview=True)
-        if self._keeper:
-            await in_thread(self._keeper.load)
-        await execution.wire(plan_of(self._job), self._keeper.last["outputs"] if self._keeper else (), preview=True)
-        for pump, format in zip(execution.pumps, await execution.formats(), strict=True):
-            layout = await pump.feed.planned()
-            if all(source.layout or not source.traits.forgiving for source in pump.feed.sources()):  # else it may grow
-                pump.sink.check(layout, format)
-        steps = {name: await feeds[0].planned() for name, (_, feeds) in run.steps.items()}
-        return Checked(steps, [feed.layout or Layout() for feed in execution.feeds])
+    def _execution(self, kind: type[DeclaredInput], surveys: Surveys | None = None) -> Execution:
+        job, keeper = self._job, self._keeper
+        state = Scope(keeper.state if keeper and job.resumes else None)
+        ports = outputs_of(job, state, kind)
+        execution = Execution(self._env, ports, job.outputs, state, keeper, surveys, has_steps=not job.is_short)
+        if job.path:
+            self._env.places.read(job.path)
+        return execution
 
-    async def serve(self, stop: asyncio.Event, watch: Watch) -> Summary:
-        job, run, keeper = self._job, self._run, self._keeper
+    async def check(self) -> BoundPlan:
+        from streammerge.connectors.unopened import CheckedInput
+
+        env, keeper = self._env, self._keeper
+        if path := self._rejects:
+            if os.path.dirname(path) != env.folder:  # which may not have been made yet
+                report_sink(env, path)
+            env.rejects.files[path] = DiscardedRejects()
         if keeper:
-            if path := job.run.rejects or run.rejects.fallback:
-                run.places.reserve(path)
-                if existing(path) and os.path.isfile(path) and os.path.dirname(path) != run.folder:
+            await in_thread(keeper.load)
+        return await self._execution(CheckedInput).check(keeper.last["outputs"] if keeper else ())
+
+    async def serve(self, stop: asyncio.Event, watch: Watch, surveys: Surveys | None) -> Summary:
+        job, env, keeper = self._job, self._env, self._keeper
+        if keeper:
+            if path := self._rejects:
+                env.places.reserve(path)
+                if existing(path) and os.path.isfile(path) and os.path.dirname(path) != env.folder:
                     refuse_foreign_file(path, OutputOptions())
-                keeper.rejects = DurableRejects(run, path, job.keeping.max_rejects_size, resumes=job.resumes)
-                run.rejects.files[path] = keeper.rejects
+                env.rejects.files[path] = keeper.rejects = DurableRejects(
+                    env, path, job.keeping.max_rejects_size, resumes=job.resumes
+                )
             await in_thread(keeper.load)
             if keeper.last["finished"]:
                 log.info("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
                 return Summary(keeper.last["finished"])
         try:
-            await self._start()
-            async with watch(run):
-                return await self._operate(stop)
+            await self._start(execution := self._execution(DeclaredInput, surveys))
+            async with watch(execution):
+                return await self._operate(execution, stop)
         except (DataError, UsageError):
-            if keeper and run.begun.is_set():
+            if keeper and env.run.begun.is_set():
                 await keeper.note_failure()
             raise
 
-    async def _start(self) -> None:
-        keeper, execution = self._keeper, self._execution
+    async def _start(self, execution: Execution) -> None:
+        keeper = self._keeper
         if keeper:
-            await through_a_full_disk(partial(in_thread, keeper.create), self._run.obstacles)
-        await execution.wire(plan_of(self._job), keeper.last["outputs"] if keeper else ())
+            await through_a_full_disk(partial(in_thread, keeper.create), self._env.obstacles)
+        await execution.wire(keeper.last["outputs"] if keeper else (), may_start_again=not self._job.is_daemon)
         if keeper and keeper.rejects:
             await in_thread(partial(keeper.rejects.recover, keeper.last["rejects"]))
         for output, state in keeper.replaced if keeper else ():
-            await _close(self._run, output, state)
+            await _close(self._env, output, state)
         await execution.open()
-        if keeper:
-            await (
-                execution.checkpoint()
-            )  # where the outputs stand, and a broker's start and end, are fixed only by this
+        if keeper:  # where the outputs stand, and a broker's start and end, are fixed only by a checkpoint
+            await execution.checkpoint()
 
-    async def _operate(self, stop: asyncio.Event) -> Summary:
-        job, run, execution = self._job, self._run, self._execution
-        status = Status(run, execution.hold_ups, job, self._keeper, "running")
+    async def _operate(self, execution: Execution, stop: asyncio.Event) -> Summary:
+        job, env = self._job, self._env
+        status = Status(env, execution.hold_ups, execution, job, self._keeper, "running")
         if job.server:
+            from streammerge.connectors.http.posts import Endpoints
             from streammerge.daemon.server import serve
 
-            log.info("serving on %s", await run.listeners.enter_async_context(serve(job.server, run.endpoints, status)))
+            log.info(
+                "serving on %s",
+                await env.listeners.enter_async_context(serve(job.server, env.shared(Endpoints), status)),
+            )
         log.info("the job is running.")
         try:
-            await run.race(execution.drain(job.keeping.checkpoint_interval), self._obey(stop, status))
-            if run.stopped and self._keeper and not job.resumes:
-                return run.counters.summary()
+            await env.run.race(execution.drain(job.keeping.checkpoint_interval), self._obey(execution, stop, status))
+            if env.stopped and self._keeper and not job.resumes:
+                return execution.summary()
             summary = await execution.finish()
         except Exception:
             status.stage = "failed"
@@ -168,29 +172,29 @@ class Service:
         status.stage = "finished"
         return summary
 
-    async def _obey(self, stop: asyncio.Event, status: Status) -> None:
+    async def _obey(self, execution: Execution, stop: asyncio.Event, status: Status) -> None:
         """Returns when the last checkpoint may be taken. A job without state goes on until its outputs have ended."""
-        run, keeper = self._run, self._keeper
+        env, keeper = self._env, self._keeper
         await stop.wait()
-        if keeper or self._execution.endless:
+        if keeper or execution.endless:
             status.stage = "stopping"
             log.info("stopping.")
-            await run.listeners.aclose()
+            await env.listeners.aclose()
         if not keeper:
-            if self._execution.endless:
-                self._execution.end_outputs()
+            if execution.endless:
+                execution.end_outputs()
             await asyncio.Event().wait()
         assert keeper
         deadline, seen = time.monotonic() + _DRAIN, None
         while seen != (seen := keeper.state.snapshot()) and time.monotonic() < deadline:
             await asyncio.sleep(0.15)
-        run.stopped = True
+        env.stop()
 
 
-async def _close(run: Run, output: OutputSpec, saved: Any) -> None:
+async def _close(env: Environment, output: OutputSpec, saved: Any) -> None:
     """End a file that the job no longer writes at its last checkpoint, where the new output begins."""
     with suppress(ResourceError, UsageError):  # it may have been removed, or closed by an earlier start
-        context = OutputContext(run, output.name, output.options, output.folder, resumes=True, saved=saved)
+        context = OutputContext(env, output.name, output.options, output.folder, resumes=True, saved=saved)
         sink = output.connector.load("sink")(output.settings, context)
         await sink.open(saved)
         await sink.end()

@@ -32,7 +32,7 @@ def signature(job: Job) -> dict[str, Any]:
         return {"connector": end.connector.name, **own, **fixed_values(end.options), **end.options.selection_identity()}
 
     def of_step(step: StepSpec) -> dict[str, Any]:
-        reads = {} if job.is_short else {"inputs": [job.names[node] for node in step.inputs]}
+        reads = {} if job.is_short else {"inputs": list(map(job.name_of, step.inputs))}
         return {"name": step.operation.name, **reads, **step.options.identity()}
 
     steps = {"steps": {step.name: of_step(step) for step in job.steps}, "feed": [each.input for each in job.outputs]}

@@ -3,18 +3,19 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from streammerge.describing.input import Input
+from streammerge.jobs.execution import Execution
 from streammerge.jobs.hold_ups import HoldUp, HoldUps, journal_of
 from streammerge.jobs.job import Job
 from streammerge.jobs.steps import StepSpec
 from streammerge.options.urls import is_url, public
 from streammerge.records.faults import FAULTS
-from streammerge.runtime.channel import Channel
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -25,17 +26,18 @@ _MOST_REJECTS = 20
 
 @dataclass
 class Status:
-    run: Run
+    env: Environment
     hold_ups: HoldUps
-    job: Job | None = None  # None for a stream of the library
+    execution: Execution | None = None  # None for a stream of the library
+    job: Job | None = None
     keeper: "Keeper | None" = None
     stage: str = "starting"
     started: float = field(default_factory=time.monotonic)
 
     def __call__(self) -> dict[str, Any]:
-        run, job, keeper, now = self.run, self.job, self.keeper, time.monotonic()
+        run, job, keeper, now = self.env.run, self.job, self.keeper, time.monotonic()
         stage = "stopping" if run.closing and self.stage == "running" else self.stage
-        gap, hold_ups = run.counters.gap, [] if run.closing else self.hold_ups.find()
+        gap, hold_ups = self.hold_ups.gap(), [] if run.closing else self.hold_ups.find()
         return {
             "job": _text(job.name) if job else "stream",
             "operation": (job.steps[0].operation.name if job.is_short else "steps") if job else "read",
@@ -54,11 +56,11 @@ class Status:
                 for each in hold_ups
             ],
             "inputs": self._inputs(),
-            "steps": self._steps(job) if job else [],
+            "steps": self._steps(job, self.execution) if job and self.execution else [],
             "outputs": self._outputs(hold_ups),
             "rejects": self._rejects(),
             "spool_bytes": run.spool.size,
-            "events": dict(run.counters.events),
+            "events": self.execution.summarizer.events() if self.execution else {},
             "gap": gap and {"from": gap[0], "to": gap[1]},
             "checkpoint": {
                 "count": keeper.count if keeper else 0,
@@ -67,18 +69,18 @@ class Status:
         }
 
     def _inputs(self) -> list[dict[str, Any]]:
-        starvation = self.run.starvation
+        starvation = self.env.run.starvation
         kinds = {input.name: input.connector.name for input in self.job.inputs} if self.job else {}
         waits, idle = starvation.lasting(0), set(starvation.idle())
-        queues = self._queues()
+        queues = self.hold_ups.queues()
 
-        def of(source: Feed) -> dict[str, Any]:
-            channels = queues(source)
+        def of(source: Input) -> dict[str, Any]:
+            channels = queues(source.channel)
             journal, wait = journal_of(source), waits.get(source.name)
             return {
                 "name": _text(source.name),
-                "declared_as": _text(source.key[0] or source.name),
-                "connector": kinds.get(source.key[0], "http" if journal else "file"),
+                "declared_as": _text(source.id.key[0] or source.name),
+                "connector": kinds.get(source.id.key[0], "http" if journal else "file"),
                 **self.hold_ups.counts(source).totals(),
                 "unread": journal and journal.backlog.records,
                 "queued": sum(map(len, channels)),
@@ -92,39 +94,30 @@ class Status:
 
         return list(map(of, self.hold_ups.sources()))
 
-    def _queues(self) -> Callable[[Feed], list[Channel]]:
-        """Gives a feed's channel, and those between it and the operator that reads it."""
-        stages = {each.upstream: each for each in self.run.starvation.inputs}
-
-        def of(feed: Feed) -> list[Channel]:
-            channels = [feed.channel]
-            while channels[-1] in stages:
-                channels.append(stages[channels[-1]])
-            return channels
-
-        return of
-
-    def _steps(self, job: Job) -> list[dict[str, Any]]:
+    def _steps(self, job: Job, execution: Execution) -> list[dict[str, Any]]:
         """Each after those that it reads."""
-        queues = self._queues()
+        queues = self.hold_ups.queues()
 
         def is_dry(feeds: Sequence[Feed]) -> bool:
             is_open = not all(feed.channel.done for feed in feeds)
-            return is_open and not any(len(channel) for feed in feeds for channel in queues(feed))
+            return is_open and not any(len(channel) for feed in feeds for channel in queues(feed.channel))
 
         def of(step: StepSpec) -> dict[str, Any]:
-            inputs, feeds = self.run.steps.get(step.title, ((), ()))
-            names, channels = [_text(job.names[node]) for node in step.inputs], [feed.channel for feed in feeds]
+            wiring, node = execution.wiring, execution.summarizer.step_named(step.title)
+            inputs = [wiring.feeds_of(node, index) for index in range(len(step.inputs))] if node else []
+            results = execution.summarizer.results_of(node) if node else []
+            names = [_text(job.name_of(tap)) for tap in step.inputs]
+            channels = [feed.channel for each in results for feed in each.outputs]
             ended, is_full = all(channel.ended for channel in channels), any(channel.full for channel in channels)
             return {
                 "name": _text(step.title),
                 "operation": step.operation.name,
                 "strategy": _strategy(step),
                 "inputs": names,
-                "written": sum(channel.pushed for channel in channels),
+                "written": sum(each.written for each in results),
                 "queued": sum(map(len, channels)),
                 "fill": max((channel.fill for channel in channels), default=0),
-                **(feeds[0].holdings() if feeds else {}),
+                **(wiring.running(node)[0].holdings() if node else {}),
                 "ended": ended,
                 "held_back": is_full and not ended,
                 "waiting_for": []
@@ -139,13 +132,13 @@ class Status:
         problems = {
             each.output: _text(each.problem)
             for each in hold_ups
-            if each.input is None and each.cause not in ("gap", "stale")
+            if each.input is None and each.cause not in ("gap", "stale", "unseen")
         }
         return [
             {
                 "name": _text(output.name),
                 "connector": output.connector.name,
-                "input": self.job and _text(self.job.names[self.job.tap(output)]),
+                "input": self.job and _text(self.job.name_of(self.job.tap(output))),
                 "written": pump.written,
                 "unconfirmed": pump.in_hand,
                 "queued": len(pump.feed.channel),
@@ -159,7 +152,7 @@ class Status:
         """By the counts and not by the inputs, since a file that has left its glob is no input any more."""
         kinds: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         latest, total, now = [], 0, time.time()
-        for counts in self.run.counters.inputs.values():
+        for counts in self.env.inputs:
             total += counts.rejected
             for kind, number in counts.rejects.kinds.items():
                 kinds[_text(counts.id.name)][kind] += number
@@ -175,7 +168,7 @@ class Status:
                     "unit": reject.unit,
                     "kind": reject.kind,
                     "meaning": FAULTS[reject.kind].meaning,
-                    "file": _located(self.run.rejects.path_for(input)),
+                    "file": _located(self.env.rejects.path_for(input)),
                     "age_seconds": max(now - reject.time, 0),
                 }
                 for reject, input in reversed(latest[-_MOST_REJECTS:])

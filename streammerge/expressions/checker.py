@@ -17,7 +17,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import parse, unbracketed
 from streammerge.expressions.values import BOOL, FLOAT
 from streammerge.records.schema import stored
-from streammerge.records.schema.layout import Field
+from streammerge.records.schema.layout import Field, paths_in
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
@@ -34,8 +34,8 @@ class Checker:
         return self._node(parse(self.column, self.expression))
 
     def _place(self, start: int, stop: int, since: int | None = None) -> Place:
-        sides = set() if since is None else {node.side for node in self.used[since:]}
-        return Place(self.column, self.expression, start, stop, sides.pop() if len(sides) == 1 else None)
+        sides = set() if since is None else {(node.side, node.source.part) for node in self.used[since:]}
+        return Place(self.column, self.expression, start, stop, *(sides.pop() if len(sides) == 1 else (None, 0)))
 
     def _token(self, token: Token) -> Place:
         return self._place(token.start_pos or 0, token.end_pos or 0)
@@ -82,9 +82,26 @@ class Checker:
                 "Write in_a.NAME or in_b.NAME. A name with a dot goes in brackets: [a.b].",
             )
         whole = self.field(place, side, first)
-        if not (isinstance(whole, FieldNode) and (whole.source.json or _is_nested(whole.source))):
+        if not (
+            isinstance(whole, FieldNode) and (whole.source.members or whole.source.json or _is_nested(whole.source))
+        ):
             raise place.refusal(f"{shown(first)} has no members.", "Only an object of JSON or Parquet has.")
-        return replace(whole, type=None, source=Field(whole.source.name, json=True), path=tuple(path))
+        name, layout, found = (
+            ".".join([whole.source.name, *path]),
+            self.sources.layouts[whole.side],
+            whole.source.member(path),
+        )
+        if not (found or whole.source.members is None or layout.tentative):
+            raise place.refusal(f"no record has the member {shown(name)}.", suggest(name, paths_in(layout)))
+        self.sources.used.add(name)
+        source = Field(
+            whole.source.name,
+            found.type if found else None,
+            json=True,
+            guessed=whole.source.guessed,
+            part=whole.source.part,
+        )
+        return replace(self.of_side(whole.place, whole.side, source), path=tuple(path))
 
     def field(self, place: Place, side: Side | None, name: str) -> Node:
         layouts, found = self.sources.layouts, self._found(side, name)
@@ -94,6 +111,7 @@ class Checker:
             if side and layouts[other := "b" if side == "a" else "a"].find(name):
                 remedy = f"It is in in_{other}."
             raise place.refusal(f"there is no field {shown(name)} in {where}.", remedy)
+        self.sources.used.update(source.name for source in found.values())
         nodes = [self.of_side(place, key, source) for key, source in found.items()]
         if len(nodes) > 1 and found["a"].name in self.sources.of_either:
             self.used += nodes
@@ -104,11 +122,8 @@ class Checker:
         return nodes[0]
 
     def of_side(self, place: Place, side: Side, source: Field) -> FieldNode:
-        provisional, mixed = (
-            self.sources.layouts[side].provisional,
-            self.sources.mixed or bool(source.type and source.type.mixed),
-        )
-        return FieldNode(replace(place, side=side), _computed_as(source.type), side, source, provisional, mixed)
+        type = None if source.guessed else _computed_as(source.type)  # a sum must not depend on what came first
+        return FieldNode(replace(place, side=side, part=source.part), type, side, source)
 
     def _found(self, side: Side | None, name: str, *, sure: bool = False) -> dict[Side, Field]:
         """The fields that a name may mean. Unless they must be `sure`, an input may be trusted to bring it."""
@@ -123,7 +138,8 @@ class Checker:
             return found
         # An empty input has no layout to check a name against.
         found = {key: Field(name, json=True) for key, layout in layouts.items() if not layout.fields}
-        return found or {key: Field(name, json=True) for key, layout in layouts.items() if layout.tentative}
+        open = found or {key: Field(name, json=True) for key, layout in layouts.items() if layout.tentative}
+        return dict(list(open.items())[:1])
 
 
 def _is_nested(field: Field) -> bool:

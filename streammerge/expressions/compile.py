@@ -33,9 +33,9 @@ class Compiled:
 
     name: str
     type: Type | None
-    source: tuple[Side, str] | None
+    source: tuple[Side, Field] | None
     _column: Callable[[Frame], Column]
-    fields: Sequence[Field] = ()  # that it uses
+    part: int = 0  # of the result, if all its fields are from one
 
     def evaluate(self, a: Rows, b: Rows) -> Column:
         """The value for each pair of records. A BadValue is always that of the first bad pair."""
@@ -45,7 +45,6 @@ class Compiled:
 @dataclass(frozen=True)
 class Condition:
     _node: Node
-    fields: Sequence[Field]  # that it uses
 
     def holds(self, a: Rows, b: Rows) -> Mask:
         """For which pairs it is true, rather than false or null."""
@@ -74,32 +73,41 @@ def _evaluated(function: Callable[[Frame], T], a: Rows, b: Rows) -> T:
 
 
 def compile_condition(expression: str, sources: Sources) -> Condition:
-    checker = Checker(None, expression, sources)
-    require_condition(node := checker.check())
-    return Condition(node, [field.source for field in checker.used])
+    require_condition(node := Checker(None, expression, sources).check())
+    return Condition(node)
 
 
-def compile_column(spec: ColumnSpec, sources: Sources) -> list[Compiled]:
-    """The column that `spec` describes, or all of one side's for `in_a.*`. A bare `*` stands for A's."""
+def side_of_star(spec: ColumnSpec, sources: Sources) -> Side:
+    """Whose fields `in_b.*` stands for. A bare `*` stands for A's."""
+    side, rest = _qualified(spec, sources)
+    if rest != "*":
+        Checker(spec.name, spec.expression, sources).check()  # which refuses it
+    return side or "a"
+
+
+def compile_column(spec: ColumnSpec, sources: Sources) -> Compiled:
     checker = Checker(spec.name, spec.expression, sources)
     place = Place(spec.name, spec.expression, 0, len(spec.expression))
-    qualified = _QUALIFIED.fullmatch(spec.expression)
-    assert qualified
-    side = sources.sides.get((qualified[1] or "").lower())
-    rest = qualified[2].strip() if side else spec.expression
+    side, rest = _qualified(spec, sources)
     if rest == "*":
-        if spec.name is not None:
-            raise place.refusal(f"{place} stands for several columns, so it cannot have a name.", SYNTAX)
-        nodes = [checker.of_side(place, side or "a", field) for field in sources.layouts[side or "a"]]
-        return [_compiled(node.source.name, node, None, [node]) for node in nodes]
+        raise place.refusal(f"{place} stands for several columns, so it cannot have a name.", SYNTAX)
     # Without NAME= there is nothing to compute, so e-mail can only be a field.
-    named = spec.name is None and any(
-        sources.layouts[each].find(rest) for each in ([side] if side else sources.layouts)
-    )
+    layouts = [sources.layouts[side]] if side else sources.layouts.values()
+    is_unknown = any(layout.tentative or not layout.fields for layout in layouts) and not re.search(r"[.\[(]", rest)
+    named = spec.name is None and (any(layout.find(rest) for layout in layouts) or is_unknown)
     node = checker.field(place, side, rest) if named else checker.check()
     if spec.name is None and not (named or isinstance(node, FieldNode)):
         raise place.refusal("a computed column needs a name.", SYNTAX)
-    return [_compiled(spec.name or _own_name(node, checker, rest), node, spec.type, checker.used)]
+    parts = {sources.as_joined(each.side, each.source).part for each in checker.used}
+    column = _compiled(spec.name or _own_name(node, checker, rest), node, spec.type, checker.used)
+    return replace(column, part=parts.pop() if len(parts) == 1 else 0)
+
+
+def _qualified(spec: ColumnSpec, sources: Sources) -> tuple[Side | None, str]:
+    found = _QUALIFIED.fullmatch(spec.expression)
+    assert found
+    side = sources.sides.get((found[1] or "").lower())
+    return side, found[2].strip() if side else spec.expression
 
 
 def _own_name(node: Node, checker: Checker, written: str) -> str:
@@ -110,12 +118,11 @@ def _own_name(node: Node, checker: Checker, written: str) -> str:
 
 
 def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldNode]) -> Compiled:
-    used = [field.source for field in fields]
     if wanted:
         type, text = declared(node, wanted)
-        return Compiled(name, type, None, lambda frame: Column(text(frame), "text", replace(type, nulls=())), used)
+        return Compiled(name, type, None, lambda frame: Column(text(frame), "text", replace(type, nulls=())))
     if isinstance(node, Computed):
-        return Compiled(name, node.type, None, node.column, used)
+        return Compiled(name, node.type, None, node.column)
 
     # What is only passed on keeps its text, so a field that is only mostly numbers is text again.
     own = node.source.type if isinstance(node, FieldNode) else TEXT if node.type and node.type.strays else node.type
@@ -126,8 +133,8 @@ def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[Field
             return Column(node.read(frame, VERBATIM), "text", own)
         return Column(node.json(frame).fill_null("null"), "json", own)
 
-    source = (node.side, node.source.name) if isinstance(node, FieldNode) and not node.path else None
-    return Compiled(name, own, source, passed_on, used)
+    source = (node.side, node.source) if isinstance(node, FieldNode) and not node.path else None
+    return Compiled(name, own, source, passed_on)
 
 
 def _is_cell(field: Field) -> bool:

@@ -17,11 +17,11 @@ class BadValue(Error):
 
     exit_code = 3
 
-    def __init__(self, index: int, problem: str, remedy: str = "", side: Side | None = None) -> None:
+    def __init__(self, index: int, problem: str, remedy: str = "", side: Side | None = None, part: int = 0) -> None:
         super().__init__(problem, remedy)
-        self.args = (index, problem, remedy, side)  # so that it can be pickled
+        self.args = (index, problem, remedy, side, part)  # so that it can be pickled
         self.index = index
-        self.side = side
+        self.side, self.of_part = side, part
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,7 @@ class Place:
     start: int
     stop: int
     side: Side | None = None
+    part: int = 0  # of that side's records, if an earlier join has made them
 
     def __str__(self) -> str:
         return shown(self.expression[self.start : self.stop], _CONTEXT)

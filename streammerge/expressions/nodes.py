@@ -19,8 +19,6 @@ from streammerge.records.rows.json_rows import member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
-from streammerge.records.schema.meaning import looks_typed, may_be_thousands
-from streammerge.records.schema.tally import Unsettled
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Type
 from streammerge.structs import dataclass
 
@@ -57,7 +55,9 @@ class Frame:
         if bad.any():
             first = int(bad.argmax())
             subject = place if text is None else f"{shown(text[first].as_py())} in {place}"
-            raise BadValue(int(self.indices[first]), place.about(f"{subject} {problem}"), remedy, place.side)
+            raise BadValue(
+                int(self.indices[first]), place.about(f"{subject} {problem}"), remedy, place.side, place.part
+            )
 
 
 Truth = tuple[Mask, Mask]  # where a condition is true, and where it is false
@@ -97,8 +97,6 @@ class FieldNode:
     type: Type | None
     side: Side
     source: Field
-    provisional: bool = False  # its type is a sample's, and the rest of its input can be looked at
-    mixed: bool = False  # its values may be of several inputs
     path: tuple[str, ...] = ()  # to a member of its JSON
     fielded: bool = True
 
@@ -106,20 +104,14 @@ class FieldNode:
         """Its values in one input's column. Among several inputs, each is read in its own notation and zone."""
         for name in self.path:
             column = member(column.json_cells(), name)
-        own = column.type
-        if type and own and type.mixed:
-            return column.with_type(type.spelt_like(own))
-        shows_notation = own and own.family and (own.format or own.reads != "int")  # integers fit any
-        if not (self.mixed and type and own and shows_notation and own.family == type.family):
-            return column.with_type(type or own)
-        return column.with_type(type.spelt_like(own))
+        if type and column.type and type.mixed:
+            return column.with_type(type.spelt_like(column.type))
+        return column.with_type(type or column.type)
 
     def read(self, frame: Frame, wanted: Type) -> Values:
         if wanted == VERBATIM:
             return self._fetch(frame, None, Column.text)
         if wanted.kind == "text":
-            if self.provisional and self.type and not (self.type.family or self.type.certain):
-                self._fetch(frame, self.type, _checked_as_text)
             return self._fetch(frame, self.type or self.source.type, Column.unmarked)
         own = self.type or (self.source.type or wanted).read_as(wanted.kind)
         # A sample of integers or dates is no promise that the rest has no fractions or times.
@@ -128,11 +120,9 @@ class FieldNode:
         elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
         plain, text = Type(own.kind, zone=own.zone), self._fetch(frame, own, Column.present)
-        is_plain = own.way == "plain" and not (own.format or self.mixed)
+        is_plain = own.way == "plain" and not (own.format or own.mixed)
         result = values.parse(text if is_plain else self._fetch(frame, own, self._plain), plain)
         bad = values.present(text) & ~values.present(result)
-        if self.provisional and (bad.any() or may_be_thousands(Column(text, "text"), own)):
-            raise Unsettled
         if bad.any():
             self._refuse(frame, own, bad, text)
         return _converted(frame, self.place, result, plain, wanted)
@@ -164,12 +154,6 @@ class FieldNode:
 
     def json(self, frame: Frame) -> Array:
         return self._fetch(frame, self.source.type, Column.json)
-
-
-def _checked_as_text(column: Column) -> Array:
-    if looks_typed(column):
-        raise Unsettled
-    return column.text()
 
 
 @dataclass(eq=False)

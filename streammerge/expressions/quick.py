@@ -14,7 +14,6 @@ from streammerge.kernel import values as plain
 from streammerge.kernel.binding import Mask
 from streammerge.kernel.texts import Texts
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.meaning import looks_typed, may_be_thousands
 from streammerge.records.schema.types import Type
 
 _NULLS = plain.EMPTY, plain.ESCAPED_NULL, plain.MARKER
@@ -72,9 +71,6 @@ def _of_cells(field: FieldNode, test: Callable[[Texts], Truth], *, unmarked: boo
         column = field.column_in(column, own := field.type)
         assert own and column.type
         if column.form == "stored" or column.type.format or column.type.way != "plain" or column.type.nulls is not None:
-            raise _NotPlain
-        is_text = not (own.family or own.certain)
-        if field.provisional and (looks_typed(column) if is_text else may_be_thousands(column, own)):
             raise _NotPlain
         return column.unmarked_cells() if unmarked or own.kind == "text" else column.cells()
 

@@ -1,9 +1,10 @@
 """What an expression can see: the two sides of a join, or one stream of records."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import field, replace
 
 from streammerge.expressions.errors import Side
-from streammerge.records.schema.layout import Layout
+from streammerge.records.schema.layout import Field, Layout
 from streammerge.structs import dataclass
 
 # Plans from Ataccama 8 on call the sides left and right.
@@ -15,7 +16,11 @@ class Sources:
     layouts: Mapping[Side, Layout]  # one stream is the side A
     of_a: Collection[str] = ()  # names that both sides have, and that mean A's field
     of_either: Collection[str] = ()  # those that mean A's, or B's where A is absent
-    mixed: bool = False  # the records may be of several inputs, each with its own notations
+    used: set[str] = field(default_factory=set)  # the fields and paths that expressions have been checked against
+
+    def as_joined(self, side: Side, field: Field) -> Field:
+        """In a join's result, B's parts come after A's."""
+        return replace(field, part=field.part + self.layouts["a"].depth) if side == "b" else field
 
     @property
     def sides(self) -> Mapping[str, Side]:

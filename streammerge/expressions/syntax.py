@@ -1,5 +1,6 @@
 """The grammar of expressions, and the limits that keep their trees shallow enough to recurse over."""
 
+from collections.abc import Collection
 from functools import cache
 from importlib.util import cache_from_source
 
@@ -99,7 +100,10 @@ def unbracketed(token: Token) -> str:
     return token[1:-1].replace("]]", "]") if token.type == "BRACKETED" else str(token)
 
 
-def names_in(column: str | None, expression: str) -> set[str]:
-    """Every word that may be the name of a field."""
-    fields = parse(column, expression).find_data("field")
-    return {unbracketed(token) for field in fields for token in field.children if isinstance(token, Token)}
+def names_in(column: str | None, expression: str, sides: Collection[str]) -> set[str]:
+    """The fields and paths that it uses, without the word for a side."""
+    names = set()
+    for field in parse(column, expression).find_data("field"):
+        steps = [unbracketed(token) for token in field.children if isinstance(token, Token)]
+        names.add(".".join(steps[1:] if len(steps) > 1 and steps[0].lower() in sides else steps))
+    return names

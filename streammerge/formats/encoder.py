@@ -141,11 +141,11 @@ def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
     if values.null_count and not pa.types.is_string(arrow):
         text = batch.rows.convert(field.name, converted_text)
         if (index := pc.index(pc.and_(values.is_null(), text.is_valid()), True).as_py()) >= 0:
-            error = batch.place(index).error(
+            error = batch.place(index, field.part).error(
                 f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "
                 f"which is {field.type} ({arrow}).",
                 f"Declare a type that holds every value, such as --type {shown(field.name)}=text. "
                 "A computed column takes its type after its name, as NAME:text=EXPRESSION.",
             )
-            raise UnfitValue(error.problem, error.remedy, input=error.input, line=error.line, record=error.record)
+            raise UnfitValue.of(error, field.part)
     return values

@@ -39,7 +39,7 @@ class Format:
     media_type: str | None = None  # for the formats that a network can carry
     aliases: tuple[str, ...] = ()  # other names for `--from` and `--to`
     takes_names: bool = False  # `--names` can declare its fields
-    marks: bool = False  # it shows or applies a diff's changes, and is given the hidden fields that tell of them
+    marks: bool = False  # it shows or applies a diff's changes, and so is given the `changes` of its batches
     cells: bool = False  # it is a grid of typed cells, so rows have numbers, and an empty text is a null
     may_hold_json: bool = False  # a file with its extension is read as JSON Lines if it starts with a brace
 

@@ -36,11 +36,20 @@ class TextPosition:
 class TextReader:
     """Has no I/O of its own: `push` gives it what was read."""
 
-    def __init__(self, input: InputId, options: InputOptions, format: str | None, max_record_size: int) -> None:
+    def __init__(
+        self,
+        input: InputId,
+        options: InputOptions,
+        format: str | None,
+        max_record_size: int,
+        *,
+        prompt: bool = True,
+        modified: float | None = None,
+    ) -> None:
         self.input = input
         self.format = format
-        self.modified: float | None = None  # when the file was last written, for logs that give no year
-        self.prompt = True  # records are wanted as they come, even one that more lines may yet continue
+        self.modified = modified  # when the file was last written, for logs that give no year
+        self.prompt = prompt  # records are wanted as they come, even one that more lines may yet continue
         self._options = options
         self._limit = max_record_size
         plain = options.encoding in ("utf-8", "utf-8-sig")
@@ -102,7 +111,7 @@ class TextReader:
         self._pending, self._size, self._stuck_at = [], 0, 0
 
     def push(self, chunk: bytes, ahead: Ahead = Ahead.MORE) -> Iterator[Parsed]:
-        if self._decoder is None and not self.input.forgiving:
+        if self._decoder is None and not self.input.sender:
             self._refuse_binary(chunk, ahead)
         chunk = self._transcoded(chunk, ahead)
         chunk, self._repeated = chunk[self._repeated :], max(self._repeated - len(chunk), 0)

@@ -7,30 +7,40 @@ the same checkpoint at its end, and stores nothing, so all its outputs appear or
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import os
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from itertools import count
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from streammerge.connectors.adapter import Adapter, format_of, uses_of
 from streammerge.connectors.connector import OutputSpec
 from streammerge.connectors.files.encoded import EncodedSink
 from streammerge.connectors.pump import Pump
 from streammerge.connectors.reports import keep_rejects, report_sink
-from streammerge.connectors.sink import OutputContext, never_complete
+from streammerge.connectors.sink import OutputContext, Sink, never_complete
 from streammerge.errors import Error, shown
-from streammerge.formats.names import FORMATS
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.jobs.hold_ups import HoldUps
-from streammerge.operations.select.needs import needs_of
-from streammerge.operations.select.plan import SelectPlan
-from streammerge.runtime.blame import working_for
-from streammerge.runtime.counters import Document, Summary
-from streammerge.runtime.feed import Delivery, Feed, Later, Plan, Requirements, Started
-from streammerge.runtime.run import Run
+from streammerge.jobs.summary import Summarizer
+from streammerge.operations.columns.node import selected
+from streammerge.options.wording import unrepeated_warnings
+from streammerge.plan.binding import BoundPlan
+from streammerge.plan.description import Pace
+from streammerge.plan.nodes import Node, Plan, Port
+from streammerge.runtime.counts import Counts, Document, Summary
+from streammerge.runtime.environment import Environment
+from streammerge.runtime.feed import Feed
+from streammerge.runtime.nodes import Gap
 from streammerge.runtime.state import Scope
 from streammerge.runtime.threads import to_the_end
+from streammerge.wiring.wiring import Reader, StartAgain, Surveys, Wiring
 
+if TYPE_CHECKING:
+    from streammerge.cluster.entry import Cluster
+
+T = TypeVar("T")
 _BREATH = 0.02  # between checkpoints that are asked for early
 Save = Callable[[list[Any], Summary | None], Awaitable[None]]
 
@@ -42,107 +52,194 @@ class Store(Protocol):
     def stale(self) -> bool:
         """Whether anything has changed since the last checkpoint."""
 
-    def cut(self) -> AbstractContextManager[Save]:
+    def cut(self, *, has_moved: bool) -> AbstractContextManager[Save]:
         """Take a snapshot now. Gives what stores it, with the outputs' states and the summary of a finished job."""
 
     async def release(self) -> None:
         """The outputs have been committed, so let go of what only the checkpoint before needed."""
 
 
+async def guessing_once(attempt: Callable[[Surveys | None], Awaitable[T]]) -> T:
+    """Make an attempt that may go by samples. If one of those proves wrong, make another that goes by surveys."""
+    with unrepeated_warnings() as start_again:
+        try:
+            return await attempt(None)
+        except StartAgain as again:
+            surveys = again.surveys
+        start_again()
+        return await attempt(surveys)
+
+
 class Execution:
     """The stages are `wire`, `open`, `drain` and `finish`. A caller that reads the feeds itself has no outputs."""
 
-    def __init__(self, run: Run, outputs: Sequence[OutputSpec] = (), state: Scope | None = None) -> None:
-        self.run = run
+    def __init__(
+        self,
+        env: Environment,
+        ports: Sequence[Port],
+        outputs: Sequence[OutputSpec] = (),
+        state: Scope | None = None,
+        store: Store | None = None,
+        surveys: Surveys | None = None,
+        *,
+        has_steps: bool = False,
+    ) -> None:
+        self.env, self.run, self.store = env, env.run, store
         self.feeds: Sequence[Feed] = ()
         self.pumps: list[Pump] = []
-        self.hold_ups = HoldUps(run, pumps=self.pumps)
-        self.store: Store | None = None
         self._outputs, self._state = outputs, state or Scope()
         self._named = [output.settings.format(output.options) for output in outputs]
-        self._demands: dict[tuple[int, ...], tuple[Later[str | None], Later[Delivery]]] = {}  # by the outputs' indices
-        self._preview = False
+        self._cluster: Cluster | None = None
         self._turn = asyncio.Lock()
         self._committed: set[Pump] = set()
-        if run.folder:
-            run.places.reserve_state(run.folder)
+        if env.folder:
+            env.places.reserve_state(env.folder)
         for output in outputs:
             if path := output.settings.path_in(output.folder):
-                is_numbered = getattr(output.settings, "roll", None) or run.options.cluster
-                run.places.reserve(path, routed=bool(run.folder), n_is_field=not is_numbered)
+                is_numbered = getattr(output.settings, "roll", None) or env.options.cluster
+                env.places.reserve(path, routed=bool(env.folder), n_is_field=not is_numbered)
         self._documents: list[tuple[EncodedSink, Document]] = []  # which are written at the end
-        if run.options.summary:
-            self._documents.append((report_sink(run, run.options.summary), _as_json))
+        if env.options.summary:
+            self._documents.append((report_sink(env, env.options.summary), _as_json))
+        plan = Plan(tuple(map(self._selected, count(), ports)))
+        if env.options.cluster:
+            from streammerge.cluster.entry import Cluster
+
+            self._cluster = Cluster(env, plan, outputs)
+            plan, surveys = self._cluster.plan, {}
+        self.wiring = Wiring(env, plan, self._state, surveys)
+        self.summarizer = Summarizer(self.wiring, self.pumps, has_steps=has_steps)
+        self.hold_ups = HoldUps(env, lambda: [each.input for each in self.wiring.inputs()], self.pumps, self.gap)
+
+    def _selected(self, index: int, port: Port) -> Port:
+        if not self._outputs:
+            return port
+        output = self._outputs[index]
+        title = f"output {shown(output.name, 400)}" if len(self._outputs) > 1 else ""
+        return selected(port, output.options, ("outputs", str(index)), title=title)
 
     @property
     def endless(self) -> bool:
         """Whether records must be written as they come, since there may be no end to wait for."""
-        followed = (source.options and source.options.follow for source in self.hold_ups.sources())
-        return any(feed.traits.never_ends for feed in self.feeds) or any(followed)
+        sources = (
+            source for index in range(len(self.wiring.plan.outputs)) for source in self.wiring.schema(index).sources
+        )
+        return any(each.pace == Pace.ENDLESS or (each.options and each.options.follow) for each in sources)
 
-    async def wire(self, plan: Plan, saved: Sequence[Any] = (), *, preview: bool = False) -> None:
-        """Start the plan and make the sinks, whose last states are `saved`.
+    @property
+    def taken(self) -> int:
+        """How many records a caller that reads the feeds itself has taken."""
+        return sum(feed.channel.taken for feed in self.feeds)
+
+    def summary(self) -> Summary:
+        written = sum(pump.written for pump in self.pumps) if self._outputs else self.taken
+        return self.summarizer.summary(written + (self._cluster.coordinator.written if self._cluster else 0))
+
+    def add_input(self, node: Node, port: Port) -> None:
+        """Give a greedy merge that is running one more input."""
+
+        async def add() -> None:
+            self.keep_rejects(Plan((port,)).nodes)
+            await self.wiring.add_input(node, port)
+
+        self.wiring.running(node)[0].expect(starting := self.run.channel("an added input"))
+        self.run.spawn(add(), starting)
+
+    def gap(self) -> Gap | None:
+        return next(filter(None, (each.gap() for each in self.wiring.running())), None)
+
+    async def wire(self, saved: Sequence[Any] = (), *, may_start_again: bool = False) -> None:
+        """Open the inputs, make the sinks, whose last states are `saved`, and start the nodes.
 
         Whatever can be refused without a record is, and nothing is written.
         """
-        run, cluster = self.run, None
-        keep_rejects(run, run.options.rejects, preview=preview)
-        if run.options.cluster:
-            from streammerge.cluster.entry import ClusterPlan
+        wiring, state = self.wiring, self._state
+        self.keep_rejects(wiring.plan.nodes)
+        state.keep("rejected", self.env.rejects)
+        await wiring.open()
+        state.under("inputs").refuse_unclaimed()
+        sinks = self._sinks(saved)
+        rejects_are_files = not any(
+            os.path.exists(path) and not os.path.isfile(path) for path in self.env.rejects.files
+        )
+        may_start_again &= rejects_are_files
+        describing = wiring.describe(
+            self._readers(sinks), lambda: may_start_again and not any(pump.has_published for pump in self.pumps)
+        )
+        self.feeds = wiring.start()
+        if self._cluster:
+            self._cluster.coordinator.follow(wiring, describing)
+        else:  # a cluster's inputs and outputs are its workers' to read and write
+            self.run.spawn(self.hold_ups.report())
+        state.keep("finished steps", self.summarizer)
+        self._documents += [
+            (report_sink(self.env, path, "html"), page) for each in wiring.running() for path, page in each.documents()
+        ]
+        for index, (feed, sink) in enumerate(zip(self.feeds, sinks, strict=False)):
+            self.pumps.append(pump := state.under("outputs").keep(str(index), Pump(feed, sink, self._named[index])))
+            state.under("headers").keep(str(index), pump.adapter)
 
-            cluster = ClusterPlan(plan, run, self._outputs)
-        elif not preview:  # a cluster's inputs and outputs are its workers' to read and write
-            run.spawn(self.hold_ups.report())
-        self._state.keep("counters", run.counters)
-        self._preview = preview
-        requirements = self._requirements(range(len(self._outputs)))
-        self.feeds = await (cluster if cluster and not preview else plan).start(run, requirements)
-        self.hold_ups.feeds = self.feeds
-        self._documents += [(report_sink(run, path, "html"), page) for path, page in run.pages]
-        if any(output.options.selects for output in self._outputs):
-            self.feeds = [await self._selected(index, feed) for index, feed in enumerate(self.feeds)]
-        self._state.under("inputs").refuse_unclaimed()
-        endless = self.endless
-        for index, (output, feed) in enumerate(zip(self._outputs, self.feeds, strict=False)):
-            if feed.traits.never_ends and not output.settings.can_continue(output.options):
+    async def check(self, saved: Sequence[Any] = ()) -> BoundPlan:
+        """In the place of all the stages: bind the plan, and have each output refuse what it would before a record."""
+        wiring = self.wiring
+        await wiring.open()
+        sinks = self._sinks(saved)
+        describing = wiring.describe(self._readers(sinks))
+        self.run.begin([])
+        await describing
+        for index, sink in enumerate(sinks):
+            schema = wiring.schema(index)
+            if (format := format_of(schema, self._named[index])) and not schema.silent:  # else it may grow
+                adapter = self._state.under("headers").keep(
+                    str(index), Adapter(Feed(schema, self.run.channel("")), sink, format)
+                )
+                sink.check(adapter.layout(format), format)
+        return wiring.bound
+
+    def keep_rejects(self, nodes: Iterable[Node]) -> None:
+        for path in (self.env.options.rejects, *(node.limits.get("rejects") for node in nodes)):
+            keep_rejects(self.env, path)
+
+    def _readers(self, sinks: Sequence[Sink]) -> list[Reader]:
+        if not self._outputs:  # Python tells numbers from text
+            return [Reader(partial(uses_of, named="jsonl"))] * len(self.wiring.plan.outputs)
+        return [
+            Reader(partial(uses_of, named=named), not sink.appears_at_end)
+            for named, sink in zip(self._named, sinks, strict=True)
+        ]
+
+    def _sinks(self, saved: Sequence[Any]) -> list[Sink]:
+        endless, sinks = self.endless, []
+        for index, output in enumerate(self._outputs):
+            schema, node = self.wiring.schema(index), self.wiring.plan.outputs[index].node
+            if schema.pace == Pace.ENDLESS and not output.settings.can_continue(output.options):
                 raise never_complete(output.name)
-            quoting = OutputQuoting(output.options.quote, feed.first_is_unquoted)
-            self._state.under("quoting").keep(str(index), quoting)
-            state = saved[index] if index < len(saved) else None
+            quoting = OutputQuoting(output.options.quote, partial(self._is_unquoted, node))
+            counts = self._state.under("counts", "outputs").keep(str(index), Counts())
             context = OutputContext(
-                run,
+                self.env,
                 output.name,
                 output.options,
                 output.folder,
                 endless,
                 bool(self._state),
-                state,
-                quoting,
-                feed.traits.forgiving,
+                saved[index] if index < len(saved) else None,
+                self._state.under("quoting").keep(str(index), quoting),
+                schema.from_senders,
+                counts,
+                self.wiring.rejects_of(node, counts, -1 - index),
+                partial(self._rejected_behind, node),
             )
-            make = cluster.sink if cluster and cluster.writes and not preview else output.connector.load("sink")
-            pump = Pump(run, feed, make(output.settings, context))
-            self.pumps.append(self._state.under("outputs").keep(str(index), pump))
-        run.watched = not self.pumps or not all(pump.sink.appears_at_end for pump in self.pumps)
+            make = self._cluster.sink if self._cluster and self._cluster.writes else output.connector.load("sink")
+            sinks.append(make(output.settings, context))
+        return sinks
 
-    def _requirements(self, outputs: Sequence[int], *, selected: bool = True) -> Requirements:
-        """Of these outputs together, and if they are `selected`, of their selections."""
-        if not self._outputs:
-            return Requirements(self.run.options, Later.of(None), delivery=Later.of(Delivery(typed=True)))
-        format, delivery = self._demands.setdefault(tuple(outputs), (Later(), Later()))
-        plain = Requirements(self.run.options, format, self._state, preview=self._preview, delivery=delivery)
-        selections = {(each.where, each.columns): each for each in (self._outputs[index].options for index in outputs)}
-        needs = [needs_of(each, plain) for each in selections.values()] if selected else [plain]
-        computed, picks = frozenset().union(*(each.computed for each in needs)), all(each.picks for each in needs)
-        direct = selected and all(each.columns is None for each in selections.values())
-        return replace(plain, computed=computed, picks=picks, direct=direct, for_outputs=self._requirements)
+    def _is_unquoted(self, node: Node) -> bool:
+        """Of the first input behind it that has a layout."""
+        return next((each.input.unquoted for each in self.wiring.inputs(node) if each.input.layout), False)
 
-    async def _selected(self, index: int, feed: Feed) -> Feed:
-        if not (output := self._outputs[index]).options.selects:
-            return feed
-        plan = SelectPlan(Started([feed]), output.options, ("outputs", str(index)))
-        with working_for(f"output {shown(output.name, 400)}" * (len(self._outputs) > 1)):
-            return (await plan.start(self.run, self._requirements([index], selected=False)))[0]
+    def _rejected_behind(self, node: Node) -> int:
+        return sum(self.wiring.counts.get(each, Counts()).events["rejected"] for each in self.wiring.plan.behind(node))
 
     async def open(self) -> None:
         """Connect the outputs, and take each back to its saved state."""
@@ -153,48 +250,21 @@ class Execution:
     def begin(self) -> None:
         self.run.begin([feed.channel for feed in self.feeds])
 
-    async def formats(self) -> list[str]:
-        """Let the records flow, and give each output's format, which may be that of an input."""
-
-        async def settle() -> None:
-            for named, feed in zip(self._named, self.feeds, strict=True):
-                formats.append(named or await _inherited_format(feed.formats))
-            # A step must suit the most demanding of the outputs that its records go to.
-            for outputs, (format, delivery) in self._demands.items():
-                known, sinks = [FORMATS[formats[n]] for n in outputs], [self.pumps[n].sink for n in outputs]
-                typed, binary = any(each.typed for each in known), any(each.binary for each in known)
-                at_end, in_parts = all(sink.appears_at_end for sink in sinks), all(sink.widens for sink in sinks)
-                delivery.set(Delivery(typed, binary, at_end, in_parts, any(each.marks for each in known)))
-                format.set(max(known, key=lambda each: (each.binary, each.header)).name)
-
-        formats: list[str] = []
-        self.begin()
-        settling = self.run.spawn(settle())
-        planning = self.run.spawn(self.feeds[0].planned())  # an input's failure ends this, though the first be silent
-        for task in (await asyncio.wait([settling, planning], return_when=asyncio.FIRST_COMPLETED))[0]:
-            task.result()
-        await settling
-        return formats
-
     async def drain(self, interval: float = 1.0) -> None:
         """Move every record to the outputs. Meanwhile a job that can go on from checkpoints takes them."""
 
         async def pump_all() -> None:
-            pairs = zip(self.pumps, await self.formats(), strict=True)
-            tasks = [self.run.spawn(pump.pump(format)) for pump, format in pairs]
-            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
-                task.result()
+            self.begin()
+            await self.run.gather([pump.pump() for pump in self.pumps])
 
-        periodic = self._state or (self.endless and not self.run.folder)
+        periodic = self._state or (self.endless and not self.env.folder)
         await self.run.race(pump_all(), *([self._keep_up(interval)] if periodic else []))
 
     def end_outputs(self) -> None:
         """Stop a run that has no state, after the records that the outputs have been given."""
-        self.run.stopped = True
+        self.env.stop()
         for feed in self.feeds:
             feed.channel.end()
-        for format in {format for feed in self.feeds for format in feed.formats}:
-            format.set(None)
 
     async def finish(self) -> Summary:
         """Take the last checkpoint, which publishes the outputs and the reports. Nothing is written after it."""
@@ -202,7 +272,7 @@ class Execution:
         for pump in self.pumps:
             await pump.turn.acquire()
         with self._cut() as save:
-            summary = self.run.counters.summary()
+            summary = self.summary()
             if failure := await self._failure():
                 raise failure
             for pump in self.pumps:
@@ -211,7 +281,7 @@ class Execution:
             await self._prepare_reports(summary)
             with nullcontext() if self._state else self._naming_published():  # with state, the next run completes it
                 await self._publish(states, save, summary)
-        self.run.report()
+        self.summarizer.report()
         return summary
 
     async def checkpoint(self) -> None:
@@ -227,14 +297,15 @@ class Execution:
                 await self._publish(states, save, None)
 
     def _cut(self) -> AbstractContextManager[Save | None]:
-        return self.store.cut() if self.store else nullcontext()
+        has_moved = any(each.has_taken_records for each in self.wiring.running())
+        return self.store.cut(has_moved=has_moved) if self.store else nullcontext()
 
     async def _failure(self) -> BaseException | None:
         await asyncio.sleep(0)  # a part that failed half way through a step is known to have by now
         return self.run.failure
 
     async def _prepare_reports(self, summary: Summary) -> None:
-        for file in self.run.rejects.files.values():
+        for file in self.env.rejects.files.values():
             await file.finish()
         for sink, document in self._documents:
             await sink.put([await self.run.compute(partial(document, summary))])
@@ -269,13 +340,12 @@ class Execution:
         except Error as error:
             published = [pump.sink for pump in self.pumps if pump.sink.is_published(committed=pump in self._committed)]
             if names := ", ".join(shown(sink.context.name, 400) for sink in published):
-                error.problem += f" Already published: {names}."
-                error.remedy = f"{error.remedy} Mind that another run may write to those outputs again.".lstrip()
+                error.add(f"Already published: {names}.", "Mind that another run may write to those outputs again.")
             raise
 
     async def _keep_up(self, interval: float) -> None:
         """Take a checkpoint each `interval` in which something has changed, and sooner when one is wanted."""
-        wanted, sinks = self.run.checkpoint_wanted, [pump.sink for pump in self.pumps]
+        wanted, sinks = self.env.checkpoint_wanted, [pump.sink for pump in self.pumps]
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
@@ -289,13 +359,3 @@ class Execution:
 
 def _as_json(summary: Summary) -> bytes:
     return json.dumps(summary, indent=2).encode() + b"\n"
-
-
-async def _inherited_format(formats: Sequence[Later[str | None]]) -> str:
-    """That of the first input that has one."""
-    for index, later in enumerate(formats):
-        if format := await later.get():
-            if format == "log" and {await other.get() for other in formats[index:]} - {"log", None}:
-                return "jsonl"  # log text cannot hold the other inputs' fields
-            return "csv" if FORMATS[format].binary or not FORMATS[format].encoder else format
-    return "csv"

@@ -15,7 +15,7 @@ from streammerge.errors import UsageError, shown, suggest, system_error
 from streammerge.jobs.job import Job, refuse_repeated_names
 from streammerge.jobs.keys import OF_A_STEP, OF_AN_OUTPUT, TOP, operation_keys, step_keys
 from streammerge.jobs.options import StateOptions
-from streammerge.jobs.steps import StepSpec, node_named
+from streammerge.jobs.steps import StepSpec, Tap, tap_named
 from streammerge.operations.operation import OPERATIONS
 from streammerge.options import values
 from streammerge.options.declare import from_values, read_values
@@ -93,7 +93,11 @@ def _job(path: str, document: dict[str, Any]) -> Job:
             own = read_values(operation_keys(operation), _table(document[operation.name]), folder=folder)
             options = from_values(operation.options, own)
     inputs, outputs = _entries(document, "inputs", input_spec, folder), _entries(document, "outputs", _output, folder)
-    steps = [StepSpec(operation, options, range(len(inputs)))] if operation else _steps(document, inputs, folder)
+    steps = (
+        [StepSpec(operation, options, list(map(Tap, range(len(inputs)))))]
+        if operation
+        else _steps(document, inputs, folder)
+    )
     refuse_repeated_names(inputs, "input")
     refuse_repeated_names(outputs, "output")
     server = None
@@ -137,8 +141,8 @@ def _steps(document: Mapping[str, Any], inputs: Sequence[InputSpec], folder: str
         with _within(f"step {shown(name)}"):
             operation = OPERATIONS[given["operation"]]
             own = read_values(step_keys(operation), entry, folder=folder)
-            earlier = [node - 1] if steps else range(len(inputs))
-            reads = [node_named(each, names) for each in given["inputs"]] if "inputs" in given else earlier
+            earlier = list(map(Tap, [node - 1] if steps else range(len(inputs))))
+            reads = [tap_named(each, names) for each in given["inputs"]] if "inputs" in given else earlier
             steps.append(StepSpec(operation, from_values(operation.options, own), reads, name))
     return steps
 

@@ -6,20 +6,24 @@ records are rejected is `rejecting`, not `waiting`. A full journal is an effect,
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from streammerge.connectors.pump import Pump
+from streammerge.describing.input import Input
 from streammerge.errors import listed, shown
 from streammerge.options.urls import public
 from streammerge.options.values import size_text
 from streammerge.options.wording import AS_WORDED
+from streammerge.plan.description import Pace
 from streammerge.records.faults import FAULTS
-from streammerge.runtime.counters import InputCounts
-from streammerge.runtime.feed import Feed
+from streammerge.runtime.channel import Channel
+from streammerge.runtime.counts import InputCounts
+from streammerge.runtime.environment import Environment
+from streammerge.runtime.nodes import Gap
 from streammerge.runtime.obstacles import Cause, Obstacles
-from streammerge.runtime.run import Run
 from streammerge.runtime.starvation import CHECK_THE_SENDER
 from streammerge.structs import dataclass
 
@@ -52,36 +56,51 @@ class HoldUp:
 
 
 class HoldUps:
-    def __init__(self, run: Run, feeds: Sequence[Feed] = (), pumps: Sequence[Pump] = ()) -> None:
-        self.feeds, self.pumps = feeds, pumps
-        self._run = run
+    def __init__(
+        self,
+        env: Environment,
+        inputs: Callable[[], Sequence[Input]],
+        pumps: Sequence[Pump] = (),
+        gap: Callable[[], Gap | None] = lambda: None,
+    ) -> None:
+        self.pumps, self.gap = pumps, gap
+        self._env, self._run, self._inputs = env, env.run, inputs
         self._now = asyncio.get_running_loop().time
         self._found_at: dict[object, float] = {}
         self._progress, self._progress_at = 0, self._now()
         self._missing: int | None = None  # the first number of the last gap
         self._missing_at = 0.0
 
-    def sources(self) -> list[Feed]:
+    def sources(self) -> list[Input]:
         """Of the files that have had one name, the latest stands for all."""
-        roots = {tuple(feed.inputs) or feed: feed for feed in self.feeds}.values()  # a split's parts have the same
-        found = {source.name: source for feed in roots for source in feed.sources()}
-        return list(found.values())
+        return list({input.name: input for input in self._inputs() if input.id.number >= 0}.values())
 
-    def counts(self, source: Feed) -> InputCounts:
-        assert source.id
-        return self._run.counters.of(source.id)
+    def counts(self, source: Input) -> InputCounts:
+        return self._env.inputs.of(source.id)
+
+    def queues(self) -> Callable[[Channel], list[Channel]]:
+        """Gives a channel, and those between it and the operator that reads it."""
+        stages = {each.upstream: each for each in self._run.starvation.inputs}
+
+        def of(channel: Channel) -> list[Channel]:
+            channels = [channel]
+            while channels[-1] in stages:
+                channels.append(stages[channels[-1]])
+            return channels
+
+        return of
 
     def find(self) -> list[HoldUp]:
         """What holds the run up now, the gravest first."""
         return list(map(self._worded, self._found()))
 
     def _worded(self, hold_up: HoldUp) -> HoldUp:
-        word = self._run.wording.sentence
+        word = self._env.wording.sentence
         return replace(hold_up, problem=word(hold_up.problem), remedy=word(hold_up.remedy))
 
     def _found(self) -> list[HoldUp]:
         sources = self.sources()
-        found = [*self._of_outputs(), *filter(None, map(self._of_input, sources))]
+        found = [*self._of_outputs(), *filter(None, map(partial(self._of_input, self.queues()), sources))]
         found += self._waits(sources, explained={each.input for each in found})
         found = sorted(filter(_is_noticeable, found), key=_gravity)
         full = [journal for journal in map(journal_of, sources) if journal and journal.full]
@@ -103,13 +122,13 @@ class HoldUps:
             logged |= {each.identity: now for each in lasting}
 
     def _of_outputs(self) -> Iterator[HoldUp]:
-        yield from filter(None, (_met(each, "") for each in (self._run.obstacles, self._run.notices)))
+        yield from filter(None, (_met(each, "") for each in (self._env.obstacles, self._env.notices)))
         for pump in self.pumps:
             name = pump.sink.context.name
             if pump.calls and (own := _met(pump.obstacles, f"cannot write to {_named(name, 'stdout')}: ")):
                 yield replace(own, output=name)
 
-    def _of_input(self, source: Feed) -> HoldUp | None:
+    def _of_input(self, queues: Callable[[Channel], list[Channel]], source: Input) -> HoldUp | None:
         name, counts, journal = _named(source.name), self.counts(source), journal_of(source)
         if source.channel.done:
             return None
@@ -118,23 +137,24 @@ class HoldUps:
             return HoldUp("disk_full", problem, f"Free some space for {_named(str(journal.folder))}.", source.name)
         if own := _met(source.obstacles, f"cannot read {name}: "):
             return replace(own, input=source.name)
-        if source.channel.live and counts.rejects.rejects_everything(counts.read, len(source.channel)):
+        unchecked = sum(map(len, queues(source.channel)[:2]))
+        if source.channel.live and counts.rejects.rejects_everything(counts.read, unchecked):
             meaning, remedy = FAULTS[counts.rejects.latest[-1].kind]
-            file = _named(public(self._run.rejects.path_for(counts.id) or ""))
+            file = _named(public(self._env.rejects.path_for(counts.id) or ""))
             problem = f"every record that {name} now gives is rejected, the latest because {meaning}."
             return HoldUp("rejecting", problem, f"{remedy} The reasons are in {file}.", source.name)
         return None
 
-    def _waits(self, sources: Sequence[Feed], explained: Collection[str | None]) -> Iterator[HoldUp]:
+    def _waits(self, sources: Sequence[Input], explained: Collection[str | None]) -> Iterator[HoldUp]:
         """The inputs that have nothing to give, and no other cause for it."""
-        starvation, gap = self._run.starvation, self._run.counters.gap
+        starvation, gap = self._run.starvation, self.gap()
         having = {channel.name for channel in starvation.inputs if len(channel)}
         waits = {name: wait for name, wait in starvation.lasting(0).items() if wait.remedy and name not in having}
         stalled = self._stalled(sources)
         if gap:
             numbers = f"number {gap[0]}" if gap[0] == gap[1] else f"numbers {gap[0]} to {gap[1]}"
             who = f"which may yet come from {listed(waits, 3)}" if waits else "which every input has gone past"
-            who = "of one of its values" if self._run.counters.gap_is_of_one_value else who
+            who = "of one of its values" if gap.of_one_value else who
             remedy = "Send what is missing, or go on without it with --gap-timeout."
             if gap[0] != self._missing:
                 waited = max((wait.seconds for wait in waits.values()), default=0)
@@ -157,7 +177,7 @@ class HoldUps:
                 problem = f"going on without {_named(name)}, which is idle. What it gives next may be late."
                 yield HoldUp("idle", problem, "If it should have records, check what writes to it.", name)
 
-    def _stalled(self, sources: Sequence[Feed]) -> float:
+    def _stalled(self, sources: Sequence[Input]) -> float:
         """For how long nothing has come in, while the outputs have had nothing to write."""
         run, now = self._run, self._now()
         progress = sum(counts.bytes_read + counts.read + counts.rejected for counts in map(self.counts, sources))
@@ -168,14 +188,21 @@ class HoldUps:
         return now - self._progress_at
 
 
-def journal_of(source: Feed) -> "Journal | None":
+def journal_of(source: Input) -> "Journal | None":
     return getattr(source, "journal", None)
 
 
-def _is_due(source: Feed) -> bool:
+def _is_due(source: Input) -> bool:
     """It is being read, and is expected to end. A followed file, a sender or a caller may be quiet for long."""
-    channel, traits = source.channel, source.traits
-    return not (traits.endless or traits.objects or source.deferred or channel.ended or channel.error or channel.full)
+    channel, declared = source.channel, source.declared()
+    return not (
+        declared.pace > Pace.PIPED
+        or declared.objects
+        or source.deferred
+        or channel.ended
+        or channel.error
+        or channel.full
+    )
 
 
 def _met(obstacles: Obstacles, opening: str) -> HoldUp | None:
@@ -190,7 +217,7 @@ def _full_journal(journal: "Journal", others: Sequence[HoldUp], awaited: Collect
         f"the journal of {_named(journal.name)} is full ({size_text(journal.quota)}), so its senders are held back."
     )
     # An input's own trouble comes first. Another input's matters only if the operation is waiting for that one.
-    stopping = [each for each in others if each.cause not in ("idle", "stale")]
+    stopping = [each for each in others if each.cause not in ("idle", "stale", "unseen")]
     own = [each for each in stopping if each.input == journal.name and each.cause != "rejecting"]
     shared = [each for each in stopping if each.input is None or each.input in awaited]
     if root := next(iter(own + shared), None):

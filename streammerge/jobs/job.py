@@ -12,12 +12,12 @@ from streammerge.connectors.files.settings import FileOutput, Roll
 from streammerge.connectors.network.listening import port_of
 from streammerge.errors import UsageError, shown
 from streammerge.jobs.options import StateOptions
-from streammerge.jobs.steps import StepSpec, in_order, node_named
+from streammerge.jobs.steps import StepSpec, Tap, in_order, tap_named
 from streammerge.operations.merge import MERGE
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.operation import OperationOptions
 from streammerge.options.urls import public
-from streammerge.runtime.blame import working_for
+from streammerge.plan.blame import working_for
 from streammerge.runtime.options import RunOptions
 from streammerge.runtime.places import NUMBER_MARK
 from streammerge.structs import dataclass
@@ -53,9 +53,9 @@ class Job:
         flowing = set(range(len(self.inputs)))
         for node in self.order:
             step = self.step_at(node)
-            if any(each in flowing and step.options.streams(index) for index, each in enumerate(step.inputs)):
+            if any(each.node in flowing and step.options.streams(index) for index, each in enumerate(step.inputs)):
                 flowing.add(node)
-        return any(self.tap(output) in flowing for output in self.outputs)
+        return any(self.tap(output).node in flowing for output in self.outputs)
 
     @property
     def is_short(self) -> bool:
@@ -74,22 +74,35 @@ class Job:
     def step_at(self, node: int) -> StepSpec:
         return self.steps[node - len(self.inputs)]
 
-    def tap(self, output: OutputSpec) -> int:
-        """The node that an output reads."""
-        return node_named(output.input, self.names) if output.input and not self.is_short else len(self.names) - 1
+    def tap(self, output: OutputSpec) -> Tap:
+        return tap_named(output.input, self.names) if output.input and not self.is_short else Tap(len(self.names) - 1)
+
+    def name_of(self, tap: Tap) -> str:
+        return self.names[tap.node] if tap.part is None else f"{self.names[tap.node]}.{tap.part}"
+
+    def parts_of(self, node: int) -> int:
+        """How many outputs a step has."""
+        taps = self._taps_of(node)
+        if not self.step_at(node).operation.several_outputs:
+            return 1
+        return len(taps) if taps[0].part is None else len(set(taps))
+
+    def _taps_of(self, node: int) -> list[Tap]:
+        taps = *map(self.tap, self.outputs), *(tap for step in self.steps for tap in step.inputs)
+        return [tap for tap in taps if tap.node == node]
 
     def behind(self, node: int, *, rereads: bool = True) -> set[int]:
         """The inputs that a node's records come from, with or without those that are read anew at each start."""
         found = {node}
         for each in filter(found.__contains__, reversed(self.order)):
             step = self.step_at(each)
-            found.update(n for index, n in enumerate(step.inputs) if rereads or not step.options.rereads(index))
+            found.update(n.node for index, n in enumerate(step.inputs) if rereads or not step.options.rereads(index))
         return {each for each in found if each < len(self.inputs)}
 
     @property
     def resumed_inputs(self) -> list[InputSpec]:
         """Those that are not just read anew at each start."""
-        nodes = set().union(*(self.behind(node, rereads=False) for node in set(map(self.tap, self.outputs))))
+        nodes = set().union(*(self.behind(node, rereads=False) for node, _ in set(map(self.tap, self.outputs))))
         return [self.inputs[node] for node in sorted(nodes)]
 
     @property
@@ -121,13 +134,13 @@ class Job:
             return self
         steps, outputs = list(self.steps), []
         for output in self.outputs or [output_spec({"connector": "stdio"})]:
-            name = self.names[node := self.tap(output)]
-            if node < len(self.inputs):
+            name = self.name_of(tap := self.tap(output))
+            if (node := tap.node) < len(self.inputs):
                 options, name = (
                     MergeOptions(strategy="greedy" if self.inputs[node].is_live else "left-to-right"),
                     f"read {name}",
                 )
-                steps += [] if any(step.name == name for step in steps) else [StepSpec(MERGE, options, [node], name)]
+                steps += [] if any(step.name == name for step in steps) else [StepSpec(MERGE, options, [tap], name)]
             outputs.append(replace(output, input=name))
         return replace(self, steps=steps, outputs=outputs)
 
@@ -140,14 +153,20 @@ class Job:
 
     def _parts(self) -> Sequence[OutputSpec]:
         """An output for each part of a split, and standard output for any other operation that has none."""
-        taps: dict[int, list[OutputSpec]] = {} if self.outputs else {len(self.names) - 1: []}
+        taps: dict[Tap, list[OutputSpec]] = {} if self.outputs else {Tap(len(self.names) - 1): []}
         for output in self.outputs:
             taps.setdefault(self.tap(output), []).append(output)
-        return [part for node, outputs in taps.items() for part in _parts(self.step_at(node).options, outputs)]
+        return [
+            output
+            for (node, part), outputs in taps.items()
+            for output in (_parts(self.step_at(node).options, outputs) if part is None else outputs)
+        ]
 
     def _check_connections(self) -> None:
-        read = {*map(self.tap, self.outputs), *(node for step in self.steps for node in step.inputs)}
-        for node in sorted(set(range(len(self.names))) - read):
+        for node in range(len(self.names)):
+            if self._taps_of(node):
+                self._check_parts(node)
+                continue
             what = "input" if node < len(self.inputs) else "step"
             remedy = "Name it in a step's inputs or as an output's input, or remove it."
             raise UsageError(f"nothing reads the {what} {shown(self.names[node], 400)}.", remedy)
@@ -156,10 +175,20 @@ class Job:
                 step.operation.check_count(len(step.inputs))
                 if not step.operation.roles and len(set(step.inputs)) < len(step.inputs):
                     raise UsageError("it names one of its inputs twice.", "Name each once.")
-                for split in (self.step_at(node) for node in step.inputs if node >= len(self.inputs)):
-                    if split.operation.several_outputs:
-                        remedy = "To send some records another way, read the split's input with where."
-                        raise UsageError(f"the split {shown(split.name)} can feed only outputs.", remedy)
+
+    def _check_parts(self, node: int) -> None:
+        """A split's parts go to the outputs that name it, or else each is read by its number."""
+        name, parts = shown(self.names[node], 400), {tap.part for tap in self._taps_of(node)}
+        if node < len(self.inputs) or not self.step_at(node).operation.several_outputs:
+            if parts != {None}:
+                raise UsageError(f"{name} is not a split, so it has no parts.", "Name it without a number.")
+            return
+        remedy = f"Name each of its parts, from {name}.0 on."
+        if any(Tap(node) in step.inputs for step in self.steps):
+            raise UsageError(f"a step can read only one part of the split {name} as an input.", remedy)
+        count = getattr(self.step_at(node).options, "parts", None) or len(parts)
+        if parts != {None} and parts != set(range(count)):
+            raise UsageError(f"the split {name} has {count} parts, and not just those are read.", remedy)
 
     def _check(self) -> None:
         if self.keeping.state:

@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.operations.operation import Operation, OperationOptions
 from streammerge.structs import dataclass
+
+
+class Tap(NamedTuple):
+    """What a step or an output reads."""
+
+    node: int
+    part: int | None = None  # of a split, which is named as NAME.0
 
 
 @dataclass(frozen=True)
@@ -14,7 +22,7 @@ class StepSpec:
 
     operation: Operation
     options: OperationOptions
-    inputs: Sequence[int]  # the nodes that it reads
+    inputs: Sequence[Tap]
     name: str = ""  # the one step of a command, or of a job's short form, has none
 
     @property
@@ -22,15 +30,18 @@ class StepSpec:
         return self.name or self.operation.name
 
 
-def node_named(name: str, names: Sequence[str]) -> int:
+def tap_named(name: str, names: Sequence[str]) -> Tap:
+    whole, _, part = name.rpartition(".")
+    if name not in names and whole in names and part.isdecimal():
+        return Tap(names.index(whole), int(part))
     if name not in names:
         raise UsageError(f"there is no input or step named {shown(name, 400)}.", suggest(name, names, "names"))
-    return names.index(name)
+    return Tap(names.index(name))
 
 
 def in_order(steps: Sequence[StepSpec], first: int) -> list[int]:
     """Their nodes, each after those that it reads. `first` is the node of the first step."""
-    graph = {node: [each for each in step.inputs if each >= first] for node, step in enumerate(steps, first)}
+    graph = {node: [each.node for each in step.inputs if each.node >= first] for node, step in enumerate(steps, first)}
     try:
         return list(TopologicalSorter(graph).static_order())
     except CycleError as error:

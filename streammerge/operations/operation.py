@@ -1,6 +1,6 @@
 """The descriptor of an operation, and the options that operations share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from streammerge.options import values
 from streammerge.options.declare import declared, fixed_values, flag_of, option
 from streammerge.options.registry import Registry
 from streammerge.options.selection import Selection
+from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.layout import Policy
@@ -29,6 +30,13 @@ def newest_option() -> Any:
     return option(None, replace(values.KEY, metavar="FIELD"), help)
 
 
+def uses_of_keys(keys: Iterable[Key | None]) -> Uses:
+    parts = [part for key in keys if isinstance(key, tuple) for part in key]
+    # Such a type says all there is to know. Any other leaves the notation to be detected.
+    detected = (part for part in parts if not (part.type and (part.type.format or not part.type.family)))
+    return Uses(frozenset(part.field for part in parts), frozenset(part.field for part in detected))
+
+
 @dataclass(frozen=True)
 class OperationOptions(Selection):
     """An operation adds its own options, and overrides what they imply. The defaults suit a streaming merge."""
@@ -36,10 +44,10 @@ class OperationOptions(Selection):
     buffer: int = option(1024, values.integer(1), "How many records of a Python input to read ahead.", flag="")
     spool: bool | None = option(None, values.SWITCH, "Let Python inputs spill to disk rather than wait.", flag="")
 
-    @property
-    def computes(self) -> bool:
-        """Whether it computes with the values of fields."""
-        return False
+    def uses(self, input: int) -> Uses:
+        """The fields of an input that it uses. Those of every option that is a key count without more ado."""
+        keys = (getattr(self, name) for name, each in declared(self).items() if each.value.read is values.KEY.read)
+        return uses_of_keys(keys)
 
     @property
     def selects_afterwards(self) -> bool:
@@ -47,7 +55,7 @@ class OperationOptions(Selection):
         return self.selects
 
     @property
-    def waits(self) -> bool:
+    def needs_every_input(self) -> bool:
         """Whether it needs to hear from every input before it can use the records of any."""
         return True
 
@@ -108,6 +116,20 @@ class LayoutOptions(OperationOptions):
 
     def __post_init__(self) -> None:
         self.refuse_unless(self.layout != "keep", "another layout than keep", "missing", "defaults")
+
+    @property
+    def needs_every_field(self) -> bool:
+        """Whether what becomes of a record depends on the fields of all the others."""
+        return self.layout in ("common", "strict") or self.missing != "null"
+
+    @property
+    def shapes(self) -> bool:
+        """Whether it asks for anything, so that even Python objects do not pass as they are."""
+        return bool(self.layout or self.defaults or self.missing != "null")
+
+    def uses(self, input: int) -> Uses:
+        own = Uses(every_name=self.needs_every_field, every_type=self.missing == "default")
+        return super().uses(input) | Uses.of_values(self.defaults) | own
 
 
 @dataclass(frozen=True)

@@ -1,150 +1,267 @@
-"""The step: one operation as it runs, between the feeds of its inputs and those of its outputs."""
+"""The step: one operation as a node of a plan, as it is bound, and as it runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field, replace
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar, cast
 
 from streammerge.errors import UsageError, shown
-from streammerge.operations.inputs.input import Input
-from streammerge.operations.merge import MERGE
-from streammerge.operations.merge.options import MergeOptions
-from streammerge.operations.operation import Operation, OperationOptions
-from streammerge.operations.select.needs import needs_of
-from streammerge.operations.select.plan import SelectPlan
-from streammerge.options.selection import Selection
+from streammerge.operations.inputs.alignment import Alignment
+from streammerge.operations.inputs.binding_keys import BoundKey
+from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
+from streammerge.operations.inputs.keying import Keying
+from streammerge.operations.inputs.turns import Turns
+from streammerge.operations.operation import LayoutOptions, Operation, OperationOptions
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.description import Pace
+from streammerge.plan.nodes import Bound, Port
+from streammerge.plan.schema import Order, Schema
+from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
-from streammerge.records.schema.layout import Layout
-from streammerge.runtime.feed import Arrivals, Feed, Plan, Requirements, Started, Traits
-from streammerge.runtime.run import Run
+from streammerge.records.keys.keyer import Keyer
+from streammerge.runtime.counts import Written
+from streammerge.runtime.environment import Environment
+from streammerge.runtime.feed import Feed, hear_from
+from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.runtime.state import PartName, Scope
 from streammerge.structs import dataclass
 
+_TOO_FAR = "Correct the sender's clock, or raise --max-future."
+
 
 @dataclass(frozen=True)
-class StepPlan:
-    """An operation with its options, and the plans of its inputs."""
+class BoundStep(Bound):
+    """What a step's `bind` gives. An operation adds whatever else its operators need."""
+
+    fittings: Sequence[Fitting]  # for each input
+    keys: Mapping[str, BoundKey]  # by option. The intakes make the keys of the one that is called "key"
+    staged: bool = field(default=True, kw_only=True)  # else the records come with their keys and in the step's layout
+
+    def intake(self, index: int, input: Schema, keyers: Mapping[str, Keyer], horizon: Horizon | None) -> Intake:
+        """`keyers` are those of this input, for each of `input_keys`."""
+        return Intake(input.shape, self.fitting(index), keyers.get("key"), input.endless, horizon)
+
+    def fitting(self, index: int) -> Fitting:
+        parts = {
+            each.of_part for name in self.input_keys for own in self.keys[name].parts[index : index + 1] for each in own
+        }
+        return replace(self.fittings[index], key_part=parts.pop() if len(parts) == 1 else 0)
+
+    @property
+    def input_keys(self) -> list[str]:
+        return ["key"] if "key" in self.keys else []
+
+
+def intakes_of(bound: BoundStep, inputs: Sequence[Schema]) -> list[Intake]:
+    """For whoever takes the records of files in without running the step."""
+    keyings = {name: Keying(bound.keys[name], Scope()) for name in bound.input_keys}
+    return [
+        bound.intake(index, input, {name: keying.keyer(index) for name, keying in keyings.items()}, None)
+        for index, input in enumerate(inputs)
+    ]
+
+
+def bound_step(
+    name: str, inputs: Sequence[Schema], aligned: Alignment, keys: Mapping[str, BoundKey], order: Order = "any"
+) -> BoundStep:
+    """For a step whose one output has its inputs' records in one layout."""
+    unseen = [name for key in keys.values() for name in key.unseen]
+    output = Schema.after(inputs, name, aligned.layout, order)
+    return BoundStep([output], aligned.fittings, keys, warnings=aligned.warnings, unseen=unseen)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StepNode(WorkNode):
+    is_step = True
 
     operation: Operation
     options: OperationOptions
-    inputs: Sequence[Plan]
-    outputs: int = 1
-    name: str = ""  # in a job of several steps
-    again: Plan | None = None  # of the input that it `rereads`, if that in `inputs` cannot be started once more
+    name: str
+    again: Port | None = None  # of the input that it `rereads`, as a plan of its own
 
     @property
-    def is_strict(self) -> bool:
-        """A rejected record would change the answer for others, and none has been asked for."""
+    def step(self) -> "type[Step[Any, Any]]":
+        found: type[Step[Any, Any]] = resolve_name(self.operation.step)
+        return found
+
+    def bind(self, inputs: Sequence[Schema]) -> Bound:
+        for index, input in enumerate(inputs):
+            if input.pace == Pace.ENDLESS and not self.streams(index):
+                name = next(source.id.name for source in input.sources if source.pace == Pace.ENDLESS)
+                problem = (
+                    f"{self.operation.name} needs all of {shown(name, 400)} before it can write, and that never ends."
+                )
+                raise UsageError(problem, self.operation.if_endless)
+        bound: Bound = self.step.bind(self, inputs)
+        return bound
+
+    def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        return self.step.uses(self.options, index, inputs, replace(wanted, changes=False))
+
+    def check(self, env: Environment, inputs: Sequence[Schema]) -> None:
+        sources = (source.id for input in inputs for source in input.sources if not source.is_pattern)
+        if self.options.needs_rejects and not all(map(env.rejects.path_for, sources)):
+            raise UsageError("--late reject needs somewhere to put the records.", "Add --rejects FILE.")
+
+    def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
+        step = self.step(context, self, node, feeds)
+        step.start()
+        return step
+
+    def streams(self, index: int) -> bool:
+        return self.options.streams(index)
+
+    @property
+    def needs_every_input(self) -> bool:
+        return self.options.needs_every_input
+
+    @property
+    def idle_timeout(self) -> float | None:
+        return getattr(self.options, "idle_timeout", None)
+
+    @property
+    def buffer(self) -> int:
+        return self.options.buffer
+
+    @property
+    def needs_every_record(self) -> bool:
+        """Unless late records are to be rejected, which asks for rejects."""
         return self.operation.needs_every_record and not self.options.needs_rejects
-
-    def needs(self, index: int, requirements: Requirements) -> Requirements:
-        """What it requires of one of its inputs, given what its own reader requires of it."""
-        options, own = self.options, self._own(requirements)
-        return replace(
-            own,
-            state=Scope() if options.rereads(index) else own.state,
-            streaming=own.streaming and options.streams(index),
-            waits=options.waits,
-            direct=False,
-            by_step=True,
-            passed_on=own.by_step,
-            idle_timeout=getattr(options, "idle_timeout", own.idle_timeout),
-            buffer=options.buffer,
-            computes=own.computes or options.computes,
-        )
-
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        operation, name = self.operation, self.name or self.operation.name
-        feeds: list[tuple[Feed, Requirements]] = []
-        for index, plan in enumerate(self.inputs):
-            started = await plan.start(run, own := self.needs(index, requirements))
-            for feed in () if self.options.streams(index) else started:
-                self._refuse_endless(feed)
-            if operation.roles and (len(started) > 1 or isinstance(started[0], Arrivals)):
-                started = as_one(run, started, own, own.state.under("groups", name, str(index)))
-            feeds += [(feed, own) for feed in started]
-        own = self._own(requirements)
-        step: Step[Any] = resolve_name(operation.step)(run, self, feeds, own, own.state.under("steps", name), name)
-        selection = self.options if self.options.selects_afterwards else Selection()
-        return await SelectPlan(Started(step.start()), selection).start(run, requirements)
-
-    def _own(self, requirements: Requirements) -> Requirements:
-        if self.is_strict and requirements.options.max_rejects is None:
-            requirements = replace(requirements, options=replace(requirements.options, max_rejects=0))
-        return needs_of(self.options, requirements) if self.options.selects_afterwards else requirements
-
-    def _refuse_endless(self, feed: Feed) -> None:
-        if feed.traits.never_ends:
-            name = next((source.name for source in feed.sources() if source.traits.never_ends), feed.name)
-            problem = f"{self.operation.name} needs all of {shown(name, 400)} before it can write, and that never ends."
-            raise UsageError(problem, self.operation.if_endless)
-
-
-def as_one(run: Run, feeds: list[Feed], requirements: Requirements, scope: Scope) -> list[Feed]:
-    """One feed for the files of a glob, or the partitions of a topic."""
-    options = MergeOptions(strategy="greedy" if Traits.of(feeds).endless else "left-to-right")
-    name = feeds[-1].name if isinstance(feeds[-1], Arrivals) else f"{feeds[0].name} and others"
-    pairs = [(feed, replace(requirements, passed_on=True)) for feed in feeds]
-    step: Step[Any] = resolve_name(MERGE.step)(run, StepPlan(MERGE, options, ()), pairs, requirements, scope, name)
-    step.is_one_input = len({source.options for source in step.sources()}) < 2
-    return step.start()
 
 
 Options = TypeVar("Options", bound=OperationOptions)
+B = TypeVar("B", bound=BoundStep)
 
 
-class Step(Feed, ABC, Generic[Options]):
-    """An operation's wiring subclasses this, and is the feed of its output.
+class Step(Feed, Running, ABC, Generic[Options, B]):
+    """An operation subclasses this, and gives `bind` and `operate`. It is the feed of its output.
 
-    `operate` goes through the same stages in every operation: describe the inputs, make the operators and keep
-    them in `scope`, call `ready`, and run the operators.
+    `operate` goes through the same stages in every operation: `hear` from the inputs, make the operators and keep them
+    in `scope`, `begin`, and run the operators. Whatever reads `bound` when it needs it follows a wider schema.
     """
 
-    def __init__(
-        self,
-        run: Run,
-        plan: StepPlan,
-        feeds: Sequence[tuple[Feed, Requirements]],
-        requirements: Requirements,
-        scope: Scope,
-        name: str,
-    ) -> None:
-        self.run, self.plan, self.requirements, self.scope = run, plan, requirements, scope
-        self.settings = cast(Options, plan.options)
-        inputs = [feed for feed, _ in feeds]
-        channel = run.channel(name, plan.options.buffer, live=any(feed.channel.live for feed in inputs), keyed=False)
-        formats = [format for feed in inputs for format in feed.formats]
-        super().__init__(scope.path, channel, Traits.of(inputs), formats, inputs)
-        self.stages = [
-            self.stage(feed, own, ("sides", str(index)) if plan.operation.roles else ("inputs", *feed.key))
-            for index, (feed, own) in enumerate(feeds)
-            if not isinstance(feed, Arrivals)
-        ]
+    @classmethod
+    @abstractmethod
+    def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> B:
+        """Work out the output's schema and how to get there, or refuse the inputs. Some may not have spoken yet."""
 
-    def stage(self, feed: Feed, requirements: Requirements, path: PartName) -> Input:
-        scope = self.scope.under(*path) if requirements.state else Scope()
-        return Input(self.run, feed, requirements, scope, spool=self.settings.spool)
-
-    def start(self) -> list[Feed]:
-        """Spawn the work, and give a feed for each output."""
-        self.run.spawn(self.operate(), self.channel)
-        return [self]
+    @classmethod
+    def uses(cls, options: Options, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        own = options.uses(index)
+        if all(input.objects for input in inputs):  # which are keyed as Python compares them
+            shapes = isinstance(options, LayoutOptions) and options.shapes
+            own = Uses(every_name=shapes or own.every_name, compared=own.compared)
+        return own | wanted
 
     @abstractmethod
     async def operate(self) -> None: ...
 
-    def check_late_records(self) -> None:
-        paths = (self.run.rejects.path_for(each.id) for each in self.sources() if each.id)
-        if self.settings.needs_rejects and not all(paths):
-            raise UsageError("--late reject needs somewhere to put the records.", "Add --rejects FILE.")
+    def __init__(self, context: NodeContext, node: StepNode, bound: BoundNode, feeds: Sequence[Feed]) -> None:
+        self.context, self.run, self.node = context, context.run, node
+        self.settings, self.bound, self.schemas = cast(Options, node.options), cast(B, bound.bound), bound.inputs
+        self.scope = context.state.under(*node.place)
+        live = any(feed.channel.live for feed in feeds) or any(each.endless for each in bound.inputs)
+        super().__init__(bound.outputs[0], self.run.channel(node.name, node.buffer, live=live, keyed=False), feeds)
+        self.outputs = self.make_outputs(bound.outputs)
+        self.keys: dict[str, Keying] = {}
+        self.stages: list[StepInput] = []
+        self._keyers: dict[StepInput, dict[str, Keyer]] = {}
+        self._written = self.scope.keep("written", Written([feed.channel for feed in self.outputs]))
+        for feed in feeds:
+            self.watch(feed)
 
-    def ready(self, layout: Layout | None) -> None:
-        """Every part has been restored and nothing has been refused, so the output may begin."""
+    def make_outputs(self, schemas: Sequence[Schema]) -> Sequence[Feed]:
         self.scope.keep("output", self.channel)
+        return [self]
+
+    def watch(self, feed: Feed) -> None:
+        self.run.starvation.inputs.add(feed.channel)
+        if self.settings.spool and feed.channel.live and not self.node.operation.several_outputs:
+            self.run.let_spill(feed.channel)
+
+    def start(self) -> None:
+        self.run.spawn(self.operate(), *(feed.channel for feed in self.outputs))
+
+    async def hear(self, patience: float | None = None, *, records: bool = False) -> None:
+        """Wait for the inputs as `hear_from` does, and then make `keys` and `stages`."""
+        await hear_from(self.run, self.inputs, patience, records=records)
+        for name, key in self.bound.keys.items():
+            self.keys[name] = Keying(key, self.scope if name == "key" else self.scope.under(name))
+        self.stages = [self.stage(feed, index) for index, feed in enumerate(self.inputs)]
+
+    def begin(self) -> None:
+        """Every operator has been restored, so the records may come in."""
+        turns = Turns(self.run.budget.most_readers // 4)
+        for stage in self.stages:
+            stage.start(turns)
         self.scope.refuse_unclaimed()
-        if layout:
-            self.declare(layout)
+
+    def stage(self, feed: Feed, place: int) -> StepInput:
+        """`place` is the feed's among the inputs."""
+        has_roles = bool(self.node.operation.roles)
+        index = place if has_roles else self._places[feed.key]
+        scope = self.scope.under(*(("sides", str(index)) if has_roles else ("inputs", *feed.key)))
+        keyers = {name: self.keys[name].keyer(index) for name in self.bound.input_keys}
+        intake = self.bound.intake(index, self.schemas[index], keyers, self.horizon(feed))
+        schema, fitting = feed.schema, intake.fitting
+        are_untouched = schema.objects and not (
+            keyers or fitting.shape or fitting.label or schema.layout or schema.silent
+        )
+        keying = "".join(self.keys[name].identity(index) for name in keyers)
+        scope = Scope() if self.settings.rereads(index) else scope
+        stage = StepInput(self.context, feed, scope, intake, keying, staged=self.bound.staged and not are_untouched)
+        self._keyers[stage] = keyers
+        return stage
+
+    def keyers(self, stage: StepInput) -> Mapping[str, Keyer]:
+        """Those that its intake is made of."""
+        return self._keyers[stage]
+
+    def forget(self, stage: StepInput) -> None:
+        self.stages.remove(stage)
+        self.inputs.remove(stage.feed)
+        del self._keyers[stage]
+        stage.scope.forget()
+
+    def horizon(self, feed: Feed) -> Horizon | None:
+        """For a sender whose records a step takes in the order of their keys."""
+        keying = self.keys.get("key")
+        if not (keying and keying.comparisons and keying.bound.purpose == "order"):
+            return None
+        if not (feed.schema.from_senders and self.settings.streams(0)):
+            return None
+        descending = keying.bound.shared[0].part.descending
+        return Horizon(self.context.options.max_future, descending, lambda: keying.is_by_date, _TOO_FAR)
+
+    @cached_property
+    def _places(self) -> dict[PartName, int]:
+        return {schema.key: index for index, schema in enumerate(self.schemas)}
+
+    def rebind(self, node: BoundNode) -> None:
+        self.bound, self.schemas = cast(B, node.bound), node.inputs
+        vars(self).pop("_places", None)
+        for name, keying in self.keys.items():
+            keying.rebind(self.bound.keys[name], has_keys=self.has_taken_records or self.context.env.resumed)
+        for place, stage in enumerate(self.stages):
+            index = place if self.node.operation.roles else self._places[stage.feed.key]
+            stage.intake.rebind(self.schemas[index].shape, self.bound.fitting(index))
+            for name, keyer in self._keyers[stage].items():
+                self.keys[name].renew(keyer, index)
+
+    def check_at_end(self) -> None:
+        for keying in self.keys.values():
+            keying.check_at_end()
+
+    @property
+    def written(self) -> int:
+        return self._written.total
+
+    @property
+    def has_taken_records(self) -> bool:
+        return bool(self.written) or any(feed.channel.taken for feed in self.inputs)
 
     def unconsumed(self) -> Iterable[Batch]:
         raise UsageError(f"a {self.name} cannot give back the records that it has read.", "Only a merge can.")

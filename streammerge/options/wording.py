@@ -87,6 +87,8 @@ class Wording:
 
 LIBRARY = Wording("library")
 _current = ContextVar("wording", default=LIBRARY)
+_attempts = ContextVar[tuple[set[str], set[str]] | None]("attempts", default=None)
+_MOST_REMEMBERED = 1000  # warnings
 
 
 def current() -> Wording:
@@ -107,7 +109,23 @@ def speaking(wording: Wording) -> Iterator[None]:
         _current.set(before)  # not a reset, as a stream may be entered in one task and left in another
 
 
+@contextmanager
+def unrepeated_warnings() -> Iterator[Callable[[], None]]:
+    """For a run that may start again. Gives what to call then, after which what has been logged is not logged again."""
+    before, said, muted = _attempts.get(), set[str](), set[str]()
+    _attempts.set((said, muted))
+    try:
+        yield lambda: muted.update(said)
+    finally:
+        _attempts.set(before)
+
+
 def _reword_record(record: logging.LogRecord) -> bool:
+    if attempts := _attempts.get():
+        if (text := record.getMessage()) in attempts[1]:
+            return False
+        if len(attempts[0]) < _MOST_REMEMBERED:
+            attempts[0].add(text)
     if not getattr(record, "worded", False):
         text = record.getMessage()
         if (worded := current().sentence(text)) != text:

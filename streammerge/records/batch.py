@@ -7,7 +7,7 @@ from typing import Any
 
 from streammerge.records.faults import Fault
 from streammerge.records.keys.keys import Keys, ListKeys
-from streammerge.records.origin import BadRecord, Gathered, Origin, Place, Span
+from streammerge.records.origin import BadRecord, Gathered, Joined, Origin, Place, Span, padded
 from streammerge.records.rows.object_rows import ObjectRows, as_record, united
 from streammerge.records.rows.rows import Indices, Rows
 from streammerge.structs import dataclass
@@ -28,6 +28,7 @@ class Batch:
     rows: Rows
     origin: Origin
     keys: Keys = _NO_KEYS
+    changes: Rows | None = None  # of a diff's records, on their way to an output that shows or applies them
 
     @staticmethod
     def concat(batches: Sequence[Batch]) -> Batch:
@@ -35,11 +36,12 @@ class Batch:
         batches = [batch for batch in batches if batch] or batches[:1]
         if len(batches) == 1:
             return batches[0]
-        keys = batches[0].keys
+        keys, changes = batches[0].keys, [batch.changes for batch in batches if batch.changes]
         return Batch(
             stacked([batch.rows for batch in batches]),
             Gathered.of([batch.origin for batch in batches]),
             keys.joined([batch.keys for batch in batches]) if len(keys) else keys,
+            stacked(changes) if len(changes) == len(batches) else None,
         )
 
     @staticmethod
@@ -66,11 +68,17 @@ class Batch:
         if start == 0 and stop == len(self):
             return self
         keys = self.keys.slice(start, stop) if len(self.keys) else self.keys
-        return Batch(self.rows.slice(start, stop), self.origin.slice(start, stop), keys)
+        changes = self.changes.slice(start, stop) if self.changes else None
+        return Batch(self.rows.slice(start, stop), self.origin.slice(start, stop), keys, changes)
 
     def take(self, indices: Indices) -> Batch:
         keys = self.keys.take(indices) if len(self.keys) else self.keys
-        return Batch(self.rows.take(indices), self.origin.take(indices), keys)
+        return Batch(
+            self.rows.take(indices),
+            self.origin.take(indices),
+            keys,
+            self.changes.take(indices) if self.changes else None,
+        )
 
     def without(self, indices: Sequence[int]) -> Batch:
         if not indices:
@@ -79,32 +87,50 @@ class Batch:
         return self.take([index for index in range(len(self)) if index not in unwanted])
 
     def with_rows(self, rows: Rows) -> Batch:
-        return Batch(rows, self.origin, self.keys)
+        return Batch(rows, self.origin, self.keys, self.changes)
 
     def with_keys(self, keys: Keys) -> Batch:
         return Batch(self.rows, self.origin, keys)
 
     def compact(self) -> Batch:
         """A copy that keeps no other records alive, to hold for long or to spill."""
-        origin = self.origin.resolved() if isinstance(self.origin, Gathered) else self.origin
-        return Batch(self.rows.joined([self.rows]), origin, self.keys.joined([self.keys]))
+        origin = self.origin.resolved() if isinstance(self.origin, Gathered | Joined) else self.origin
+        changes = self.changes.joined([self.changes]) if self.changes else None
+        return Batch(self.rows.joined([self.rows]), origin, self.keys.joined([self.keys]), changes)
 
     def record(self, index: int) -> Batch:
         """One record, compact."""
-        one, place = self.slice(index, index + 1), self.place(index)
-        return Batch(one.rows, Span(place.input, [place.number]), one.keys).compact()
+        one, places = self.slice(index, index + 1), [part.at(index) for part in self.origin.parts_of_each()]
+        spans = [Span(place.input, [place.number]) for place in places]
+        return Batch(one.rows, Joined(spans) if len(spans) > 1 else spans[0], one.keys).compact()
 
     def records(self) -> list[Any]:
         """The records as Python objects. For many records it takes long enough to belong in a thread."""
         return self.rows.objects()
 
-    def place(self, index: int) -> Place:
-        return self.origin.at(index)
+    def place(self, index: int, part: int = 0) -> Place:
+        return padded(self.origin.parts_of_each(), part + 1)[part].at(index) if part else self.origin.at(index)
+
+    def parts_of(self, index: int) -> list[tuple[Place, str]]:
+        """The records that one was made of, each with the text that it was read as."""
+        places = [part.at(index) for part in self.origin.parts_of_each()]
+        texts = [self.rows.spelt(index, part) for part in range(len(places))]
+        # Where a side has no record, its part has the other's place, and no text to speak of.
+        found = dict(sorted(zip(places, texts, strict=True), key=lambda pair: len(pair[1])))
+        return [(place, found[place]) for place in places]
 
     def bad(
-        self, index: int, problem: str, remedy: str, *, fatal: bool = False, kind: Fault = "bad_value"
+        self, index: int, problem: str, remedy: str, *, fatal: bool = False, kind: Fault = "bad_value", part: int = 0
     ) -> BadRecord:
-        return BadRecord(self.place(index), problem, remedy, self.rows.spelt(index), fatal, kind)
+        """`part` is that of the field which is at fault."""
+        return bad_record(self.parts_of(index), part, problem, remedy, fatal=fatal, kind=kind)
+
+
+def bad_record(
+    parts: Sequence[tuple[Place, str]], at_fault: int, problem: str, remedy: str, *, fatal: bool, kind: Fault
+) -> BadRecord:
+    distinct = list(dict.fromkeys([padded(parts, at_fault + 1)[at_fault], *parts]))
+    return BadRecord(parts[0][0], problem, remedy, parts[0][1], fatal, kind, distinct if len(distinct) > 1 else ())
 
 
 def stacked(parts: Sequence[Rows]) -> Rows:
@@ -116,8 +142,8 @@ def stacked(parts: Sequence[Rows]) -> Rows:
     return Mixed.of(parts)
 
 
-def beside(parts: Sequence[Rows]) -> Rows:
-    """Rows of one length side by side."""
+def beside(parts: Sequence[Rows], records: tuple[tuple[int, int], ...] = ()) -> Rows:
+    """Rows of one length side by side. `records` are as `Beside` has them."""
     if len(parts) == 1:
         return parts[0]
     if all(isinstance(part, ObjectRows) for part in parts):
@@ -125,4 +151,4 @@ def beside(parts: Sequence[Rows]) -> Rows:
         return ObjectRows(united([list(map(as_record, part.objects())) for part in parts]), types)
     from streammerge.records.rows.views import Beside
 
-    return Beside(parts)
+    return Beside(parts, records)

@@ -1,11 +1,16 @@
-"""Where each record of a batch came from."""
+"""Where each record of a batch came from.
+
+A record that a join has made comes from several, which are numbered as its *parts*. Part 0 is A's record, or B's where
+A has none, and is the one that it counts as.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from streammerge.errors import DataError, RecordTooLong
 from streammerge.records.faults import Fault
@@ -15,6 +20,8 @@ from streammerge.structs import dataclass
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, slots=True)
 class InputId:
@@ -23,7 +30,7 @@ class InputId:
     number: int  # among all the inputs of the run
     name: str
     unit: Literal["line", "record"] = "line"
-    forgiving: bool = False  # its data errors are rejects, since its sender cannot be asked to fix a file
+    sender: bool = False  # it comes from the network, so its bad records are set aside: nobody can correct its file
     key: tuple[str, ...] = ()  # what the counts and the state know it by
 
 
@@ -54,6 +61,11 @@ class BadRecord:
     text: str
     fatal: bool = False
     kind: Fault = "malformed"  # all that a parser finds, unless it says otherwise
+    parts: Sequence[tuple[Place, str]] = ()  # after a join, each record with its text. The one at fault is first
+
+    @property
+    def at_fault(self) -> Place:
+        return self.parts[0][0] if self.parts else self.place
 
 
 @dataclass(eq=False, slots=True)
@@ -77,6 +89,9 @@ class Span:
 
     def inputs(self) -> list[InputId]:
         return [self.input] * len(self)
+
+    def parts_of_each(self) -> Sequence[Origin]:
+        return [self]
 
     def resolved(self) -> Scattered:
         import numpy as np
@@ -125,11 +140,51 @@ class Gathered:
     def inputs(self) -> list[InputId]:
         return pick([input for part in self.parts for input in part.inputs()], self.order)
 
+    def parts_of_each(self) -> Sequence[Origin]:
+        each = [part.parts_of_each() for part in self.parts]
+        if (depth := max(map(len, each), default=1)) == 1:
+            return [self]
+        return [Gathered([padded(own, depth)[part] for own in each], self.order) for part in range(depth)]
+
     def resolved(self) -> Scattered:
         if self._resolved is None:
             whole, order = _end_to_end([part.resolved() for part in self.parts]), self.order
             self._resolved = whole.slice(order.start, order.stop) if isinstance(order, range) else whole.take(order)
         return self._resolved
+
+
+@dataclass(eq=False, slots=True)
+class Joined:
+    """Records that each come from several."""
+
+    parts: Sequence[Origin]
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def at(self, index: int) -> Place:
+        return self.parts[0].at(index)
+
+    def slice(self, start: int, stop: int) -> Origin:
+        return Joined([part.slice(start, stop) for part in self.parts])
+
+    def take(self, indices: Indices) -> Origin:
+        return Gathered([self], indices)
+
+    def inputs(self) -> list[InputId]:
+        return self.parts[0].inputs()
+
+    def parts_of_each(self) -> Sequence[Origin]:
+        return self.parts
+
+    def resolved(self) -> Scattered:
+        first, *others = (part.resolved() for part in self.parts)
+        return replace(first, others=others)
+
+
+def padded(parts: Sequence[T], depth: int) -> Sequence[T]:
+    """Part 0 stands in for those that a record does not have."""
+    return [*parts[:depth], *[parts[0]] * (depth - len(parts))]
 
 
 def _end_to_end(parts: Sequence[Scattered]) -> Scattered:
@@ -140,7 +195,10 @@ def _end_to_end(parts: Sequence[Scattered]) -> Scattered:
     inputs = {input: None for part in parts for input in part.distinct}
     codes, small = {input: code for code, input in enumerate(inputs)}, np.min_scalar_type(len(inputs))
     which = [np.array([codes[input] for input in part.distinct], small).take(part.which) for part in parts]
-    return Scattered(list(inputs), np.concatenate(which), np.concatenate([part.numbers for part in parts]))
+    depth = 1 + max(len(part.others) for part in parts)
+    others = zip(*(padded(part.parts_of_each(), depth)[1:] for part in parts), strict=True)
+    numbers = np.concatenate([part.numbers for part in parts])
+    return Scattered(list(inputs), np.concatenate(which), numbers, list(map(_end_to_end, others)))
 
 
 @dataclass(eq=False, slots=True)
@@ -150,6 +208,7 @@ class Scattered:
     distinct: list[InputId]
     which: NDArray[Any]
     numbers: NDArray[Any]
+    others: Sequence[Scattered] = ()  # the further parts of joined records
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -158,16 +217,29 @@ class Scattered:
         return Place(self.distinct[self.which[index]], int(self.numbers[index]))
 
     def slice(self, start: int, stop: int) -> Scattered:
-        return Scattered(self.distinct, self.which[start:stop], self.numbers[start:stop])
+        return Scattered(
+            self.distinct,
+            self.which[start:stop],
+            self.numbers[start:stop],
+            [each.slice(start, stop) for each in self.others],
+        )
 
     def take(self, indices: Indices) -> Scattered:
-        return Scattered(self.distinct, self.which.take(indices), self.numbers.take(indices))
+        return Scattered(
+            self.distinct,
+            self.which.take(indices),
+            self.numbers.take(indices),
+            [each.take(indices) for each in self.others],
+        )
 
     def inputs(self) -> list[InputId]:
         return pick(self.distinct, self.which)
+
+    def parts_of_each(self) -> Sequence[Scattered]:
+        return [replace(self, others=()), *self.others] if self.others else [self]
 
     def resolved(self) -> Scattered:
         return self
 
 
-Origin = Span | Gathered | Scattered
+Origin = Span | Gathered | Joined | Scattered

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import field
 
-from streammerge.records.rows.json_rows import member
+from streammerge.records.rows.json_members import Members
 from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import check_field_count, loose
 from streammerge.records.schema.stored import is_string
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
+
+_MOST_SIBLINGS = 1000  # of the members on a path, which are only there to be offered for a misspelt one
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Survey:
     paths: Sequence[str] = ()  # names such as user.id, which may reach into a field
     skips_others: bool = False  # it does not look for fields beyond `only`
     tallies: dict[str, Tally] = field(default_factory=dict)  # by field, in the order in which they turned up
-    members: dict[str, Tally] = field(default_factory=dict)  # by path
+    members: dict[str, dict[str, Tally]] = field(default_factory=dict)  # by field, and by the path within it
     sampled: Collection[str] = ()  # the fields whose first values another survey has counted
 
     def blank(self) -> "Survey":
@@ -29,16 +31,16 @@ class Survey:
 
     def part(self) -> "Survey":
         """A blank one for some more of its records, to be merged in afterwards."""
-        sampled = (
-            frozenset(name for name, tally in self.tallies.items() if tally.forms) if self.only is not None else ()
-        )
+        sampled = frozenset(filter(self._has_shown, self.tallies)) if self.only is not None else ()
         return Survey(self.input, self.nulls, self.only, self.paths, self.skips_others, sampled=sampled)
 
     def add(self, rows: Rows) -> None:
         names = [name for name in rows.fields() if self.covers(name) or not self.skips_others]
         self.add_names(names)
-        wanted = [name for name in names if self.covers(name) or not (self.tallies[name].forms or name in self.sampled)]
+        wanted = [name for name in names if self.covers(name) or not (self._has_shown(name) or name in self.sampled)]
         for name, column in rows.columns_of(wanted):
+            if column.form == "stored":
+                self.tallies[name].stored += len(column) - column.values.null_count
             if column.form != "stored" or is_string(column.values.type):
                 column.count(self.tallies[name], self.nulls)
         fields = {loose(name): name for name in rows.fields()} if self.paths else {}
@@ -46,10 +48,21 @@ class Survey:
             steps = path.split(".")
             starts = (count for count in range(len(steps), 0, -1) if loose(".".join(steps[:count])) in fields)
             if 0 < (start := next(starts, 0)) < len(steps):
-                column = rows.column(fields[loose(".".join(steps[:start]))])
-                for step in steps[start:]:
-                    column = member(column.json_cells(), step)
-                column.count(self.members.setdefault(path, Tally()), self.nulls)
+                name = fields[loose(".".join(steps[:start]))]
+                self._add_path(rows.column(name), steps[start:], self.members.setdefault(name, {}))
+
+    def _add_path(self, column: Column, steps: Sequence[str], tallies: dict[str, Tally]) -> None:
+        for depth, step in enumerate(steps):
+            members = Members(column.json_cells())
+            for name in members.names:
+                if name == step or len(tallies) < _MOST_SIBLINGS:
+                    tallies.setdefault(".".join([*steps[:depth], name]), Tally())
+            column = Column(members.column(step), "json")
+        if tally := tallies.get(".".join(steps)):
+            column.count(tally, self.nulls)
+
+    def _has_shown(self, name: str) -> bool:
+        return bool(self.tallies[name].forms or self.tallies[name].stored)
 
     def add_names(self, names: Sequence[str]) -> None:
         check_field_count(len(self.tallies.keys() | names), self.input)
@@ -59,11 +72,8 @@ class Survey:
         return self.only is None or loose(name) in self.only
 
     def merge(self, other: "Survey") -> None:
-        for own, more in ((self.tallies, other.tallies), (self.members, other.members)):
+        members = ((self.members.setdefault(name, {}), tallies) for name, tallies in other.members.items())
+        for own, more in ((self.tallies, other.tallies), *members):
             for name, tally in more.items():
                 own.setdefault(name, Tally()).merge(tally)
         check_field_count(len(self.tallies), self.input)
-
-    def types(self) -> dict[str, Type | None]:
-        """By field and by path."""
-        return {name: tally.type() for name, tally in (self.members | self.tallies).items()}

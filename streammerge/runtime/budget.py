@@ -17,6 +17,12 @@ class Budget:
     readers: int = 0  # the inputs that are being read in blocks
     sorters: int = 0
 
+    def add_readers(self, count: int) -> None:
+        self.readers += count
+
+    def add_sorters(self, count: int) -> None:
+        self.sorters += count
+
     @cached_property
     def memory(self) -> int:
         return self.given or min(1 << 30, _container_limit() // 2)

@@ -50,14 +50,22 @@ class Channel:
     """
 
     def __init__(
-        self, name: str, budget: Budget, buffer: int = 1024, *, live: bool = False, keyed: bool = True
+        self,
+        name: str,
+        budget: Budget,
+        buffer: int = 1024,
+        *,
+        live: bool = False,
+        keyed: bool = True,
+        upstream: "Channel | None" = None,
+        reorders: bool = False,
     ) -> None:
         self.name = name
         self.live = live
         self.buffer = buffer
         self.overflow: Overflow | None = None
-        self.upstream: Channel | None = None  # whose records come here through a stage
-        self.reorders = False  # that stage holds records back
+        self.upstream = upstream  # whose records come here through a stage
+        self.reorders = reorders  # that stage holds records back
         self.working = False  # the producer has records in hand, or is held back
         self.ended = False
         self.error: BaseException | None = None
@@ -105,7 +113,7 @@ class Channel:
         """Add a batch without waiting for room."""
         if not batch or self.ended or self.error:
             return
-        batch = batch if self._keyed else Batch(batch.rows, batch.origin)
+        batch = batch if self._keyed else Batch(batch.rows, batch.origin, changes=batch.changes)
         if self._back or self._spilled or (self.overflow and self.full):
             self._back.append(batch)
             self._back_load += self._load(batch)
@@ -138,6 +146,10 @@ class Channel:
         finally:
             self.working = False
             self.stir()
+
+    def set_working(self, working: bool) -> None:
+        """As `busy`, for a producer that has something in hand across its calls."""
+        self.working = working
 
     def stir(self) -> None:
         """Its input's silence counts from now."""
@@ -237,6 +249,10 @@ class Channel:
         """Wait for more records, the end, or a nudge."""
         await _signalled([self._readers], timeout)
 
+    async def until_done(self) -> None:
+        while not self.done:
+            await _signalled([self._writers if len(self) else self._readers], None)
+
     def remaining(self) -> Iterable[Batch]:
         """What has not been taken. This blocks to read what was spilled."""
         yield from self._front
@@ -255,6 +271,13 @@ class Channel:
                 self._spilled += [*map(_Spilled, self._back), _Spilled(None, records)]
                 self._back, self._back_load = [], 0
                 self.pushed += records.count
+
+    def put_back(self, saved: Iterable[Batch | Ticket]) -> None:
+        """Restore records in front of those that have been restored already."""
+        later = self.snapshot()
+        self._front, self._back, self._spilled = [], [], deque()
+        self._front_load = self._back_load = self.pushed = 0
+        self.restore([*saved, *later])
 
     def _load(self, batch: Batch) -> float:
         if isinstance(batch.rows, ObjectRows):
@@ -293,6 +316,11 @@ async def any_ready(channels: Sequence[Channel], *, starving: bool = False, time
     if any(channel.ready for channel in channels):
         return
     start_awaiting(channels if starving else ())
+    await _signalled([channel._readers for channel in channels], timeout)
+
+
+async def any_news(channels: Sequence[Channel], timeout: float | None) -> None:
+    """Wait for more records in one of the channels, its end, or a nudge."""
     await _signalled([channel._readers for channel in channels], timeout)
 
 

@@ -24,6 +24,7 @@ Cause = Literal[
     "silent",
     "journal_full",
     "stale",
+    "unseen",
     "idle",
 ]
 

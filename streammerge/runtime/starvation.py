@@ -1,6 +1,8 @@
 """Which live inputs a run is waiting for while it cannot go on without them."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -22,24 +24,26 @@ class Starvation:
         self.inputs = WeakSet[Channel]()  # all that may have records waiting
         self._watched = WeakKeyDictionary[Channel, str | None]()  # with the remedy for a long wait
         self.behind = WeakSet[Channel]()  # these are awaited only while their operator holds records up for them
-        self._layouts: dict[Channel, float] = {}
+        self._unheard: dict[object, tuple[str, float]] = {}  # the name of each, and since when
 
     def watch(self, channel: Channel, remedy: str | None = CHECK_THE_SENDER) -> None:
         """From now on, waiting for this channel holds others up."""
         if channel.live:
             self._watched[channel] = remedy
 
-    def expect_layout(self, channel: Channel) -> None:
-        if channel.live:
-            self._layouts.setdefault(channel, asyncio.get_running_loop().time())
-
-    def stop_expecting(self, channel: Channel) -> None:
-        self._layouts.pop(channel, None)
+    @contextmanager
+    def awaiting(self, name: str) -> Iterator[None]:
+        """For as long as the block takes, nothing can be done until this input has shown its fields."""
+        self._unheard[wait := object()] = name, asyncio.get_running_loop().time()
+        try:
+            yield
+        finally:
+            del self._unheard[wait]
 
     def lasting(self, seconds: float) -> dict[str, Wait]:
         """By name, the inputs that have been waited for at least this long."""
         now = asyncio.get_running_loop().time()
-        waits = {channel.name: Wait(now - since, _DECLARE_FIELDS) for channel, since in self._layouts.items()}
+        waits = {name: Wait(now - since, _DECLARE_FIELDS) for name, since in reversed(self._unheard.values())}
         for channel, remedy in self._watched.items():
             if channel.awaited_since is not None:
                 waits[channel.name] = Wait(now - channel.awaited_since, remedy)

@@ -183,8 +183,8 @@ async def test_sorted_live_inputs_give_each_key_as_soon_as_it_is_settled(operati
 
 def test_a_senders_bad_values_are_set_aside_and_the_rest_go_on():
     values = ["1", "x", "y", "4", "z"]
-    batch = Batch(ObjectRows([{"v": v} for v in values]), Span(InputId(0, "web", forgiving=True), range(1, 6)))
-    (column,) = compile_column(
+    batch = Batch(ObjectRows([{"v": v} for v in values]), Span(InputId(0, "web", sender=True), range(1, 6)))
+    column = compile_column(
         parse_column("n=toLong(in_a.v)"), Sources({"a": Layout((Field("v", TEXT),)), "b": Layout()})
     )
     good, bad = Assembler([Evaluated(column)], [True, True])(batch, np.arange(5), None, np.full(5, ABSENT))

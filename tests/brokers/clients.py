@@ -83,9 +83,9 @@ async def sending(broker: Broker, stream: str = "events", **keys: Any) -> AsyncI
 
 
 @asynccontextmanager
-async def opened_sink(keys: dict[str, Any], run: Any = None) -> AsyncIterator[MessageSink]:
+async def opened_sink(keys: dict[str, Any], env: Any = None) -> AsyncIterator[MessageSink]:
     spec = output_spec(keys)
-    sink = spec.connector.load("sink")(spec.settings, OutputContext(run, "out", spec.options))
+    sink = spec.connector.load("sink")(spec.settings, OutputContext(env, "out", spec.options))
     try:
         await sink.open(None)
         yield sink

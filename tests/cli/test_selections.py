@@ -78,7 +78,7 @@ def test_newest_goes_by_meaning_and_then_takes_the_last(quick_cli, files, comman
     files(
         jan_csv="id,v,at\n1,keep,2024-02-21\n2,old,2024-01-20\n3,old,\n",
         feb_csv="id,v,at\n1,old,13.02.2024\n2,keep,20.01.2024\n3,keep,01.01.2020\n",
-        mar_csv="id,v\n3,old\n4,keep\n",
+        mar_csv="id,v,at\n3,old,\n4,keep,\n",
     )
     outcome = quick_cli(command, "jan.csv", "feb.csv", "mar.csv", "-k", "id", "--newest", "at", "-c", "v")
     assert outcome.stdout == "v\n" + "keep\n" * 4

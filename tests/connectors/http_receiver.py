@@ -12,8 +12,8 @@ from streammerge.formats.options import InputOptions
 from streammerge.formats.text_reader import TextReader
 from streammerge.records.origin import InputId
 from streammerge.records.schema.layout import Field, Layout
+from streammerge.runtime.environment import new_environment
 from streammerge.runtime.options import RunOptions
-from streammerge.runtime.run import Run
 from tests.brokers.clients import opened_sink
 
 HANG_UP, SILENCE = "hang up", "silence"
@@ -77,7 +77,7 @@ def values_in(bodies: list[bytes]) -> list[str]:
 async def post(url: str, *batches: str | list[str], **options: Any) -> None:
     """Write a record {"v": VALUE} for each value, as the pump would."""
     keys = {"connector": "http", "url": url, **options}
-    async with Run(RunOptions()) as run, opened_sink(keys, run) as sink:
+    async with new_environment(RunOptions()) as env, opened_sink(keys, env) as sink:
         for given in batches:
             values = [given] if isinstance(given, str) else given
             text = "".join(json.dumps({"v": value}) + "\n" for value in values)

@@ -75,7 +75,7 @@ def test_what_we_write_is_replaced(quick_cli, name):
 
 
 @pytest.mark.parametrize(
-    "old", [b"", "é\n".encode("cp1252"), "a\n".encode("utf-16"), b"a\nx\0y\n", gzip.compress(b"a")[:12]]
+    "old", [b"", "é\n".encode("cp1252"), "a\n".encode("utf-16"), b"a\nx\0y\n", gzip.compress(b"a", mtime=0)[:12]]
 )
 def test_so_is_any_text(quick_cli, tmp_path, old):
     (tmp_path / "o.csv").write_bytes(old)

@@ -54,18 +54,16 @@ def test_bad_syntax(text: str, words: str) -> None:
         ("Name", {"Name": ("a", "Name")}),
         ("key=in_b.id", {"key": ("b", "id")}),
         ("key:int=in_b.id", {"key": None}),
-        ("in_b.*", {name: ("b", name) for name in B.names}),
     ],
 )
 def test_bare_fields_give_their_source(text: str, columns: dict[str, object]) -> None:
-    assert {
-        column.name: column.source for column in compile_column(parse_column(text), Sources({"a": A, "b": B}))
-    } == columns
+    column = compile_column(parse_column(text), Sources({"a": A, "b": B}))
+    assert {column.name: column.source and (column.source[0], column.source[1].name)} == columns
 
 
 def test_an_input_without_a_layout_has_any_field() -> None:
-    assert compile_column(parse_column("in_b.x"), Sources({"a": A, "b": Layout()}))[0].source == ("b", "x")
-    assert compile_column(parse_column("in_b.*"), Sources({"a": A, "b": Layout()})) == []
+    side, field = compile_column(parse_column("in_b.x"), Sources({"a": A, "b": Layout()})).source
+    assert (side, field.name) == ("b", "x")
 
 
 def test_reading_options_loads_neither_lark_nor_arrow() -> None:

@@ -105,7 +105,7 @@ def test_a_split_feeds_the_outputs_that_name_it(job, tmp_path):
     assert [(tmp_path / f"{name}.csv").read_text().split()[1:] for name in ("0", "1", "all")] == [
         *(["1", "3", "1"], ["4"], ["1", "2", "3", "4", "1", "2"])
     ]
-    job([*steps, merge("x", "split")]).assert_error(2, "can feed only outputs")
+    job([*steps, merge("x", "split")]).assert_error(2, "only one part of the split")
 
 
 def test_a_slow_output_holds_its_input_back_rather_than_filling_the_disk(tmp_path, monkeypatch):

@@ -88,7 +88,7 @@ async def test_gaps_repeats_and_late_numbers_are_counted(caplog):
 async def test_a_skipped_number_is_not_lost_once_its_gap_is_forgotten(monkeypatch):
     monkeypatch.setattr(sequence, "_GAPS_REMEMBERED", 3)
     numbers = [*range(0, 100, 2), 1]
-    assert await sm.merge_sequence(numbers, gaps="skip", duplicates="first").collect() == numbers
+    assert await sm.merge_sequence(numbers, gaps="skip", duplicates="first", late="emit").collect() == numbers
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_late_record_is_never_dropped_as_a_repeat(data, inputs, allowance):
     every = repaired(inputs, **allowance)
     late = model.late_ones(every)
     firsts = {record["k"]: record for record in reversed(every) if record not in late}.values()
-    records = merged(data, sm.merge_sorted, inputs, key="k", duplicates="first", **allowance)
+    records = merged(data, sm.merge_sorted, inputs, key="k", duplicates="first", late="emit", **allowance)
     assert records == [record for record in every if record in late or record in firsts]
 
 

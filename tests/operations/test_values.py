@@ -179,7 +179,7 @@ def test_a_near_miss_is_named_once_with_the_option_that_mends_it(quick_cli, tmp_
     outcome = quick_cli(*command)
     assert outcome.code == 1 and outcome.stderr.count(option) == 1
     assert ("no key matches" in outcome.stderr) == (key == "v")
-    assert quick_cli(*command, *shlex.split(option))[::2] == (0, "")
+    assert quick_cli(*command, *shlex.split(option), "--to", "jsonl")[::2] == (0, "")
 
 
 def test_the_summary_counts_changes_by_field(quick_cli, tmp_path):

@@ -18,6 +18,7 @@ from streammerge.extend import Connector, InputSettings, Messages, option, value
 from streammerge.jobs.file import read_job
 from streammerge.runtime.budget import Budget
 from streammerge.runtime.disk import Disk
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.run import Run
 from tests.daemon.job_rig import append, records_of, toml
 
@@ -77,7 +78,7 @@ class Rig:
         async def compute(run, function, size=None, remote=False):
             self._run = run
             if self.random.random() < 0.4:
-                run.checkpoint_wanted.set()
+                self._env.checkpoint_wanted.set()
             await asyncio.sleep(0.0001)
             if self._countdown is not None:
                 self._countdown -= 1
@@ -88,7 +89,12 @@ class Rig:
         async def in_thread(function, **keywords):
             return function()
 
+        def new_environment(env, *arguments, made=Environment.__init__):
+            made(env, *arguments)
+            self._env = env
+
         with ExitStack() as stack:
+            stack.enter_context(patch.object(Environment, "__init__", new_environment))
             stack.enter_context(patch.object(Run, "compute", compute))
             stack.enter_context(patch.object(Budget, "block", block))
             stack.enter_context(patch.dict(CONNECTORS.own, sender=f"{__name__}:SENDER"))

@@ -4,6 +4,7 @@ Checkpoints fall between any two steps of the work. So this is also the test of 
 between taking records and keeping them.
 """
 
+import asyncio
 import tempfile
 from pathlib import Path
 from random import Random
@@ -14,11 +15,11 @@ from hypothesis import strategies as st
 
 from streammerge.connectors.follow.watcher import Watcher
 from streammerge.errors import Error
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.join.sorted import SortedJoin
 from streammerge.operations.merge.window import Window
 from streammerge.operations.operation import OPERATIONS
-from streammerge.runtime.run import Run
+from streammerge.runtime.rejects import Rejects
 from tests.clock import run_virtually
 from tests.daemon.job_rig import append
 from tests.restarts.jobs import Scenario, graph_scenarios, scenarios
@@ -92,16 +93,16 @@ def _forgetting(cls, key, value):
     return cls, "snapshot", lambda self, snapshot=cls.snapshot: snapshot(self) | {key: value}
 
 
-async def _emit_after_a_wait(run, output, pieces, bad, emit=Run.emit):
-    await run.compute(lambda: None)
-    await emit(run, output, pieces, bad)
+async def _emit_after_a_wait(rejects, output, pieces, bad, emit=Rejects.emit):
+    await asyncio.sleep(0.0002)
+    await emit(rejects, output, pieces, bad)
 
 
 FAULTS = {
     "a window forgets its records": ("merge", *_forgetting(Window, "held", None)),
-    "a queue is not saved": ("split", *_forgetting(Input, "queue", [])),
+    "a queue is not saved": ("split", *_forgetting(StepInput, "queue", [])),
     "a glob forgets its retired files": ("merge", *_forgetting(Watcher, "retired", None)),
-    "an operator awaits with records in hand": ("diff", Run, "emit", _emit_after_a_wait),
+    "an operator awaits with records in hand": ("diff", Rejects, "emit", _emit_after_a_wait),
 }
 
 

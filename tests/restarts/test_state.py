@@ -8,7 +8,7 @@ import pytest
 
 import streammerge as sm
 from streammerge.connectors.follow.watcher import Member
-from streammerge.operations.inputs.input import Input
+from streammerge.describing.input import Input
 from streammerge.operations.merge.sequence import Count
 from streammerge.runtime.state import Scope, State
 from tests.clock import run_virtually

@@ -6,7 +6,7 @@ from streammerge.connectors.files.settings import FileInput, FileOutput
 FILE = Connector(
     "file",
     input=FileInput,
-    plan="streammerge.connectors.files.plan:FilePlan",
+    inputs=f"{__name__}.opening:open_files",
     output=FileOutput,
     sink="streammerge.connectors.files.choice:file_sink",
 )

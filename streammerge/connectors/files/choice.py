@@ -22,7 +22,7 @@ log = logging.getLogger("streammerge")
 
 def file_sink(settings: FileOutput, context: OutputContext) -> Sink:
     path, roll = settings.path_in(context.folder), settings.roll
-    is_numbered = roll or context.run.options.cluster
+    is_numbered = roll or context.env.options.cluster
     if fields := [name for name in field_marks(path) if not (name == "n" and is_numbered)]:
         from streammerge.connectors.files.routed import Routed
 
@@ -36,13 +36,13 @@ def _sink_for(path: str, context: OutputContext, roll: Roll | None) -> Sink:
     if roll:
         refuse_unfilled_marks(numbered(path, 0))
         return Rolled(path, context, roll)
-    return sink_at(numbered(path, 0) if context.run.options.cluster else path, context)  # a preview of its parts
+    return sink_at(numbered(path, 0) if context.env.options.cluster else path, context)  # a preview of its parts
 
 
 def sink_at(path: str, context: OutputContext) -> EncodedSink:
     """`-` is standard output."""
     refuse_unfilled_marks(path)
-    growing = context.endless and not context.run.folder  # a job with state can publish at its end instead
+    growing = context.endless and not context.env.folder  # a job with state can publish at its end instead
     if is_url(path):
         from streammerge.connectors.object_store.sink import ObjectSink
 
@@ -51,7 +51,7 @@ def sink_at(path: str, context: OutputContext) -> EncodedSink:
         return ObjectSink(path, context)
     if is_stream(path):
         return Direct(path, context)
-    if not (context.resumes and context.run.resumed):  # else it is the job's own, perhaps as a crash left it
+    if not (context.resumes and context.env.resumed):  # else it is the job's own, perhaps as a crash left it
         refuse_foreign_file(path, context.options)
     if growing:
         return Direct(path, context)

@@ -54,7 +54,7 @@ class Appended(_DurableSink):
         )
 
     async def open(self, saved: Any) -> None:
-        self._file = await in_thread(partial(GrowingFile, self.run.disk, self.path, saved and saved["file"]))
+        self._file = await in_thread(partial(GrowingFile, self.context.env.disk, self.path, saved and saved["file"]))
         self.has_header = bool(self._file.length)
         self.continues = self.has_header and self._header is None
 
@@ -163,7 +163,7 @@ class Rolled(_DurableSink):
         return left
 
     async def end(self) -> None:
-        if not (self._roll.records and self.run.stopped):  # a stop must not make a block short
+        if not (self._roll.records and self.context.env.stopped):  # a stop must not make a block short
             await self._complete_part()
 
     async def prepare(self) -> Any:
@@ -191,8 +191,8 @@ class Rolled(_DurableSink):
 
     async def abort(self) -> None:
         await super().abort()
-        for file in () if self.run.folder else [*self._complete.values(), *filter(None, [self._file])]:
-            self.run.disk.unlink(file.path)  # no later run would finish it
+        for file in () if self.context.env.folder else [*self._complete.values(), *filter(None, [self._file])]:
+            self.context.env.disk.unlink(file.path)  # no later run would finish it
 
     async def _complete_part(self) -> None:
         if self._file:
@@ -206,23 +206,23 @@ class Rolled(_DurableSink):
             self._number, self._records, self._since = saved["number"], saved["records"], saved["since"]
             self._grown = layout_from_json(saved["grown"]) if "grown" in saved else Layout()
             if saved["file"]:
-                self._file = GrowingFile(self.run.disk, self._draft(self._number), saved["file"])
+                self._file = GrowingFile(self.context.env.disk, self._draft(self._number), saved["file"])
                 self.has_header = bool(self._file.length)
         stale = self._number + bool(self._file)
         while os.path.exists(self._draft(stale)):
-            self.run.disk.unlink(self._draft(stale))
+            self.context.env.disk.unlink(self._draft(stale))
             stale += 1
 
     def _open_draft(self) -> None:
-        self.run.disk.unlink(self._draft(self._number))
-        self._file, self._since = GrowingFile(self.run.disk, self._draft(self._number), None), time.time()
+        self.context.env.disk.unlink(self._draft(self._number))
+        self._file, self._since = GrowingFile(self.context.env.disk, self._draft(self._number), None), time.time()
 
     def _rename(self, numbers: list[int]) -> None:
         for number in numbers:
             if os.path.exists(self._draft(number)):
-                self.run.disk.replace(self._draft(number), self._name(number))
+                self.context.env.disk.replace(self._draft(number), self._name(number))
         for folder in {os.path.dirname(self._name(number)) or "." for number in numbers}:
-            self.run.disk.sync_folder(folder)
+            self.context.env.disk.sync_folder(folder)
 
     def _refuse_existing(self) -> None:
         if os.path.lexists(path := self._name(self._number)):

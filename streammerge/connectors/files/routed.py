@@ -53,7 +53,7 @@ class Routed(Sink):
     ) -> None:
         super().__init__(None, context)
         self._run, self._routes, self._make, self._is_url = context.run, Routes(pattern, marks), make, is_url(pattern)
-        self.appears_at_end = not (context.resumes or (context.endless and not context.run.folder))
+        self.appears_at_end = not (context.resumes or (context.endless and not context.env.folder))
         self.widens, self.set_aside = rolls and context.endless, 0
         if not self._is_url:
             existing(os.path.join(self._routes.folder, os.path.basename(pattern)))
@@ -97,7 +97,7 @@ class Routed(Sink):
         self._admitted = batch, np.array([self._numbers.get(self._normal(path), -1) for path in paths])[numbers]
         while self.context.resumes and not self._rolls and self._saved < len(self._files):
             self._checkpointed.clear()
-            self._run.checkpoint_wanted.set()
+            self.context.env.checkpoint_wanted.set()
             await self._checkpointed.wait()
 
     async def write(self, batch: Batch) -> None:
@@ -172,7 +172,7 @@ class Routed(Sink):
         await self._add(path, None)
 
     async def _add(self, path: str, saved: Any) -> None:
-        self._run.places.reserve(path)
+        self.context.env.places.reserve(path)
         with writing(path):
             for folder in () if self._is_url else reversed([*takewhile(lambda p: not p.exists(), Path(path).parents)]):
                 folder.mkdir()
@@ -208,7 +208,7 @@ class Routed(Sink):
         def count(written: int, rejected: int) -> None:
             self.set_aside = (self.set_aside or 0) + rejected
 
-        await write_or_reject(self._run, write, batch, count, self.context.has_senders)
+        await write_or_reject(self.context, write, batch, count)
 
     async def _write_the_others(self) -> None:
         channel, last = self._run.channel(self.context.name), None

@@ -14,6 +14,7 @@ from streammerge.connectors.files.encoded import EncodedSink, existing, writing
 from streammerge.connectors.sink import OutputContext, never_complete
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
+from streammerge.options.wording import current
 from streammerge.records.schema.layout import Layout
 
 _DRAFT_STEM = 60  # characters of an output's name that its draft's has
@@ -37,7 +38,9 @@ class WholeFile(EncodedSink):
 
     async def open(self, saved: Any) -> None:
         with writing(self.path):
-            for left in glob.glob(f"{glob.escape(self._stem)}.{'[0-9a-f]' * 8}.tmp") if self.run.resumed else ():
+            for left in (
+                glob.glob(f"{glob.escape(self._stem)}.{'[0-9a-f]' * 8}.tmp") if self.context.env.resumed else ()
+            ):
                 os.unlink(left)  # by a run of this job that was killed
             os.close(os.open(self.draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if self._old else 0o666))
 
@@ -75,7 +78,7 @@ class WholeFile(EncodedSink):
             finally:
                 os.close(descriptor)
 
-        if self.run.folder:
+        if self.context.env.folder:
             with writing(self.path):
                 await self.run.compute(sync)
 
@@ -99,7 +102,7 @@ class Direct(EncodedSink):
         self.continues = self._is_file and bool(status and status.st_size)
         self._descriptor: int | None = None
         if self.continues and not context.options.append:
-            state = "" if context.run.wording.face == "library" else " or --state"  # only a job or a command has it
+            state = "" if current().face == "library" else " or --state"  # only a job or a command has it
             raise UsageError(f"{shown(path, 400)} already has data.", f"Remove it, or add --append{state}.")
 
     async def open(self, saved: Any) -> None:
@@ -108,7 +111,7 @@ class Direct(EncodedSink):
                 os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666))
 
     def check(self, layout: Layout, format: str) -> None:
-        if self.context.endless and self.seekable and not (FORMATS[format].appendable or self.run.folder):
+        if self.context.endless and self.seekable and not (FORMATS[format].appendable or self.context.env.folder):
             raise never_complete(self.context.name)
         super().check(layout, format)
 

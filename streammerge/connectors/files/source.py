@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, count, islice
 from typing import IO, Any
@@ -18,6 +18,7 @@ from streammerge.connectors.files.file_bytes import FileBytes, InputFile, is_zip
 from streammerge.connectors.files.partitions import with_partition
 from streammerge.connectors.files.pipe import BlockingPipe, PipeReader
 from streammerge.connectors.source import Source
+from streammerge.describing.input import ReadContext
 from streammerge.errors import DataError, shown, system_error
 from streammerge.formats.compression import decompressed
 from streammerge.formats.decoding import Ahead
@@ -26,14 +27,13 @@ from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition, TextReader
 from streammerge.options.urls import public
+from streammerge.plan.description import Pace
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.batch import Batch
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.types import SAMPLE_SIZE
 from streammerge.records.survey import Survey
 from streammerge.runtime.budget import core_count
-from streammerge.runtime.feed import Requirements, Traits
-from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
 
 _MOST_KEPT_OPEN = 64
@@ -41,10 +41,8 @@ _BLOCKS_A_STEP = 4  # of a scan, which can be cancelled between two steps
 
 
 class FileSource(Source):
-    def __init__(
-        self, run: Run, requirements: Requirements, file: InputFile, options: InputOptions, traits: Traits
-    ) -> None:
-        self.file, self._streaming = file, requirements.streaming
+    def __init__(self, context: ReadContext, file: InputFile, options: InputOptions, pace: Pace) -> None:
+        self.file, run = file, context.run
         name, live = (
             public(file.path).partition("::")[0] if file.fetch else file.path,
             not stat.S_ISREG(file.status.st_mode),
@@ -62,10 +60,10 @@ class FileSource(Source):
         self._compute = partial(run.compute, size=work, remote=bool(file.fetch))
         format = options.format or by_name
         super().__init__(
-            run, requirements, file.key, file.name, options, format, replace(traits, spills=live), live=live
+            context, file.key, file.name, options, format, max(pace, Pace.PIPED) if live else pace, live=live
         )
-        self.path = "" if live else file.path
-        self.counts.size = None if live else file.status.st_size
+        self.path, self.has_writer = "" if live else file.path, live
+        self.counts.progress(0, None if live else file.status.st_size)
         self._position: TextPosition | None = None  # after the last block that was parsed, if it can be sought
         self.deferred = not live and run.budget.readers > run.budget.most_readers
         self.count_as_reader(not self.deferred)
@@ -77,20 +75,14 @@ class FileSource(Source):
         return self.is_zipped or bool(self.compression)
 
     async def sample_apart(self) -> tuple[Rows | None, bool]:
-        def first_blocks() -> bool:
-            with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
-                for parsed in results:
-                    seen.append(parsed)
-                    if sum(len(each.batch or ()) for each in seen) > SAMPLE_SIZE:
-                        return False
-            return True
-
-        seen: list[Parsed] = []
-        is_all = await self._compute(first_blocks)
-        for parsed in seen:
-            self.learn_from(parsed)
-        self.formats[0].set(self.format)
-        batches = [parsed.batch for parsed in seen if parsed.batch]
+        batches, is_all = list[Batch](), True
+        with self._explained(), self._open() as file, closing(self._parse(file)) as results:  # type: ignore[type-var]
+            while is_all and (parsed := await self._compute(lambda: next(results, None))):
+                self.learn_from(parsed)
+                await self.give_year(parsed)
+                batches += [parsed.batch] if parsed.batch else []
+                is_all = sum(map(len, batches)) <= SAMPLE_SIZE
+        self._has_format = True
         return Batch.concat(batches).slice(0, SAMPLE_SIZE).rows.defragmented() if batches else None, is_all
 
     def begin_reading(self) -> None:
@@ -99,8 +91,6 @@ class FileSource(Source):
 
     async def read(self) -> None:
         if self.deferred:
-            if not self.formats[0].now():  # the output's may depend on it
-                await self.sample_apart()
             await self._turn.wait()
         with self._explained():
             if not self.channel.live:
@@ -129,10 +119,10 @@ class FileSource(Source):
     async def _read_text(self, pipe: PipeReader) -> None:
         reader, ahead = self.text_reader(), Ahead.MORE
         while ahead is not Ahead.END:
-            waits = ahead is Ahead.QUIET or (reader.looking_ahead and not self._streaming)
+            waits = ahead is Ahead.QUIET or (reader.looking_ahead and not self.context.urgency().streamed)
             chunk = await pipe.read(self.run.budget.block, None if waits else reader.patience)
             ahead = Ahead.MORE if chunk else Ahead.QUIET if chunk is None else Ahead.END
-            self.counts.bytes_read += len(chunk or b"")
+            self.counts.progress(self.counts.bytes_read + len(chunk or b""))
             with self.channel.busy():
                 size = reader.pending + len(chunk or b"")
                 await self.parse_and_deliver(partial(reader.push, chunk or b"", ahead), size)
@@ -146,10 +136,8 @@ class FileSource(Source):
             else:
                 yield from text_excerpts(source, self.text_reader(options), thorough)
 
-    def text_reader(self, options: InputOptions | None = None) -> TextReader:
-        reader = super().text_reader(options)
-        reader.modified = None if self.channel.live else self.file.status.st_mtime
-        return reader
+    def text_reader(self, options: InputOptions | None = None, modified: float | None = None) -> TextReader:
+        return super().text_reader(options, None if self.channel.live else self.file.status.st_mtime)
 
     def _open(self) -> io.RawIOBase:
         if self.file.fetch:
@@ -162,7 +150,7 @@ class FileSource(Source):
             source = decompressed(inner, self.compression)
             for parsed in self._parse_binary(source) if self.binary else self._parse_text(source, counted):
                 if counted:
-                    self.counts.bytes_read = min(raw.tell(), self.file.status.st_size)
+                    self.counts.progress(min(raw.tell(), self.file.status.st_size))
                 yield with_partition(parsed, self.file.partition) if self.binary and self.file.partition else parsed
 
     def _unzipped(self, raw: Any) -> AbstractContextManager[Any]:

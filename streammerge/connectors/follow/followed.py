@@ -10,13 +10,13 @@ from streammerge.connectors.follow.first_line import first_line
 from streammerge.connectors.follow.track import Track
 from streammerge.connectors.follow.tracker import Tracker
 from streammerge.connectors.source import Source
+from streammerge.describing.input import ReadContext
 from streammerge.errors import ResourceError, shown, system_error
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
 from streammerge.formats.text_reader import TextPosition, TextReader
-from streammerge.runtime.feed import Requirements, Traits
-from streammerge.runtime.run import Run
+from streammerge.plan.description import Pace
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
 
@@ -38,28 +38,26 @@ class Followed(Source):
 
     def __init__(
         self,
-        run: Run,
-        requirements: Requirements,
+        context: ReadContext,
         key: PartName,
         name: str,
         options: InputOptions,
         path: str,
         tracker: Tracker,
     ) -> None:
-        format, traits = options.format or from_name(path)[0], Traits(endless=True, never_ends=True)
-        super().__init__(run, requirements, key, name, options, format, traits)
+        super().__init__(context, key, name, options, options.format or from_name(path)[0], Pace.ENDLESS)
         self.tracker, self.path = tracker, path
-        self.channel.working = True
-        self._preview, self._now = requirements.preview, asyncio.get_running_loop().time
+        self.channel.set_working(True)
+        self._now = asyncio.get_running_loop().time
         self._readings: dict[Track, _Reading] = {}
 
     async def read(self) -> None:
         while not self.exhausted:
             tracks = self.tracker.open_tracks(self.number)
             if not (tracks and await self._advance(tracks[0])):
-                self.channel.working = any(track.behind for track in tracks)
-                if self._preview:
-                    return
+                self.channel.set_working(any(track.behind for track in tracks))
+                if self.format == "log" and not (self.layout or self.channel.working or any(t.read for t in tracks)):
+                    self.take_for_empty_log()
                 await self.tracker.next_survey()
 
     def finish(self, track: Track) -> None:
@@ -83,14 +81,13 @@ class Followed(Source):
             return True
         patience = reading.reader.patience
         paused = patience is not None and self._now() - reading.heard_at >= patience
-        if self._preview or (paused and not reading.nudged):
+        if paused and not reading.nudged:
             await self._parse(track, b"", Ahead.QUIET)
             reading.nudged = True
         return False
 
     def _begin(self, track: Track) -> _Reading:
-        reader = self.text_reader()
-        reader.modified = track.location.modified and track.location.modified / 1e9
+        reader = self.text_reader(modified=track.location.modified and track.location.modified / 1e9)
         if not track.gone:
             track.read = reader.resume(TextPosition(**track.text)) if track.text else 0
         reading = self._readings[track] = _Reading(reader, self._now())
@@ -120,7 +117,7 @@ class Followed(Source):
     async def _parse(self, track: Track, chunk: bytes, ahead: Ahead) -> None:
         reading = self._readings[track]
         track.read, track.pending = track.read + len(chunk), track.pending + len(chunk)
-        self.counts.bytes_read += len(chunk)
+        self.counts.progress(self.counts.bytes_read + len(chunk))
         if reading.start is not None:
             chunk = reading.start = reading.start + chunk
             if not self._choose_header(track, chunk, ahead):

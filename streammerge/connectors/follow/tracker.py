@@ -21,7 +21,7 @@ from streammerge.connectors.follow.survey import Findings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
 from streammerge.connectors.follow.view import Site
 from streammerge.errors import ResourceError, shown, system_error
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
 
 log = logging.getLogger("streammerge")
@@ -32,11 +32,11 @@ _BRISK, _LAZY = 0.02, 0.25  # seconds between surveys, just after a change and a
 
 
 class Tracker:
-    def __init__(self, run: Run, spec: InputSpec, path: str) -> None:
+    def __init__(self, env: Environment, spec: InputSpec, path: str) -> None:
         self._tracks: list[Track] = []  # those of one name are in the order in which they were written
-        self._run, self._spec, self._now = run, spec, asyncio.get_running_loop().time
+        self._env, self._spec, self._now = env, spec, asyncio.get_running_loop().time
         unit = len("\n\n".encode(spec.options.encoding)) - len("\n".encode(spec.options.encoding))
-        self._site = Site(path, is_glob(path), unit, run.places.output_at)
+        self._site = Site(path, is_glob(path), unit, env.places.output_at)
         self._folders = {"name": spec.folder, "home": os.path.realpath(spec.folder)}  # saved paths are within these
         self._inputs = 0  # how many have been numbered
         self._since: int | None = None  # when the input began, in nanoseconds
@@ -47,7 +47,7 @@ class Tracker:
         self._surveyed = asyncio.Event()
         self._began = self._changed_at = self._searched_at = self._now()
         self._cost = 0.0  # of the last survey, in seconds of work
-        run.cleanup.callback(self._close_unused, everything=True)
+        env.run.cleanup.callback(self._close_unused, everything=True)
 
     async def settle(self) -> None:
         """Find every track, or say which is lost, before anything is read."""
@@ -141,7 +141,7 @@ class Tracker:
             for track, at in found.tracks.items():  # what only a descriptor holds must be saved before the job stops
                 if at and not at.file:
                     track.location = replace(at, where=track.location.where)
-                    self._run.checkpoint_wanted.set()
+                    self._env.checkpoint_wanted.set()
             return
         if loss:
             self._report(name, loss)

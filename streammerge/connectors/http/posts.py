@@ -27,6 +27,10 @@ _ON_THE_LOOP = 128 << 10  # a smaller body is checked sooner than a thread can b
 _PIECE = 256 << 10
 
 
+class Endpoints(dict[str, "PostedInput"]):
+    """The inputs that a run's server takes records for, by name."""
+
+
 @dataclass(frozen=True)
 class PostedInput:
     options: HttpInput
@@ -43,7 +47,9 @@ class PostedInput:
 async def open_logs(settings: HttpInput, context: InputContext) -> AsyncIterator[Sequence[MessageLog]]:
     """The run's server finds the input among its `endpoints`."""
     async with journal_for(settings, context) as journal:
-        context.run.endpoints[context.name] = PostedInput(settings, context.options, journal, context.max_record_size)
+        context.env.shared(Endpoints)[context.name] = PostedInput(
+            settings, context.options, journal, context.max_record_size
+        )
         yield [journal]
 
 

@@ -337,10 +337,10 @@ def _folder_name(name: str) -> str:
 @asynccontextmanager
 async def journal_for(settings: Journalled, context: InputContext) -> AsyncIterator[Journal]:
     """An input's journal. A run without state has it in a temporary folder."""
-    run = context.run
+    env = context.env
     with ExitStack() as stack:
-        folder = run.folder or stack.enter_context(tempfile.TemporaryDirectory(dir=run.spool.folder))
+        folder = env.folder or stack.enter_context(tempfile.TemporaryDirectory(dir=env.run.spool.folder))
         count = RecordCounter.of(context.options)
-        async with Journal(Path(folder, "journals"), context.name, run.disk, settings.max_journal, count) as journal:
-            journal.wanted_release = run.checkpoint_wanted.set
+        async with Journal(Path(folder, "journals"), context.name, env.disk, settings.max_journal, count) as journal:
+            journal.wanted_release = env.checkpoint_wanted.set
             yield journal

@@ -1,41 +1,51 @@
 """A branch of a running split as the input of another run."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from streammerge.connectors.python.one_shot import claim
+from streammerge.describing.input import Input, InputNode, ReadContext
+from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
-from streammerge.runtime.counters import InputCounts
-from streammerge.runtime.feed import Feed, Requirements
-from streammerge.runtime.run import Run
+from streammerge.runtime.feed import Feed
 from streammerge.structs import dataclass
 
 
-@dataclass(frozen=True)
-class BranchPlan:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BranchInput(InputNode):
+    repeatable = False
+
     branch: Feed
     unread: Callable[[], Batch | None]  # takes back what the branch's own reader has not given out
 
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        claim(run, self.branch, "a branch of a split")
-        counts = run.add_input(self.branch.name, "record", requirements.options)
-        channel = run.channel(counts.id.name, requirements.buffer, live=True)
-        # Branches have one writer, so a merge of them must spill one while it waits for another.
-        feed = Feed(
-            counts.id.key, channel, replace(self.branch.traits, spills=True, forgiving=False), self.branch.formats
-        )
-        feed.id = counts.id
-        run.spawn(self._forward(feed, counts), channel)
-        return [feed]
+    async def open(self, context: ReadContext) -> list[Input]:
+        claim(context.env, self.branch, "a branch of a split")
+        return [_Forwarded(context, self)]
 
-    async def _forward(self, feed: Feed, counts: InputCounts) -> None:
+
+class _Forwarded(Input):
+    has_writer = True  # branches have one, so a merge of them must spill one while it waits for another
+
+    def __init__(self, context: ReadContext, node: BranchInput) -> None:
+        self._node, schema = node, node.branch.schema
+        self._counts = context.env.inputs.add(schema.name, "record", context.options)
+        format = next(filter(None, (source.format for source in schema.sources)), None)
+        declared = Description(self._counts.id, max(schema.pace, Pace.PIPED), format=format, objects=schema.objects)
+        super().__init__(declared, context.run.channel(schema.name, context.buffer, live=True))
+        context.run.spawn(self._forward(), self.channel)
+
+    @property
+    def knows_its_types(self) -> bool:
+        return self.layout is not None
+
+    async def _forward(self) -> None:
+        branch, counts = self._node.branch, self._counts
         while True:
-            batch = self.unread() or await self.branch.channel.next()
-            if self.branch.layout and not feed.layout:
-                feed.declare(self.branch.layout)
+            batch = self._node.unread() or await branch.channel.next()
+            if branch.schema.layout and not self.layout:
+                self.declare(branch.schema.layout)
             if not batch:
                 return
             numbers = range(counts.read + 1, counts.read + 1 + len(batch))
-            counts.read += len(batch)
-            await feed.channel.put(Batch(batch.rows, Span(counts.id, numbers)))
+            counts.add(len(batch))
+            await self.channel.put(Batch(batch.rows, Span(counts.id, numbers)))

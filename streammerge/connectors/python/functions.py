@@ -2,15 +2,24 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
+from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.description import Description, Pace
+from streammerge.plan.nodes import Bound
+from streammerge.plan.schema import Schema
+from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
+from streammerge.records.origin import InputId
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.runtime.feed import Delivery, Feed, Later, Plan, Requirements
+from streammerge.records.values import objects_of
+from streammerge.runtime.feed import Feed
+from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -18,70 +27,90 @@ _AT_ONCE = 1024  # records; the loop stands still while functions are called on 
 _AHEAD = 4  # times the concurrency: how many calls may be begun or done, while an earlier one is not
 
 
-@dataclass(frozen=True)
-class FunctionPlan:
-    """`plan` must give one feed."""
+_AS_OBJECTS = Uses(every_type=True)  # a function tells numbers from text
 
-    plan: Plan
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Filter(WorkNode):
+    """Keeps the records for which a function is true. Its input has one member."""
+
+    repeatable = False
+
     function: Callable[[Any], Any]
-    filters: bool = False  # the function says which records to keep; else it gives the new ones
+
+    def bind(self, inputs: Sequence[Schema]) -> Bound:
+        return Bound(inputs)
+
+    def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        return wanted | _AS_OBJECTS
+
+    def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
+        return _Filtered(context.run, feeds[0], self.function)
+
+
+class _Filtered(Feed, Running):
+    def __init__(self, run: Run, input: Feed, function: Callable[[Any], Any]) -> None:
+        super().__init__(input.schema, run.channel(input.name, input.channel.buffer, live=input.channel.live), [input])
+        self.outputs = [self]
+        run.spawn(self._filter(run, input, function), self.channel)
+
+    async def _filter(self, run: Run, input: Feed, function: Callable[[Any], Any]) -> None:
+        while taken := await _take_objects(run, input):
+            results = refuse_async([function(record) for record in taken[1]], "where")
+            await self.channel.put(taken[0].take([index for index, keep in enumerate(results) if keep]))
+            await asyncio.sleep(0)
+
+    def unconsumed(self) -> Iterable[Batch]:
+        raise _cannot_give_back()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Map(InputNode):
+    """What a function makes of each record. Only those results show their fields, so they are an input of their own."""
+
+    repeatable = False
+
+    function: Callable[[Any], Any]
     concurrency: int | None = None  # given if the function is async
     ordered: bool = True
 
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        as_objects = replace(requirements, format=Later.of(None), delivery=Later.of(Delivery(typed=True)))
-        delivery = Later[Delivery]()
-        (feed,) = await self.plan.start(
-            run, replace(requirements, delivery=delivery, direct=False) if self.filters else as_objects
+    def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        return _AS_OBJECTS
+
+    async def open(self, context: ReadContext) -> list[Input]:
+        return [_Mapped(context, self)]
+
+
+class _Mapped(Input):
+    def __init__(self, context: ReadContext, node: Map) -> None:
+        behind = context.behind
+        pace = max([Pace.PIPED, *(each.pace for each in behind)])
+        name = behind[0].id.name if len(behind) == 1 else "merge"
+        id = InputId(-1, name, "record", any(each.id.sender for each in behind), context.place)
+        live = bool(node.concurrency) or any(each.pace > Pace.STORED for each in behind)
+        super().__init__(
+            Description(id, pace, format="jsonl", objects=True), context.run.channel(name, context.buffer, live=live)
         )
-        if self.filters:  # the function tells numbers from text, whatever the output does
-            run.spawn(_set_typed(delivery, requirements.delivery))
-        return [_Applied(run, feed, self)]
+        self._run, self._node = context.run, node
 
+    def read_from(self, feeds: Sequence[Feed]) -> None:
+        self._run.spawn(self._map(feeds[0]) if self._node.concurrency else self._call(feeds[0]), self.channel)
 
-async def _set_typed(delivery: Later[Delivery], given: Later[Delivery]) -> None:
-    delivery.set(replace(await given.get(), typed=True))
-
-
-class _Applied(Feed):
-    def __init__(self, run: Run, input: Feed, plan: FunctionPlan) -> None:
-        channel = run.channel(input.name, input.channel.buffer, live=input.channel.live or bool(plan.concurrency))
-        traits = input.traits if plan.filters else replace(input.traits, objects=True)
-        super().__init__(input.key, channel, traits, input.formats if plan.filters else [Later.of("jsonl")], [input])
-        self._run, self._plan = run, plan
-        run.spawn(self._map() if plan.concurrency else self._call(), channel)
-
-    async def _next(self, most: int) -> tuple[Batch, list[Any]] | None:
-        channel = self.inputs[0].channel
-        if not (batch := await channel.peek()):
-            return None
-        batch = channel.take(min(len(batch), most))
-        return batch, await self._run.compute(
-            batch.rows.objects, 0 if isinstance(batch.rows, ObjectRows) else batch.nbytes
-        )
-
-    async def _call(self) -> None:
+    async def _call(self, input: Feed) -> None:
         """Emits   when the input has records."""
-        function = self._plan.function
-        if self._plan.filters and (layout := await self.inputs[0].planned()).fields:
-            self.declare(layout)
-        while taken := await self._next(_AT_ONCE):
-            batch, results = taken[0], [function(record) for record in taken[1]]
-            refuse_async(results, "where" if self._plan.filters else "select")
-            if self._plan.filters:
-                await self.channel.put(batch.take([index for index, keep in enumerate(results) if keep]))
-            else:
-                await self.channel.put(Batch(ObjectRows(results), batch.origin))
+        while taken := await _take_objects(self._run, input):
+            results = refuse_async([self._node.function(record) for record in taken[1]], "select")
+            await self.channel.put(Batch(ObjectRows(results), taken[0].origin))
             await asyncio.sleep(0)
 
-    async def _map(self) -> None:
+    async def _map(self, input: Feed) -> None:
         """Call the function on so many records at once.
 
         Emits   each result when it and, if they are ordered, all earlier ones are there.
         Holds   a few times as many results as there are calls at once.
         """
-        calls = _Calls(self._run, self._plan)
-        self._run.spawn(calls.begin_all(self._next))
+        calls = _Calls(self._run, self._node)
+        self._run.spawn(calls.begin_all(input))
         while task := await calls.due.get():
             await self.channel.put(await task)
             calls.room.release()
@@ -89,22 +118,34 @@ class _Applied(Feed):
             raise calls.input_error
 
     def unconsumed(self) -> Iterable[Batch]:
-        raise UsageError("a stream with a function cannot give back what it has read.", "Only a merge can.")
+        raise _cannot_give_back()
+
+
+async def _take_objects(run: Run, input: Feed) -> tuple[Batch, list[Any]] | None:
+    if not (batch := await input.channel.peek()):
+        return None
+    batch = input.channel.take(min(len(batch), _AT_ONCE))
+    size = 0 if isinstance(batch.rows, ObjectRows) else batch.nbytes
+    return batch, await run.compute(partial(objects_of, batch.rows, input.schema.layout), size)
+
+
+def _cannot_give_back() -> UsageError:
+    return UsageError("a stream with a function cannot give back what it has read.", "Only a merge can.")
 
 
 class _Calls:
     """The first call that fails ends the stream, and closing the run cancels the others."""
 
-    def __init__(self, run: Run, plan: FunctionPlan) -> None:
-        self._run, self._plan, self._count = run, plan, plan.concurrency or 1
+    def __init__(self, run: Run, node: Map) -> None:
+        self._run, self._node, self._count = run, node, node.concurrency or 1
         self._slots, self.room = asyncio.Semaphore(self._count), asyncio.Semaphore(self._count * _AHEAD)
         self._running: set[asyncio.Task[Batch]] = set()
         self.due = asyncio.Queue[asyncio.Task[Batch] | None]()  # in the order of the results; None is the end
         self.input_error: Exception | None = None  # it comes after the results before it
 
-    async def begin_all(self, take: Callable[[int], Awaitable[tuple[Batch, list[Any]] | None]]) -> None:
+    async def begin_all(self, input: Feed) -> None:
         try:
-            while taken := await take(_AT_ONCE):
+            while taken := await _take_objects(self._run, input):
                 for index, record in enumerate(taken[1]):
                     await self.room.acquire()
                     await self._slots.acquire()
@@ -118,7 +159,7 @@ class _Calls:
     def _begin(self, batch: Batch, record: Any) -> None:
         self._running.add(task := self._run.spawn(self._call(batch, record)))
         task.add_done_callback(self._running.discard)
-        if self._plan.ordered:
+        if self._node.ordered:
             self.due.put_nowait(task)
         else:
             task.add_done_callback(self.due.put_nowait)
@@ -126,7 +167,7 @@ class _Calls:
     async def _call(self, batch: Batch, record: Any) -> Batch:
         """One that fails keeps its slot."""
         try:
-            result = self._plan.function(record)
+            result = self._node.function(record)
             result = await result if inspect.isawaitable(result) else result
         except Exception as error:
             error.add_note(f"Raised by the function of sm.map, on {batch.place(0)}.")

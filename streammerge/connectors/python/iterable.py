@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from streammerge.connectors.python.cleanup import is_in_finally
 from streammerge.connectors.python.one_shot import claim
+from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
+from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.runtime.feed import Feed, Later, Requirements, Traits
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -23,39 +23,42 @@ if TYPE_CHECKING:
 _TIME_SLICE = 0.005  # an input that never suspends gives up the loop this often
 
 
-@dataclass(frozen=True)
-class IterablePlan:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IterableInput(InputNode):
+    repeatable = False
+
     items: AsyncIterable[Any] | Iterable[Any]
     batched: bool = False  # each item is a list of records
 
-    async def start(self, run: Run, requirements: Requirements) -> list[Feed]:
-        return [_Producer(run, self, requirements)]
+    async def open(self, context: ReadContext) -> list[Input]:
+        return [_Producer(context, self)]
 
 
-class _Producer(Feed):
+class _Producer(Input):
     """Appends records to a list, which becomes a batch when it is long or when the input suspends."""
 
-    def __init__(self, run: Run, plan: IterablePlan, requirements: Requirements) -> None:
-        self._run, self._plan = run, plan
-        self._counts = run.add_input(f"input {len(run.counters.inputs)}", "record", requirements.options)
-        self.id = self._counts.id
-        channel = run.channel(self.id.name, requirements.buffer, live=isinstance(plan.items, AsyncIterable))
-        super().__init__(self.id.key, channel, Traits(objects=True), [Later.of("jsonl")])
+    def __init__(self, context: ReadContext, node: IterableInput) -> None:
+        run, inputs = context.run, context.env.inputs
+        self._run, self._node = run, node
+        self._counts = inputs.add(f"input {len(inputs.counts)}", "record", context.options)
+        channel = run.channel(self._counts.id.name, context.buffer, live=isinstance(node.items, AsyncIterable))
+        pace = Pace.STORED if self.rereadable else Pace.PIPED
+        super().__init__(Description(self._counts.id, pace, format="jsonl", objects=True), channel)
         self._loose: list[Any] = []
         self._check_at = 1  # the one comparison that each record costs
         self._iterator: Any = None
         self._closing = False
-        is_one_shot = isinstance(plan.items, Iterator | AsyncIterator)
-        self._release = claim(run, plan.items, self._description) if is_one_shot else lambda: None
+        is_one_shot = isinstance(node.items, Iterator | AsyncIterator)
+        self._release = claim(context.env, node.items, self._description) if is_one_shot else lambda: None
         run.spawn(self._produce(), channel, tidying=lambda: self._closing or is_in_finally(self._iterator))
 
     async def _produce(self) -> None:
-        items = self._plan.items
+        items = self._node.items
         await self._run.begun.wait()
         try:
             self._iterator = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
             try:
-                if self._plan.batched:
+                if self._node.batched:
                     await self._pass_lists()
                 elif isinstance(items, AsyncIterable):
                     await self._pass_records(self._iterator)
@@ -125,7 +128,7 @@ class _Producer(Feed):
 
     def _push(self, records: list[Any]) -> None:
         first = self.channel.pushed + 1
-        self._counts.read += len(records)
+        self._counts.add(len(records))
         self.channel.push(Batch(ObjectRows(records), Span(self._counts.id, range(first, first + len(records)))))
 
     async def _close(self) -> None:
@@ -137,15 +140,15 @@ class _Producer(Feed):
 
     @property
     def rereadable(self) -> bool:
-        return not self._plan.batched and isinstance(self._plan.items, Collection)
+        return not self._node.batched and isinstance(self._node.items, Collection)
 
     async def scan(self, survey: "Survey") -> None:
-        assert isinstance(self._plan.items, Collection)
-        survey.add_names(ObjectRows(list(self._plan.items)).fields())
+        assert isinstance(self._node.items, Collection)
+        survey.add_names(ObjectRows(list(self._node.items)).fields())
 
     @property
     def _description(self) -> str:
-        items = self._plan.items
+        items = self._node.items
         return f"{self.channel.name} ({getattr(items, '__name__', type(items).__name__)})"
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from streammerge.errors import UsageError
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 
 
-def claim(run: Run, input: object, name: str) -> Callable[[], object]:
+def claim(env: Environment, input: object, name: str) -> Callable[[], object]:
     """Be the input's only reader. Gives what to call at its end, so that a long run does not keep it alive."""
-    key = "one-shot input", id(input)
-    if key in run.shared:
+    claimed = env.shared(dict[int, object])
+    if id(input) in claimed:
         raise UsageError(
             f"{name} is used twice, but can be read only once.",
             "Make a new one for each use, or use a list of its records, such as `await stream.collect()` gives.",
         )
-    run.shared[key] = input
-    return lambda: run.shared.pop(key)
+    claimed[id(input)] = input
+    return lambda: claimed.pop(id(input))

@@ -45,7 +45,7 @@ async def open_logs(settings: TcpInput | UnixInput, context: InputContext) -> As
     async with journal_for(settings, context) as journal:
         listening = serve_socket(settings, context.options, journal, context.max_record_size)
         log.info(
-            "input %s is listening on %s", context.name, await context.run.listeners.enter_async_context(listening)
+            "input %s is listening on %s", context.name, await context.env.listeners.enter_async_context(listening)
         )
         yield [journal]
 

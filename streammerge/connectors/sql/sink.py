@@ -17,7 +17,7 @@ from streammerge.connectors.sql.database import Database, Unavailable
 from streammerge.connectors.sql.kinds import database_at
 from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.share import Share
-from streammerge.connectors.sql.target import FLAG, Mapper, exists_already
+from streammerge.connectors.sql.target import Mapper, exists_already
 from streammerge.connectors.sql.transaction import Transaction
 from streammerge.connectors.sql.writer import IN_ORDER
 from streammerge.errors import UsageError, shown
@@ -25,6 +25,7 @@ from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.column import Column
+from streammerge.records.schema.diff_fields import FLAG
 from streammerge.records.schema.layout import Layout
 from streammerge.runtime.places import field_marks
 from streammerge.runtime.store import Store
@@ -45,14 +46,14 @@ class SqlSink(Sink):
         super().__init__(settings, context)
         self._refuse_fields_in_name()
         run = self._run = context.run
-        self._is_live = context.resumes or (context.endless and not run.folder)
+        self._is_live = context.resumes or (context.endless and not context.env.folder)
         self.appears_at_end, self.set_aside = not self._is_live, 0
-        self._transaction = Transaction.of(run, self._another(), is_live=self._is_live)
+        self._transaction = Transaction.of(context.env, self._another(), is_live=self._is_live)
         self._database, self._turn = self._transaction.database, len(self._transaction.endings)
         self._transaction.endings.append(None)
         self._held = {flag: Store(run, run.budget.memory // 16) for flag in IN_ORDER}
         self._share = Share(self._transaction, settings.table, self._another, is_live=self._is_live)
-        self._rejected, self._sent_at, self._is_open = 0, 0.0, False
+        self._sent_at, self._is_open = 0.0, False
 
     def _another(self) -> Database:
         return database_at(self.settings.url, self.context.folder, self.context.name)
@@ -72,7 +73,7 @@ class SqlSink(Sink):
         if not saved and settings.write == "create" and database.locate(settings.table)[1]:
             raise exists_already(self.context.name)
         transaction.commit()  # another output's guard, which has nothing to lose yet
-        if self._run.folder:
+        if self.context.env.folder:
             self._share.recover(saved)
             transaction.retries = self._is_live
         transaction.is_guarded |= settings.write == "apply" and not self._is_live
@@ -135,17 +136,17 @@ class SqlSink(Sink):
 
     async def _reject(self, bad: list[BadRecord]) -> None:
         if bad:
-            count, error = self._run.rejects.add(bad)
-            self.set_aside, self._rejected = (self.set_aside or 0) + count, self._rejected + count
+            count, error = self.context.rejects.add(bad)
+            self.set_aside = (self.set_aside or 0) + count
             if error:
                 raise error
-            await self._run.rejects.flush()
+            await self.context.rejects.flush()
 
     async def _send(self, batch: Batch, *, patience: int = 0) -> dict[int, BadRecord]:
         """Gives the records that are refused, by index. Past `patience` of them it stops if the run will fail."""
 
         def is_hopeless(refused: list[BadRecord]) -> bool:
-            return len(refused) > patience and bool(self._run.rejects.verdict(refused)[1])
+            return len(refused) > patience and bool(self.context.rejects.verdict(refused)[1])
 
         self._sent_at = self._sent_at if self._share.sent else asyncio.get_running_loop().time()
         return await self._call(partial(self._share.send, batch, is_hopeless))
@@ -157,7 +158,7 @@ class SqlSink(Sink):
     def due(self) -> bool:
         if not (sent := self._share.sent):
             return False
-        is_old = not self._run.folder and asyncio.get_running_loop().time() > self._sent_at + _WITHOUT_STATE
+        is_old = not self.context.env.folder and asyncio.get_running_loop().time() > self._sent_at + _WITHOUT_STATE
         return is_old or sum(rows.nbytes for rows in sent) > _AT_ONCE
 
     async def end(self) -> None:
@@ -170,7 +171,7 @@ class SqlSink(Sink):
 
     async def _write_held(self) -> None:
         share = self._share
-        if not share.writer or share.is_done or (self._is_live and (self._run.stopped or share.commits)):
+        if not share.writer or share.is_done or (self._is_live and (self.context.env.stopped or share.commits)):
             return
         await self._call(share.join)
         self._spare_rows()
@@ -191,10 +192,9 @@ class SqlSink(Sink):
 
     def _spare_rows(self) -> None:
         """A record that could not be read looks like one that has been deleted."""
-        unread = sum(counts.rejected for counts in self._run.counters.inputs.values()) - self._rejected
-        if unread > 0 and (count := (deleted := self._held["deleted"]).end):
+        if self.context.lost() and (count := (deleted := self._held["deleted"]).end):
             deleted.drop(lambda piece: True)
-            self._run.counters.events["not_deleted"] += count
+            self.context.counts.events["not_deleted"] += count
             self.set_aside = (self.set_aside or 0) + count
             log.warning("no row of %s is deleted, since a record that was rejected may be its own.", self.context.name)
 
@@ -203,7 +203,7 @@ class SqlSink(Sink):
 
     async def sync(self) -> None:
         """A run's only database needs no rehearsal, since it commits before any other output."""
-        if not self._is_live and self._share.sent is not None and Transaction.are_several(self._run):
+        if not self._is_live and self._share.sent is not None and Transaction.are_several(self.context.env):
             await self._call(self._transaction.rehearse)
 
     def is_published(self, *, committed: bool) -> bool:

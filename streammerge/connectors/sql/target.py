@@ -18,25 +18,28 @@ from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.diff_fields import MARKS, NOT_COMPARED, SAME, DiffFields, old_key
+from streammerge.records.schema.diff_fields import FLAG, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
-FLAG = "\0flag"
 _AS_IT_IS = Type("text", nulls=())
 Misfit = tuple[int, str, str]
 
 
 @dataclass(frozen=True)
 class Target:
-    """Its *rows* have a text for each column. Those of a diff also have `FLAG`, `MARKS` and each key's `old_key`."""
+    """Its *rows* have a text for each column, under its `value_of`. Those of a diff also have `FLAG`, `MARKS` and each key's `old_key`."""
 
     table: str  # its name in SQL
     columns: Sequence[TableColumn]
     keys: Sequence[str]  # of the columns that a diff is applied by
     is_new: bool
     clears: bool  # the rows that it has are deleted first
+
+
+def value_of(column: str) -> str:
+    return f"value {column}"
 
 
 def rows_of(columns: dict[str, Texts]) -> TableRows:
@@ -49,8 +52,8 @@ class Mapper:
         """This blocks, and refuses fields that the table cannot take."""
         self._name, self._diff = shown(database.name, 400), None
         if settings.write == "apply":
-            self._diff = diff = layout.diff or DiffFields(self._flag_in(layout), None, ())
-            layout = layout.without([diff.flag, diff.changes or diff.flag])
+            self._diff = diff = layout.diff or self._plain_diff(layout)
+            layout = layout.only(diff.fields)
         table, exists = database.locate(settings.table)
         if exists and settings.write == "create" and not may_exist:
             raise exists_already(database.name)
@@ -62,7 +65,7 @@ class Mapper:
         if self._diff and not keys:
             raise UsageError(f"{self._name} has no primary key to apply the diff by.", "Give the key with -k.")
         keys = [layout.require(name, "the key", "the records").name for name in keys] if self._diff else []
-        self._fields = layout.names
+        self._fields, self._parts = layout.names, [field.part for field in layout]
         if exists:
             columns = self._existing(database.columns(table), layout)
             database.check_writable(table, columns)
@@ -74,9 +77,10 @@ class Mapper:
         by_column = [columns[at].name for at in self._keys]
         self.target = Target(table, columns, by_column, not exists, settings.write == "replace")
 
-    def _flag_in(self, layout: Layout) -> str:
+    def _plain_diff(self, layout: Layout) -> DiffFields:
+        """Of records that only have a flag, as when a diff has been through a file."""
         if field := layout.find("flag"):
-            return field.name
+            return DiffFields(tuple(layout.without([field.name]).names), (), field.name)
         raise UsageError(
             "--write apply takes a diff, and these records have no field named flag.",
             "To make a table equal to them, use streammerge sync.",
@@ -93,19 +97,21 @@ class Mapper:
     def __call__(self, batch: Batch) -> tuple[Batch, list[BadRecord]]:
         """The rows to write, and the records that cannot be written. A diff's identical records are left out."""
         diff, misfits, texts = self._diff, list[Misfit](), dict[str, Texts]()
+        parts: dict[int, int] = {}  # by index, the part of a joined record that is at fault
         if diff:
-            batch = batch.take(np.flatnonzero(batch.rows.convert(diff.flag, Column.cells).differ("identical")))
+            batch = batch.take(np.flatnonzero(_flags(batch, diff).differ("identical")))
             if not batch:
                 return batch, []
-            texts = {FLAG: batch.rows.convert(diff.flag, Column.cells), MARKS: self._marks(batch, diff)}
+            texts = {FLAG: _flags(batch, diff), MARKS: self._marks(batch)}
             unknown = np.logical_and.reduce([texts[FLAG].differ(flag) for flag in FLAGS])
             misfits += _each(unknown, f"the flag is not one of {', '.join(FLAGS)}.", "Correct the record.")
         for at, (name, column) in enumerate(zip(self._fields, self.target.columns, strict=True)):
-            texts[column.name] = values = batch.rows.convert(name, partial(fitted, target=column))
+            texts[value_of(column.name)] = values = batch.rows.convert(name, partial(fitted, target=column))
             if (nulls := values.nulls()) is not None:
                 unfit = nulls & ~batch.rows.convert(name, partial(given, target=column)).is_null()
                 unfit &= self._is_written(texts, at) if diff else True
                 for index in np.flatnonzero(unfit).tolist():
+                    parts.setdefault(index, self._parts[at])
                     misfits.append((index, *misfit(batch.rows.slice(index, index + 1).column(name), name, column)))
             if diff and at in self._keys:
                 texts[old_key(column.name)] = key = self._old_key(batch, diff, name, column, values)
@@ -113,12 +119,14 @@ class Mapper:
                     key.is_null(), f"the key {shown(name)} is null, so it finds no row.", "Give it a value."
                 )
         firsts = {index: why for index, *why in reversed(misfits)}
-        bad = [batch.bad(index, *firsts[index], kind="unwritable") for index in sorted(firsts)]
+        bad = [
+            batch.bad(index, *firsts[index], kind="unwritable", part=parts.get(index, 0)) for index in sorted(firsts)
+        ]
         return Batch(rows_of(texts), batch.origin).without(list(firsts)).compact(), bad
 
-    def _marks(self, batch: Batch, diff: DiffFields) -> Texts:
-        if list(diff.marked) == self._fields:
-            return as_texts(batch.rows.convert(MARKS, Column.cells))
+    def _marks(self, batch: Batch) -> Texts:
+        if batch.changes:
+            return as_texts(batch.changes.convert(MARKS, Column.cells))
         return Texts.repeat(NOT_COMPARED * len(self._fields), len(batch))
 
     def _is_written(self, texts: dict[str, Texts], at: int) -> Mask:
@@ -129,10 +137,15 @@ class Mapper:
 
     def _old_key(self, batch: Batch, diff: DiffFields, name: str, column: TableColumn, own: Texts) -> Texts:
         """The table may spell a key otherwise than the record that it was paired with."""
-        if not (diff.marked and name in diff.keys and (column.kind == "text" or column.floats)):
+        if not (batch.changes and name in diff.keys and (column.kind == "text" or column.floats)):
             return own
-        old = batch.rows.convert(old_key(name), partial(fitted, target=column))
+        old = batch.changes.convert(old_key(name), partial(fitted, target=column))
         return own.patched(known := ~old.is_null(), old.filter(known))
+
+
+def _flags(batch: Batch, diff: DiffFields) -> Texts:
+    rows, name = (batch.changes, FLAG) if batch.changes else (batch.rows, diff.flag or FLAG)
+    return as_texts(rows.convert(name, Column.cells))
 
 
 def exists_already(name: str) -> UsageError:

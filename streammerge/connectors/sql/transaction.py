@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from streammerge.connectors.network.retry import OutageLog, delays
 from streammerge.connectors.sql.database import Database, Unavailable
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
 
 T = TypeVar("T")
@@ -27,15 +27,15 @@ class Transaction:
         self._turn, self._outage = asyncio.Lock(), OutageLog(database.name)
 
     @staticmethod
-    def of(run: Run, database: Database, *, is_live: bool) -> "Transaction":
-        by_url: dict[object, Transaction] = run.shared.setdefault(Transaction, {})
+    def of(env: Environment, database: Database, *, is_live: bool) -> "Transaction":
+        by_url = env.shared(dict[object, Transaction])
         if database.url not in by_url:
             by_url[database.url] = Transaction(database, is_live=is_live)
         return by_url[database.url]
 
     @staticmethod
-    def are_several(run: Run) -> bool:
-        return len(run.shared[Transaction]) > 1
+    def are_several(env: Environment) -> bool:
+        return len(env.shared(dict[object, Transaction])) > 1
 
     async def call(self, name: str, work: Callable[[], T]) -> T:
         """Do some work in a thread for the output of this name. It is done again if the connection is lost."""

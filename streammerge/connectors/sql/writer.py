@@ -9,7 +9,7 @@ import orjson
 
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.connectors.sql.database import Database, Refused, matching
-from streammerge.connectors.sql.target import FLAG, Target
+from streammerge.connectors.sql.target import Target, value_of
 from streammerge.errors import shown
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays.lines import csv_lines
@@ -17,7 +17,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.diff_fields import MARKS, SAME, old_key
+from streammerge.records.schema.diff_fields import FLAG, MARKS, SAME, old_key
 
 IN_ORDER = "deleted", "changed", "new"  # so that a value which must be unique is free before another row takes it
 _NUMBER, _MARKS = TableColumn("n", "integer", "int"), TableColumn("marks", "text")
@@ -87,7 +87,7 @@ class Writer:
 
     def _insert(self, rows: Rows) -> None:
         columns = self.target.columns
-        self._database.load(self._table, columns, [_texts(rows, column.name) for column in columns])
+        self._database.load(self._table, columns, [_texts(rows, value_of(column.name)) for column in columns])
 
     def _apply(self, flag: str, rows: Rows) -> None:
         """The keys, and the new values of changed rows, go to a temporary table. Each must find just one row."""
@@ -107,7 +107,7 @@ class Writer:
         database.stage(stage, query, list(keys.items()))
         texts = [Texts.of(map(str, range(len(rows)))), _texts(rows, MARKS)]
         texts += [_texts(rows, old_key(column.name)) for column in keys.values()]
-        texts += [_texts(rows, column.name) for column in values.values()]
+        texts += [_texts(rows, value_of(column.name)) for column in values.values()]
         staged = [_NUMBER, _MARKS, *(replace(column, name=name) for name, column in (keys | values).items())]
         database.load(stage, staged, texts)
         pairs = [(quote(column.name), f"s.{name}") for name, column in keys.items()]

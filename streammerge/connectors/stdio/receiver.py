@@ -21,9 +21,9 @@ _NOT_JSON = "with state, standard input is taken to be JSON Lines, and this is n
 
 @asynccontextmanager
 async def open_logs(settings: Journalled, context: InputContext) -> AsyncIterator[Sequence[MessageLog]]:
-    context.run.places.read("-", once=True)
+    context.env.places.read("-", once=True)
     async with journal_for(settings, context) as journal:
-        await context.run.listeners.enter_async_context(copy_stdin(context.options, journal, context.max_record_size))
+        await context.env.listeners.enter_async_context(copy_stdin(context.options, journal, context.max_record_size))
         yield [journal]
 
 

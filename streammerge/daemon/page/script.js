@@ -17,6 +17,7 @@ const CAUSES = {
   waiting: ["waited for", "wait"],
   silent: ["silent", "wait"],
   stale: ["stale", "wait"],
+  unseen: ["field not seen", "wait"],
   idle: ["idle", "wait"],
 };
 // By the last state that the job gave before it closed the connection.

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from streammerge.formats.encoder import Encoder
 from streammerge.records.batch import Batch
-from streammerge.records.schema.diff_fields import MARKS
+from streammerge.records.schema.diff_fields import FLAG, MARKS
 from streammerge.records.schema.types import NUMBERS, SAMPLE_SIZE
 
 _WIDEST = 80  # a longer value is shown whole, and pushes its own row out
@@ -47,10 +47,10 @@ class TableEncoder(Encoder):
 
     def _colours(self, batch: Batch) -> list[list[str]]:
         plain, diff = [_CYAN if numeric else "" for numeric in self._numeric], self.layout.diff
-        if not (diff and diff.marked and self.colour):
+        if not (diff and batch.changes and self.colour):
             return [plain] * len(batch)
         colours = []
-        for flag, marks in zip(*(batch.rows.text(name).to_pylist() for name in (diff.flag, MARKS)), strict=True):
+        for flag, marks in zip(*(batch.changes.text(name).to_pylist() for name in (FLAG, MARKS)), strict=True):
             changed, rest = diff.changed(marks), _FLAG_COLOURS[flag] * (flag != "changed")
             colours.append(
                 [_MARKED if name in changed else rest for name in self.layout.names[:-1]] + [_FLAG_COLOURS[flag]]

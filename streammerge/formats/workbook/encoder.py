@@ -13,7 +13,7 @@ from streammerge.errors import UnfitValue, UsageError, shown
 from streammerge.formats.encoder import Encoder
 from streammerge.records.batch import Batch
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.diff_fields import MARKS
+from streammerge.records.schema.diff_fields import FLAG, MARKS
 from streammerge.records.schema.layout import Field
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
@@ -67,10 +67,10 @@ class WorkbookEncoder(Encoder):
     def _fills(self, batch: Batch) -> list[list[str | None]]:
         """A diff's new and deleted records are coloured whole, and its changed ones where they have changed."""
         names, diff = self.layout.names, self.layout.diff
-        if not (diff and diff.marked):
+        if not (diff and batch.changes):
             return [[None] * len(names)] * len(batch)
         fills = []
-        for flag, marks in zip(*(batch.rows.text(name).to_pylist() for name in (diff.flag, MARKS)), strict=True):
+        for flag, marks in zip(*(batch.changes.text(name).to_pylist() for name in (FLAG, MARKS)), strict=True):
             coloured = {*diff.changed(marks), diff.flag} if flag == "changed" else self.layout.by_name
             fills.append([_FILLS.get(flag) if name in coloured else None for name in names])
         return fills

@@ -9,8 +9,8 @@ import numpy as np
 
 from streammerge.expressions.errors import BadValue
 from streammerge.kernel.binding import Ints
-from streammerge.records.batch import Batch, beside, stacked
-from streammerge.records.origin import BadRecord, Gathered, Origin
+from streammerge.records.batch import Batch, bad_record, beside, stacked
+from streammerge.records.origin import BadRecord, Gathered, Joined, Origin, padded
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.shape import Shape
@@ -93,6 +93,7 @@ class Assembler:
     parts: Sequence[Part]
     objects: Sequence[bool]  # whether each side is Python objects
     conditions: Sequence["Condition"] = ()
+    records: tuple[tuple[int, int], ...] = ()  # as `Beside` has them
 
     def __call__(self, a: Batch | None, in_a: Ints, b: Batch | None, in_b: Ints) -> tuple[Batch, list[BadRecord]]:
         """A record for each pair that meets the conditions, and the bad ones, up to the first that ends the run."""
@@ -101,11 +102,11 @@ class Assembler:
             return self._records(*sides), []
         except BadValue as error:
             if len(in_a) == 1:
-                return _refused(*sides, error)
+                return self._refused(*sides, error)
         # Halving finds the first bad pair whichever column it is in, and many bad pairs in little time.
         half = len(in_a) // 2
         good, bad = self(a, in_a[:half], b, in_b[:half])
-        if bad and not bad[-1].place.input.forgiving:
+        if bad and not bad[-1].place.input.sender:
             return good, bad
         more_good, more_bad = self(a, in_a[half:], b, in_b[half:])
         return Batch.concat([good, more_good]), bad + more_bad
@@ -117,25 +118,38 @@ class Assembler:
                 return next(side.batch for side in (a, b) if side.batch).slice(0, 0)
             if len(kept) < len(a.indices):
                 a, b = (replace(side, indices=side.indices[kept]) for side in (a, b))
-        return Batch(beside([part(a, self._other(a, b)) for part in self.parts]), _origin(a, b))
+        changes = a.batch.changes.take(a.indices) if a.batch and a.batch.changes else None
+        return Batch(
+            beside([part(a, self._other(a, b)) for part in self.parts], self.records),
+            self._origin(a, b),
+            changes=changes,
+        )
 
     def _other(self, a: Picked, b: Picked) -> Picked:
         return b if len(self.objects) > 1 else a
 
+    def _refused(self, a: Picked, b: Picked, error: BadValue) -> tuple[Batch, list[BadRecord]]:
+        of_a, of_b = (
+            side.batch.parts_of(int(side.indices[0])) if side.batch and len(side.own) else [] for side in (a, b)
+        )
+        at_fault = error.of_part + (len(of_a) if error.side == "b" else 0)
+        bad = bad_record([*of_a, *of_b], at_fault, error.problem, error.remedy, fatal=True, kind="bad_value")
+        return next(side.batch for side in (a, b) if side.batch).slice(0, 0), [bad]
 
-def _refused(a: Picked, b: Picked, error: BadValue) -> tuple[Batch, list[BadRecord]]:
-    candidates = (b, a) if error.side == "b" else (a, b)
-    side = next(side for side in candidates if side.indices[0] != ABSENT)
-    assert side.batch
-    bad = side.batch.bad(int(side.indices[0]), error.problem, error.remedy, fatal=True)
-    return side.batch.slice(0, 0), [bad]
+    def _origin(self, a: Picked, b: Picked) -> Origin:
+        if len(self.objects) == 1:
+            assert a.batch
+            return a.batch.origin.take(a.indices)
+        (_, depth_a), (_, depth_b) = self.records
+        parts = [*(_either(a, b, part) for part in range(depth_a)), *(_either(b, a, part) for part in range(depth_b))]
+        return Joined(parts)
 
 
-def _origin(a: Picked, b: Picked) -> Origin:
-    """A's record, or else B's. It refers to no others of B, which may be a whole table."""
-    chosen = (a.batch, a.own), (b.batch, b.indices[a.absent])
-    parts = [batch.origin.take(indices) for batch, indices in chosen if batch and len(indices)]
-    return parts[0] if len(parts) == 1 else Gathered(parts, a.dealt(np.arange(len(a.absent))))
+def _either(own: Picked, other: Picked, part: int) -> Origin:
+    """A part of one side's record, or the other side's record where that has none."""
+    chosen = (own.batch, own.own, part), (other.batch, other.indices[own.absent], 0)
+    parts = [padded(batch.origin.parts_of_each(), n + 1)[n].take(at) for batch, at, n in chosen if batch and len(at)]
+    return parts[0] if len(parts) == 1 else Gathered(parts, own.dealt(np.arange(len(own.absent))))
 
 
 def _taken(rows: Rows, indices: Ints) -> Rows:

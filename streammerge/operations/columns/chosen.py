@@ -12,7 +12,7 @@ from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
 from streammerge.operations.columns.specs import Function, Spec, is_star
-from streammerge.operations.inputs.input import Input, gather
+from streammerge.plan.schema import Schema
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
@@ -22,8 +22,6 @@ from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
     from streammerge.expressions.compile import Compiled, Condition
-
-_STAR_REMEDY = "Write JSON, name the columns one by one, or declare every field with --names."
 
 
 @dataclass(frozen=True)
@@ -58,11 +56,26 @@ class Called:
         return ObjectRows(records, {function.name: function.type for function in self.functions})
 
 
-def layouts_of(inputs: Mapping[Side, Input]) -> dict[Side, Layout]:
-    return {side: replace(input.layout or Layout(), provisional=input.provisional) for side, input in inputs.items()}
+def visible_layout(input: Schema) -> Layout:
+    """As an expression sees it."""
+    return replace(input.layout or Layout(), tentative=input.may_bring_any_field)
 
 
-def conditions_of(expressions: Sequence[str], sources: Sources) -> list[Condition]:
+def assembler_of(
+    parts: Sequence[Part], inputs: Mapping[Side, Schema], where: Sequence[str], sources: Sources
+) -> Assembler:
+    """Each side's records stay behind the result, even if none of their fields does, so that they can be rejected."""
+    parts, records = list(parts), []
+    for side, input in inputs.items():
+        holders = [index for index, part in enumerate(parts) if getattr(part, "side", None) == side]
+        if not (holders or input.objects):
+            parts.append(PassedOn(side, Shape(())))
+        records.append((holders[0] if holders else len(parts) - 1, (input.layout or Layout()).depth))
+    objects = [input.objects for input in inputs.values()]
+    return Assembler(parts, objects, _conditions(where, sources), tuple(records))
+
+
+def _conditions(expressions: Sequence[str], sources: Sources) -> list[Condition]:
     if not expressions:
         return []
     from streammerge.expressions.compile import compile_condition
@@ -72,16 +85,14 @@ def conditions_of(expressions: Sequence[str], sources: Sources) -> list[Conditio
 
 def chosen_columns(
     specs: Sequence[Spec],
-    inputs: Mapping[Side, Input],
+    inputs: Mapping[Side, Schema],
     sources: Sources,
-    *,
-    header: bool,
     usual: Callable[[], tuple[Layout, list[Part]]] | None = None,
 ) -> tuple[Layout, list[Part]]:
-    """Under a `header`, a late field that would be written is an error. `usual` gives what a bare * stands for."""
+    """`usual` gives what a bare * stands for, if that is not just the fields of A."""
     fields: list[Field] = []
     parts: list[Part] = []
-    is_open = False
+    starred: list[Layout] = []
     for spec in specs:
         if isinstance(spec, Function):
             fields.append(Field(spec.name, spec.type, json=True))
@@ -89,58 +100,41 @@ def chosen_columns(
             parts[len(parts) - bool(earlier) :] = [Called([*earlier, spec])]
         elif usual and is_star(spec) and spec.expression == "*":
             layout, more = usual()
-            fields, parts, is_open = [*fields, *layout], parts + more, is_open or layout.open
+            fields, parts, starred = [*fields, *layout], parts + more, [*starred, layout]
+        elif is_star(spec):
+            from streammerge.expressions.compile import side_of_star
+
+            side = side_of_star(spec, sources)
+            layout = inputs[side].layout or Layout(open=True)
+            parts.append(PassedOn(side, shape_of_all(inputs[side])))
+            fields, starred = [*fields, *(sources.as_joined(side, each) for each in layout)], [*starred, layout]
         else:
-            fields += _add_parts(parts, spec, inputs, sources, header=header)
-    is_open |= any(isinstance(part, PassedOn) and part.shape and part.shape.extras for part in parts)
-    layout = Layout(tuple(fields), open=is_open)
+            fields.append(_add_column(parts, spec, sources))
+    beyond = tuple(field for each in starred for field in each.beyond)
+    layout = Layout(tuple(fields), any(e.open for e in starred), any(e.tentative for e in starred), beyond)
     if clash := next((field.name for field in fields if layout.by_name[field.name] is not field), None):
         raise UsageError(f"two columns are named {shown(clash)}.", "Name one of them: -c NAME=EXPRESSION.")
     return layout, parts
 
 
-def _add_parts(
-    parts: list[Part], spec: ColumnSpec, inputs: Mapping[Side, Input], sources: Sources, *, header: bool
-) -> list[Field]:
-    """Add what makes one column, or all those of `in_a.*`, and give their fields."""
+def shape_of_all(input: Schema) -> Shape:
+    """All of an input's fields, with nulls where it has no record."""
+    slots = (Slot(field.name, field.name, field.type) for field in input.layout or () if not field.late)
+    return Shape(tuple(slots), extras=input.may_have_other_fields or any(field.json for field in input.layout or ()))
+
+
+def _add_column(parts: list[Part], spec: ColumnSpec, sources: Sources) -> Field:
     from streammerge.expressions.compile import compile_column
 
-    columns = compile_column(spec, sources)
-    if not (columns and columns[0].source):
-        parts += map(Evaluated, columns)
-        return [Field(column.name, column.type) for column in columns]
-    side, layout = columns[0].source[0], sources.layouts[columns[0].source[0]]
-    own = [(column, column.source[1]) for column in columns if column.source]
-    # Records of several inputs keep the notation of each.
-    slots = tuple(Slot(column.name, source, None if sources.mixed else column.type) for column, source in own)
-    if is_star(spec) and header:
-        inputs[side].close_layout(_STAR_REMEDY)
-    shape = Shape(slots, extras=is_star(spec) and not header and layout.open)
-    last = parts[-1] if parts else None
+    column = compile_column(spec, sources)
+    if not column.source:
+        parts.append(Evaluated(column))
+        return Field(column.name, column.type, part=column.part)
+    side, source = column.source
+    slot, last = Slot(column.name, source.name), parts[-1] if parts else None
     # Neighbouring fields of one side are copied together.
-    if isinstance(last, PassedOn) and last.side == side and last.shape and not (last.shape.extras or shape.extras):
-        parts[-1] = PassedOn(side, Shape(last.shape.slots + slots))
+    if isinstance(last, PassedOn) and last.side == side and last.shape and not last.shape.extras:
+        parts[-1] = PassedOn(side, Shape((*last.shape.slots, slot)))
     else:
-        parts.append(PassedOn(side, shape))
-    return [replace(layout.by_name.get(source, Field("")), name=each.name, type=each.type) for each, source in own]
-
-
-async def assemble_anew(
-    inputs: Sequence[Input], sampled: Assembler, make: Callable[[], Assembler], has_begun: Callable[[], object]
-) -> Assembler:
-    """An expression depends on more than the samples. What it has computed stays good, or the run fails."""
-    await gather(inputs[0].run, [input.see_all() for input in inputs])
-    assembler = make()
-    for before, after in zip(_fields_read(sampled), _fields_read(assembler), strict=True):
-        if has_begun() and before.type and after.type and before.type.family != after.type.family:
-            raise UsageError(
-                f"most values of {shown(after.name)} are of another type than its first ones, "
-                "which have been computed with already.",
-                f"Give its type, as in --type {after.name}=text or --type {after.name}=decimal.",
-            )
-    return assembler
-
-
-def _fields_read(assembler: Assembler) -> list[Field]:
-    columns = [part.column for part in assembler.parts if isinstance(part, Evaluated)]
-    return [*(f for each in assembler.conditions for f in each.fields), *(f for each in columns for f in each.fields)]
+        parts.append(PassedOn(side, Shape((slot,))))
+    return replace(sources.as_joined(side, source), name=column.name, late=False)

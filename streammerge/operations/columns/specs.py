@@ -1,10 +1,14 @@
 """Columns as the user gives them: expressions, or the caller's own functions."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streammerge.expressions.columns import ColumnSpec, parse_column, parse_target
-from streammerge.options.selection import ColumnOption
+from streammerge.options.selection import ColumnOption, Selection
+from streammerge.plan.uses import Uses
+from streammerge.records.schema.layout import loose
 from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
@@ -31,3 +35,33 @@ def parsed(column: ColumnOption) -> Spec:
 def is_star(spec: Spec) -> bool:
     """Whether it stands for every field, of the result or of one side."""
     return isinstance(spec, ColumnSpec) and spec.name is None and spec.expression.endswith("*")
+
+
+def specs_of(selection: Selection) -> list[Spec] | None:
+    return None if selection.columns is None else list(map(parsed, selection.columns))
+
+
+def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Uses, sides: Collection[str] = ()) -> Uses:
+    """What is used of the records that these conditions and columns are given. `sides` may stand before a name."""
+    columns = [spec for spec in specs or () if isinstance(spec, ColumnSpec) and not is_star(spec)]
+    expressions = [*((None, each) for each in where), *((each.name, each.expression) for each in columns if each.name)]
+    computed: set[str] = set()
+    if expressions:
+        from streammerge.expressions.syntax import names_in
+
+        computed = {name for column, expression in expressions for name in names_in(column, expression, sides)}
+    picked = frozenset(_bare_name(each.expression, sides) for each in columns if not each.name)
+    own = Uses(picked | computed, frozenset(computed), every_type=any(isinstance(s, Function) for s in specs or ()))
+    if specs is None:
+        return own | wanted
+    if any(map(is_star, specs)):
+        return own | replace(wanted.without(spec.name for spec in specs), changes=False)
+    # Of the paths into a column, only those of a field that keeps its name are known.
+    roots = set(map(loose, picked))
+    passed = frozenset(name for name in wanted.named if roots & {loose(name), loose(name.partition(".")[0])})
+    return own | Uses(passed, wanted.values & passed, every_type=wanted.every_type, compared=wanted.compared)
+
+
+def _bare_name(written: str, sides: Collection[str]) -> str:
+    side, _, rest = written.strip().partition(".")
+    return re.sub(r"\[([^\]]*)\]", r"\1", rest.strip() if side.strip().lower() in sides else written.strip())

@@ -48,7 +48,6 @@ class Comparer:
     late: Collection[str] | None  # fields that turn up late are compared, unless they are among these
     tolerances: Mapping[str, Decimal]
     folding: Folding
-    provisional: bool  # the types rest on samples
     _rules: dict[str, Rule] = field(default_factory=dict)
 
     @property
@@ -64,7 +63,7 @@ class Comparer:
         if name not in self._rules:
             types, forms = [side.types.get(name) for side in self.sides], [side.form for side in self.sides]
             sides = Sides(name, [side.name for side in self.sides], types, self.folding)
-            self._rules[name] = Rule.of(sides, forms, self.tolerances.get(name), provisional=self.provisional)
+            self._rules[name] = Rule.of(sides, forms, self.tolerances.get(name))
         return self._rules[name]
 
     def aligned(self, old: Rows, new: Rows) -> tuple[Rows, Rows]:
@@ -72,8 +71,13 @@ class Comparer:
         of_old, of_new = (side.renames for side in self.sides)
         return old.shaped(of_old) if of_old and old else old, new.shaped(of_new) if of_new and new else new
 
-    def __call__(self, old: Rows, new: Rows, said: Collection[str]) -> tuple[Changes, dict[str, str]]:
-        """The changes, and what to say of near misses in fields other than those that it has been `said` of."""
+    def __call__(
+        self, old: Rows, new: Rows, said: Collection[str], *, by_any_type: bool
+    ) -> tuple[Changes, dict[str, str]] | None:
+        """The changes, and what to say of near misses in fields other than those that it has been `said` of.
+
+        With `by_any_type`, it gives None if the answer depends on the type of a field.
+        """
         if not len(old):
             return {}, {}
         if self.objects:
@@ -81,7 +85,9 @@ class Comparer:
         changes, notes = {}, {}
         for name, pairs, a, b in self._suspects(old, new):
             rule = self.rule(name)
-            if len(found := rule.changed(a, b)):
+            if (found := rule.changed(a, b, by_any_type=by_any_type)) is None:
+                return None
+            if len(found):
                 changes[name] = pairs[found]
                 if name not in said and (note := rule.explain(a.take(found), b.take(found))):
                     notes[name] = f"records count as changed in {shown(name)}: {note}"

@@ -11,7 +11,7 @@ from streammerge.errors import DataError
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.operations.diff.comparing import Comparer, describe_changes
-from streammerge.operations.diff.marks import hidden_fields
+from streammerge.operations.diff.marks import change_rows
 from streammerge.operations.diff.options import FLAGS, DiffOptions, Share
 from streammerge.operations.diff.report import Examples, Report
 from streammerge.operations.sides.near_misses import NearMisses
@@ -22,7 +22,6 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.tally import Unsettled
 from streammerge.records.schema.types import TEXT
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
@@ -45,7 +44,7 @@ class Outcome:
     examples: Examples
 
 
-@dataclass
+@dataclass(frozen=True)
 class Flagger:
     """Makes the output for stretches of OLD and NEW that have the same keys' records."""
 
@@ -54,9 +53,12 @@ class Flagger:
     fields: DiffFields
     report: Report | None
     said: Collection[str]  # the fields whose near misses the user knows of
-    settle: Callable[[], Awaitable[Comparer]]  # gives the comparer to go on with when this one is `Unsettled`
+    tells_changes: bool  # some output shows or applies them
+    # Most pairs are the same text or plainly differ, so a file's fields are surveyed only when a pair depends on them.
+    types_are_guessed: bool
 
-    def __call__(self, old: Batch | None, new: Batch | None) -> tuple[Batch, Outcome]:
+    def __call__(self, old: Batch | None, new: Batch | None) -> tuple[Batch, Outcome] | None:
+        """None if the types are guessed, and a flag depends on them."""
         some = old or new
         assert some
         old, new = old or some.slice(0, 0), new or some.slice(0, 0)
@@ -64,7 +66,9 @@ class Flagger:
         # These three are places in the output.
         pairs, deleted, added = map(np.flatnonzero, ((of_old | of_new) >= 0, of_new < 0, of_old < 0))
         before, after = self.comparer.aligned(_chosen(old.rows, of_old[pairs]), _chosen(new.rows, of_new[pairs]))
-        changes, notes = self.comparer(before, after, self.said)
+        if not (compared := self.comparer(before, after, self.said, by_any_type=self.types_are_guessed)):
+            return None
+        changes, notes = compared
         flags = np.full(len(of_old), IDENTICAL)
         flags[deleted], flags[added] = DELETED, NEW
         for indices in changes.values():
@@ -77,21 +81,23 @@ class Flagger:
             of_new[kept]
         )
         objects = isinstance(records.rows, ObjectRows)
-        parts = [records.rows, _flag_rows(self.options.flag_field, flags[kept], objects)]
-        if self.fields.changes or self.fields.marked:
+        parts, marks = [records.rows], None
+        if self.options.changes or self.tells_changes:
             numbers = np.full(len(flags), len(pairs))
             numbers[pairs] = np.arange(len(pairs))
-            if name := self.fields.changes:
-                parts.insert(1, describe_changes(name, changes, before, after, objects=objects).take(numbers[kept]))
-            if self.fields.marked:
-                parts.append(
-                    hidden_fields(self.fields, self.comparer.names, changes, before, numbers[kept], objects=objects)
+            if name := self.options.changes:
+                parts.append(describe_changes(name, changes, before, after, objects=objects).take(numbers[kept]))
+            if self.tells_changes:
+                marks = change_rows(
+                    self.fields, self.comparer.names, changes, before, numbers[kept], _FLAG_TEXTS.take(flags[kept])
                 )
+        if self.fields.flag:
+            parts.append(_flag_rows(self.fields.flag, flags[kept], objects))
         examples = self.report.examples(sides, before, after, changes) if self.report else {}
         changed = int(np.count_nonzero(flags == CHANGED))
         counts = dict(zip(FLAGS, (len(added), len(deleted), changed, len(pairs) - changed), strict=True))
         by_field = {name: len(indices) for name, indices in changes.items()}
-        return records.with_rows(beside(parts)), Outcome(counts, by_field, notes, sides, examples)
+        return Batch(beside(parts), records.origin, changes=marks), Outcome(counts, by_field, notes, sides, examples)
 
 
 def _chosen(rows: Rows, indices: Ints) -> Rows:
@@ -105,7 +111,13 @@ def _flag_rows(name: str, flags: Ints, objects: bool) -> Rows:
 
 
 async def diff(
-    old: Channel, new: Channel, output: Channel, run: Run, flagger: Flagger, count: Callable[[Outcome], None]
+    old: Channel,
+    new: Channel,
+    output: Channel,
+    run: Run,
+    current: Callable[[], Flagger],
+    survey: Callable[[], Awaitable[None]],
+    count: Callable[[Outcome], None],
 ) -> None:
     """Flag each key as new, deleted, changed or identical.
 
@@ -117,17 +129,17 @@ async def diff(
         heads = await old.peek(), await new.peek()
         if not any(heads):
             return
+        flagger = current()
         most = flagger.comparer.most_pairs
         counts = _pairable(old, new, *(head and head.slice(0, most) for head in heads))
         parts = [head and head.slice(0, count) for head, count in zip(heads, counts, strict=True)]
         size = 0 if flagger.comparer.objects else sum(part.nbytes for part in parts if part)
-        try:
-            flagged, outcome = await run.compute(partial(flagger, *parts), size)
-        except Unsettled:
-            flagger.comparer = await flagger.settle()
+        if not (result := await run.compute(partial(flagger, *parts), size)):
+            await survey()
             continue
-        count(outcome)
-        del outcome
+        count(result[1])
+        flagged = result[0]
+        del result
         old.drop(counts[0])
         new.drop(counts[1])
         await output.put(flagged)

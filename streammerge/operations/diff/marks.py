@@ -1,4 +1,4 @@
-"""The hidden fields with which a diff tells an output what has changed."""
+"""What a diff tells an output of each record's change, beside the record itself."""
 
 from collections.abc import Collection
 
@@ -7,28 +7,26 @@ import numpy as np
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.operations.diff.comparing import Changes
-from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.diff_fields import CHANGED, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
+from streammerge.records.schema.diff_fields import CHANGED, FLAG, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
 from streammerge.records.schema.types import Type
 
 _TEXT = Type("text", nulls=())
 
 
-def hidden_fields(
-    fields: DiffFields, compared: Collection[str], changes: Changes, old: Rows, pairs: Ints, *, objects: bool
+def change_rows(
+    fields: DiffFields, compared: Collection[str], changes: Changes, old: Rows, pairs: Ints, flags: Texts
 ) -> Rows:
     """For each of `pairs`, which are places among the `old` records. One past the last stands for no partner."""
-    width, compared = len(fields.marked), {*compared, *fields.keys}
+    width, compared = len(fields.fields), {*compared, *fields.keys}
     marks = np.full((len(old) + 1, width), ord(NOT_COMPARED), np.uint8)
-    marks[:-1, [name in compared for name in fields.marked]] = ord(SAME)
-    for place, name in enumerate(fields.marked):
+    marks[:-1, [name in compared for name in fields.fields]] = ord(SAME)
+    for place, name in enumerate(fields.fields):
         marks[changes.get(name, []), place] = ord(CHANGED)
-    columns = {MARKS: Texts.between(marks.ravel(), np.arange(len(marks) + 1) * width)}
+    columns = {FLAG: flags, MARKS: Texts.between(marks.ravel(), np.arange(len(marks) + 1) * width).take(pairs)}
     for name in fields.keys:
         cells = [old.convert(name, Column.cells)] if len(old) else []
-        columns[old_key(name)] = Texts.concat([*cells, Texts.repeat(None, 1)])
-    rows = TableRows({name: Column(texts.take(pairs), "text", _TEXT) for name, texts in columns.items()}, len(pairs))
-    return ObjectRows(rows.objects()) if objects else rows
+        columns[old_key(name)] = Texts.concat([*cells, Texts.repeat(None, 1)]).take(pairs)
+    return TableRows({name: Column(texts, "text", _TEXT) for name, texts in columns.items()}, len(pairs))

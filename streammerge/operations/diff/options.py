@@ -11,6 +11,7 @@ from streammerge.operations.operation import SORTED_HELP, Key, LayoutOptions, Ma
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.urls import public
+from streammerge.plan.uses import Uses
 from streammerge.records.schema.layout import Policy
 from streammerge.structs import dataclass
 
@@ -67,7 +68,7 @@ class DiffOptions(MatchOptions, LayoutOptions):
     only: tuple[str, ...] = option(
         FLAGS, _FLAG_NAMES, "Write only these: new, deleted, changed, identical.", fixed=True
     )
-    flag_field: str = option("flag", values.FIELD, "The name of the flag. Default: flag.", fixed=True)
+    flag_field: str | None = option("flag", values.FIELD, "The name of the flag. Default: flag.", fixed=True)
     changes: str | None = option(
         None, values.FIELD, "Add this field, with each changed value's from and to.", fixed=True
     )
@@ -80,12 +81,17 @@ class DiffOptions(MatchOptions, LayoutOptions):
     def deletion_limit(self) -> Share | None:
         return self.max_deleted
 
+    @property
+    def note(self) -> str:
+        """For the reader of its report."""
+        return ""
+
     def streams(self, input: int) -> bool:
         return self.sorted
 
-    @property
-    def computes(self) -> bool:
-        return bool(self.tolerance)
+    def uses(self, input: int) -> Uses:
+        named = Uses(frozenset([*(self.compare or ()), *self.ignore]), compared=True)
+        return super().uses(input) | named | Uses.of_values(self.tolerance)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,12 +115,11 @@ class SyncOptions(DiffOptions):
 
     @property
     def note(self) -> str:
-        """For the reader of its report."""
         if self.dry_run:
             return "It is a dry run, so the table was left as it was."
         left = [flag for flag in FLAGS[:3] if flag not in self.only]
         return f"The {' and '.join(left)} records were not applied to the table." if left else ""
 
-    def with_hidden_flag(self) -> "SyncOptions":
-        """If only the table gets the records, the flag need not take a name that a column may have."""
-        return replace(self, flag_field="\0flag")
+    def without_flag(self) -> "SyncOptions":
+        """If only the table gets the records, no flag need take a name that a column may have."""
+        return replace(self, flag_field=None)

@@ -21,7 +21,6 @@ from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, agree, doubtful_pairs, identities, plainly_unequal
 from streammerge.records.schema.notations import TWO_FACED
 from streammerge.records.schema.scalars import NUMBER
-from streammerge.records.schema.tally import Unsettled
 from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
@@ -39,13 +38,17 @@ class Rule:
     ways: Sequence[Sequence[Reading]]  # to read the two sides; there are two if a notation is ambiguous
 
     @staticmethod
-    def of(sides: Sides, forms: Sequence[str], tolerance: Decimal | None, *, provisional: bool) -> "Rule":
+    def of(sides: Sides, forms: Sequence[str], tolerance: Decimal | None) -> "Rule":
+        by_value = [
+            form != "text" or bool(type and type.by_value) for form, type in zip(forms, sides.types, strict=True)
+        ]
+
         def taking(rival: int) -> list[Reading]:
             types = [
                 replace(type, notation=TWO_FACED[type.notation or ""][rival]) if _is_ambiguous(type) and type else type
                 for type in sides.types
             ]
-            return agree(types, [form != "text" for form in forms], sides.folding, provisional=provisional)
+            return agree(types, by_value, sides.folding)
 
         return Rule(sides, forms, tolerance, list(map(taking, range(1 + any(map(_is_ambiguous, sides.types))))))
 
@@ -58,8 +61,8 @@ class Rule:
             return True
         return all(a.spelling == b.spelling for a, b in self.ways)
 
-    def changed(self, a: Column, b: Column) -> Ints:
-        """The pairs that are not equal."""
+    def changed(self, a: Column, b: Column, *, by_any_type: bool) -> Ints | None:
+        """The pairs that are not equal. If that has to hold `by_any_type` that the field may have, it may be unknown."""
         cells = self._cells(a), self._cells(b)
         unequal = cells[0].differ(cells[1])
         differs = unequal | self._unlike(a, b) if self.spelt_alike else np.ones(len(a), np.bool_)
@@ -68,7 +71,10 @@ class Rule:
             sure = unequal[pairs] & plainly_unequal(cells[0].take(pairs), cells[1].take(pairs), self.ways[0])
             doubtful = pairs[~sure | _is_nested(a.take(pairs)) | _is_nested(b.take(pairs))]
         if len(doubtful):
-            differs[doubtful] = self._differ_in_meaning(a.take(doubtful), b.take(doubtful))
+            a, b = a.take(doubtful), b.take(doubtful)
+            if by_any_type and not self.ways[0][0].bits and doubtful_pairs(*(as_array(self._cells(c)) for c in (a, b))):
+                return None
+            differs[doubtful] = self._differ_in_meaning(a, b)
         return np.flatnonzero(differs)
 
     def _cells(self, column: Column) -> Texts:
@@ -92,8 +98,6 @@ class Rule:
             self._unlike(a, b),
             self.ways[0][0],
         )
-        if reading.provisional and doubtful_pairs(*texts):
-            raise Unsettled
         differs, *other_way = (self._differs(a, b, unlike, readings) for readings in self.ways)
         if other_way and (undecided := differs != other_way[0]).any():
             raise self._ambiguous([text[int(undecided.argmax())].as_py() for text in texts])

@@ -1,169 +1,176 @@
 """The wiring of a diff."""
 
 import shlex
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import cast
 
-from streammerge.errors import DataError, UsageError, shown, suggest
+from streammerge.errors import DataError, UsageError, shown
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.flagging import Flagger, Outcome, check_deletions, diff, report_no_matches
-from streammerge.operations.diff.options import FLAGS, DiffOptions, SyncOptions
+from streammerge.operations.diff.options import FLAGS, DiffOptions
 from streammerge.operations.diff.planning import comparer_for, key_fields
 from streammerge.operations.diff.report import Report
-from streammerge.operations.inputs.alignment import Alignment
-from streammerge.operations.inputs.input import Input, gather
-from streammerge.operations.inputs.keying import Purpose
+from streammerge.operations.inputs.alignment import align
+from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
+from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.inputs.intake import Horizon, Intake
 from streammerge.operations.merge.duplicates import distinct_for
 from streammerge.operations.sides.near_misses import KeyWatch
-from streammerge.operations.sides.ordering import in_key_order, match_by
-from streammerge.operations.step import Step
+from streammerge.operations.sides.ordering import in_key_order
+from streammerge.operations.step import BoundStep, Step, StepNode
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.names import unseen_names
+from streammerge.plan.schema import Schema
+from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.types import TEXT
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import Feed
+from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
 
 _REPEAT_REMEDY = "Add a field to the key, or choose --duplicates first, last or pair, or --newest FIELD."
 
 
-class Diff(Step[DiffOptions]):
-    def start(self) -> list[Feed]:
-        options = self.settings
+@dataclass(frozen=True)
+class BoundDiff(BoundStep):
+    comparer: Comparer
+    fields: DiffFields
+    in_order: bool
+
+    def intake(self, index: int, input: Schema, keyers: Mapping[str, Keyer], horizon: Horizon | None) -> Intake:
+        keyer = MatchKeyer(keyers["key"], 0, self.in_order, nulls_match=True)
+        return super().intake(index, input, {"key": keyer}, horizon)
+
+
+class Diff(Step[DiffOptions, BoundDiff]):
+    @classmethod
+    def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundDiff:
+        options = cast(DiffOptions, node.options)
+        cls.check(options, inputs)
         generated = [(Field(options.changes, TEXT, json=True), "--changes")] if options.changes else []
-        generated.append((Field(options.flag_field, TEXT), "--flag-field"))
+        if options.flag_field:
+            generated.append((Field(options.flag_field, TEXT), "--flag-field"))
+        aligned = align(options, inputs, generated=generated, needs_fields=True)
+        own = replace(aligned.combined, ragged=options.layout == "keep")
         purpose: Purpose = "order" if options.sorted else "match"
-        self._aligned = Alignment(
-            self,
-            purpose,
-            options.key,
-            options.sorted,
-            patience=None,
-            generated=generated,
-            needs_fields=True,
-            compares=options.folding,
-            newest=options.newest,
+        keys = {"key": bind_key(purpose, [options.key] * 2, inputs, folding=options.folding, layout=own)}
+        if options.newest:
+            keys["newest"] = bind_newest(options.newest, inputs, own)
+        whole_keys = key_fields(options, own)
+        fields = DiffFields(
+            tuple(own.names), tuple(filter(None, whole_keys)) if all(whole_keys) else (), options.flag_field
         )
-        self._flags = Counter[str]()  # the run's would include those of any other diff in it
-        self.run.budget.sorters += 2
-        self.run.counters.flags.update(dict.fromkeys(FLAGS, 0))
-        self._by_flag = self.scope.keep("flags", _Counts(self._flags, self.run.counters.flags))
-        self._by_field = self.scope.keep("changes", _Counts(Counter(), self.run.counters.changes))
-        self._report = None
-        if options.report:
-            note = options.note if isinstance(options, SyncOptions) else ""
-            names = [feed.name for feed in self.inputs]
-            self._report = self.scope.keep("report", Report(names, self._flags, self._by_field.own, note))
-            self.run.pages.append((options.report, self._report.page))
-        return super().start()
+        layout = replace(aligned.layout or Layout(tuple(field for field, _ in generated), open=True), diff=fields)
+        named = [*(options.compare or ()), *options.ignore, *options.tolerance]
+        return BoundDiff(
+            [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
+            [replace(each, ordered=options.sorted) for each in aligned.fittings],
+            keys,
+            comparer_for(own, inputs, options, cls.compared_as_spelt(inputs, own)),
+            fields,
+            options.sorted,
+            warnings=aligned.warnings,
+            unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
+        )
+
+    @classmethod
+    def check(cls, options: DiffOptions, inputs: Sequence[Schema]) -> None:
+        refuse_failed_export(options, inputs[1], "deleted")
+        refuse_failed_export(options, inputs[0], "new")
+
+    @classmethod
+    def compared_as_spelt(cls, inputs: Sequence[Schema], layout: Layout) -> Collection[str]:
+        return ()
+
+    @classmethod
+    def uses(cls, options: DiffOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        return super().uses(options, index, inputs, wanted.without([options.flag_field, options.changes]))
+
+    def start(self) -> None:
+        self.run.budget.add_sorters(2)
+        self._flags, self._changes = self.context.counts.table("flags", FLAGS), self.context.counts.table("changes")
+        self._report, self._has_surveyed = None, False
+        if self.settings.report:
+            names = [schema.name for schema in self.schemas]
+            self._report = self.scope.keep("report", Report(names, self._flags, self._changes, self.settings.note))
+        super().start()
+
+    def documents(self) -> list[tuple[str, Document]]:
+        return [(self.settings.report, self._report.page)] if self.settings.report and self._report else []
 
     async def operate(self) -> None:
-        options, aligned, (old, new) = self.settings, self._aligned, self.stages
-        await aligned.prepare()
-        self._refuse_empty()
-        assert aligned.layout
-        own = aligned.layout.without([options.flag_field, options.changes or options.flag_field])
-        if isinstance(options, SyncOptions):
-            _refuse_new_fields(old, new)
-        keys = key_fields(options, own)
-        is_marked = self.requirements.direct and (await self.requirements.delivery.get()).marks
-        whole_keys = tuple(filter(None, keys)) if all(keys) else ()
-        fields = DiffFields(options.flag_field, options.changes, whole_keys, tuple(own.names) if is_marked else ())
-        if self._report:
-            self._report.keys, self._report.names = whole_keys, own.names
-        keyers = [aligned.keys.keyer(options.key, i.layout if options.layout == "keep" else own) for i in self.stages]
-        self.watch = KeyWatch(self.stages, keyers, self.run)
-        comparer, said = await comparer_for(own, old, new, options), self.watch.near_misses.said
-        flagger = Flagger(comparer, options, fields, self._report, said, partial(self._compare_anew, own, comparer))
-        channels = list(map(self._in_order, self.stages, keyers))
-        aligned.start()
-        self.ready(replace(aligned.layout, diff=fields))
-        await diff(channels[0], channels[1], self.channel, self.run, flagger, self._count)
-        self._refuse_empty()  # with --names, a pipe's layout is known before it ends
-        await self.watch.end()
-        report_no_matches(self._flags, [old.feed.name, new.feed.name], self.watch.near_misses)
-        check_deletions(self._flags, options.deletion_limit, new.feed.name, at_end=True)
-        aligned.check_at_end()
-
-    def _in_order(self, input: Input, keyer: Keyer) -> Channel:
         options = self.settings
-        match_by(input, 0, in_order=options.sorted, nulls_match=True)
-        matcher = MatchKeyer(keyer, 0, options.sorted, nulls_match=True)
-        distinct = distinct_for(
-            options.duplicates, matcher, self.run.counters, self._aligned.newest_keyer, _REPEAT_REMEDY
-        )
-        return in_key_order(self.run, input, distinct, promised=options.sorted)
+        await self.hear(records=not self.schema.objects)
+        if self._report:
+            self._report.keys, self._report.names = self.bound.fields.keys, self.bound.fields.fields
+        keying = self.keys["key"]
+        self.watch_keys = KeyWatch(self, [keying.shared_keyer()] * 2)
+        old, new = (self._in_order(input, keying.shared_keyer()) for input in self.stages)
+        self.begin()
+        await diff(old, new, self.channel, self.run, self._flagger, self._survey, self._count)
+        await self.watch_keys.end()
+        names = [schema.name for schema in self.schemas]
+        report_no_matches(self._flags, names, self.watch_keys.near_misses)
+        check_deletions(self._flags, options.deletion_limit, names[1], at_end=True)
+        self.check_at_end()
 
-    async def _compare_anew(self, layout: Layout, sampled: Comparer) -> Comparer:
-        """A comparison depends on more than the samples. Those that have been made stay good, or the run fails."""
-        old, new = self.stages
-        await gather(self.run, [old.see_all(), new.see_all()])
-        comparer = await comparer_for(layout, old, new, self.settings)
-        for name in comparer.names if self._flags["identical"] or self._flags["changed"] else ():
-            rule = comparer.rule(name)
+    def _in_order(self, input: StepInput, keyer: Keyer) -> Channel:
+        options, context = self.settings, self.context
+        matcher = MatchKeyer(keyer, 0, options.sorted, nulls_match=True)
+        newest = self.keys["newest"].shared_keyer() if options.newest else None
+        distinct = distinct_for(options.duplicates, matcher, context.counts, newest, _REPEAT_REMEDY)
+        return in_key_order(input, context.rejects, distinct, promised=options.sorted)
+
+    def _flagger(self) -> Flagger:
+        is_guess = not (self._has_surveyed or all(each.complete or each.live for each in self.schema.sources))
+        said, tells_changes = self.watch_keys.near_misses.said, self.context.uses().changes
+        return Flagger(
+            self.bound.comparer, self.settings, self.bound.fields, self._report, said, tells_changes, is_guess
+        )
+
+    async def _survey(self) -> None:
+        await self.context.survey()
+        self._has_surveyed = True
+
+    def rebind(self, node: BoundNode) -> None:
+        """Pairs with the same text have counted as the same, which they may not be in two notations."""
+        before = self.bound.comparer
+        super().rebind(node)
+        for name in self.bound.comparer.names if self._flags["identical"] or self._flags["changed"] else ():
+            rule = self.bound.comparer.rule(name)
             two_faced = all(type and type.example for type in rule.sides.types)
-            if two_faced and sampled.rule(name).spelt_alike and not rule.spelt_alike:
+            if (
+                two_faced
+                and all(before.rule(name).sides.types)
+                and before.rule(name).spelt_alike
+                and not rule.spelt_alike
+            ):
                 raise UsageError(
                     f"{shown(name)} proves to be in two notations that read the same text differently, "
                     "and some records have been compared already.",
-                    f"Give each input's, as in --for {shlex.quote(new.feed.name)} --type '{name}=decimal(,)'.",
+                    f"Give each input's, as in --for {shlex.quote(self.schemas[1].name)} --type '{name}=decimal(,)'.",
                 )
-        return comparer
 
     def _count(self, outcome: Outcome) -> None:
-        self._by_flag.add(outcome.flags)
-        self._by_field.add(outcome.changes)
+        self._flags.update(outcome.flags)
+        self._changes.update(outcome.changes)
         if self._report and outcome.examples:
             self._report.add(outcome.examples)
         for name, note in outcome.notes.items():
-            self.watch.near_misses.say(name, note)
+            self.watch_keys.near_misses.say(name, note)
         for side, (batch, unpaired) in enumerate(outcome.sides):
-            self.watch.see(side, batch, unpaired)
-        check_deletions(self._flags, self.settings.deletion_limit, self.stages[1].feed.name, at_end=False)
-
-    def _refuse_empty(self) -> None:
-        for input, flag in zip(reversed(self.stages), ("deleted", "new"), strict=True):
-            sources = [source for source in input.feed.sources() if source.id and source.options]
-            unseen = self.requirements.preview and input.feed.traits.endless
-            is_made = flag == "new" and isinstance(self.settings, SyncOptions)
-            if self.settings.allow_empty or unseen or is_made or not (sources and input.feed.channel.ended):
-                continue
-            # A header or an empty JSON array shows that the export ran. --names shows nothing.
-            blank = all(each.options and (each.options.names or not each.layout) for each in sources)
-            if blank and not any(self.run.counters.of(each.id).read for each in sources if each.id):
-                raise DataError(
-                    f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
-                    "Export it again, or if that is right, use --allow-empty.",
-                    input=input.feed.name,
-                )
+            self.watch_keys.see(side, batch, unpaired)
+        check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=False)
 
 
-def _refuse_new_fields(table: Input, source: Input) -> None:
-    if table.layout and source.layout:
-        for name in source.layout.without(match(source.layout, table.layout).values()).names:
-            raise UsageError(
-                f"{source.feed.name} has the field {shown(name)}, and {table.feed.name} has no such column.",
-                f"{suggest(name, table.layout.names, 'columns')} Add the column, or use --rename or -c.",
-            )
-
-
-@dataclass(frozen=True)
-class _Counts:
-    """A diff's own counts, which are a part of the run's."""
-
-    own: Counter[str]
-    of_run: Counter[str]
-
-    def add(self, more: Mapping[str, int]) -> None:
-        self.own.update(more)
-        self.of_run.update(more)
-
-    def snapshot(self) -> dict[str, int]:
-        return dict(self.own)
-
-    def restore(self, saved: Mapping[str, int]) -> None:
-        self.add(saved)
+def refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:
+    if input.sources and all(source.is_failed_export for source in input.sources) and not options.allow_empty:
+        raise DataError(
+            f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
+            "Export it again, or if that is right, use --allow-empty.",
+            input=input.name,
+        )

@@ -1,1 +1,1 @@
-"""What every operation does with its inputs: learning their layouts, and naming, typing and keying their records."""
+"""What every operation does with its inputs: fitting their records to one layout, and giving them keys."""

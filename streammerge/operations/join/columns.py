@@ -2,56 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 from streammerge.errors import UsageError, shown
 from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
-from streammerge.operations.columns.chosen import PassedOn, chosen_columns, conditions_of, layouts_of
-from streammerge.operations.inputs.input import Input
-from streammerge.operations.inputs.keying import locate
+from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, shape_of_all, visible_layout
 from streammerge.operations.join.terms import Terms
+from streammerge.plan.description import Pace
+from streammerge.plan.schema import Schema
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.layout import Field, Layout, in_both, locate, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Type, together
+from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
 
-def assembler_for(terms: Terms, a: Input, b: Input, *, header: bool) -> tuple[Layout | None, Assembler]:
-    """The layout is None for A's own objects. Under a `header`, a late field that would be written is an error."""
+def bind_columns(terms: Terms, a: Schema, b: Schema) -> tuple[Layout | None, Assembler, Collection[str]]:
+    """The result's layout, what makes its records, and the names that expressions use."""
 
     def usual() -> tuple[Layout, list[Part]]:
-        for input in ([a] if terms.only_filters else [a, b]) if header else ():
-            input.close_layout()
         if not terms.only_filters:
-            return _all_fields(of_a, of_b, shared, extras=not header)
-        return of_a, [PassedOn("a", Shape(tuple(Slot(f.name, f.name, f.type) for f in of_a), extras=not header))]
+            return _all_fields(a, b, shared)
+        return replace(a.layout or Layout(), diff=None), [PassedOn("a", None if a.objects else shape_of_all(a))]
 
-    inputs: dict[Side, Input] = {"a": a, "b": b}
-    of_a, of_b = a.layout or Layout(), b.layout or Layout()
+    of_a, of_b = visible_layout(a), visible_layout(b)
     shared = _shared_keys(terms, of_a, of_b)
     sources = Sources(
-        layouts_of(inputs),
+        {"a": of_a, "b": of_b},
         of_a.names if terms.only_filters else shared,
         shared if terms.how in ("right", "outer") else (),
     )
-    layout: Layout | None
-    if terms.columns is not None:
-        layout, parts = chosen_columns(terms.columns, inputs, sources, header=header, usual=usual)
-    elif terms.only_filters and a.feed.traits.objects and not header:
-        layout, parts = None, [PassedOn("a", None)]
-    else:
-        layout, parts = usual()
-    objects = [input.feed.traits.objects for input in (a, b)]
-    return layout, Assembler(parts, objects, conditions_of(terms.where, sources))
+    layout, parts = (
+        usual() if terms.columns is None else chosen_columns(terms.columns, {"a": a, "b": b}, sources, usual)
+    )
+    assembler = assembler_of(parts, {"a": a, "b": b}, terms.where, sources)
+    return layout if layout.fields else None, assembler, sources.used
 
 
 @dataclass(frozen=True)
 class AWithKeys:
     """A's fields. Where A is absent, the keys that it shares with B come from B."""
+
+    side: ClassVar[Side] = "a"
 
     of_a: Shape
     of_b: Shape
@@ -74,23 +70,30 @@ def _shared_keys(terms: Terms, a: Layout, b: Layout) -> dict[str, str]:
     return shared
 
 
-def _all_fields(a: Layout, b: Layout, shared: Mapping[str, str], *, extras: bool) -> tuple[Layout, list[Part]]:
+def _all_fields(input_a: Schema, input_b: Schema, shared: Mapping[str, str]) -> tuple[Layout, list[Part]]:
     """A's fields, then B's but for the `shared` keys."""
+    a, b = input_a.layout or Layout(), input_b.layout or Layout()
     fields, of_a, keys_of_b, of_b = [], [], [], []
     for field in a:
-        twin = b.by_name[shared[field.name]] if field.name in shared else Field(field.name)
-        type = together(field.type, twin.type)
-        fields.append(replace(field, type=type))
-        of_a.append(Slot(field.name, field.name, _as_spelt(type, field)))
-        keys_of_b.append(Slot(field.name, shared.get(field.name), _as_spelt(type, twin)))
+        twin = b.find(shared[field.name]) if field.name in shared else None
+        fields.append(both := in_both(field, twin) if twin else field)
+        if twin or not field.late:
+            of_a.append(Slot(field.name, field.name, _as_spelt(both.type, field)))
+            keys_of_b.append(Slot(field.name, twin.name if twin else None, _as_spelt(both.type, twin or Field(""))))
     clashes = set(match(b, a).values())
     for field in b.without(shared.values()):
         name = _suffixed(field.name, a, b) if field.name in clashes else field.name
-        fields.append(replace(field, name=name))
-        of_b.append(Slot(name, field.name, field.type))
-    return Layout(tuple(fields), extras and (a.open or b.open), extras and (a.tentative or b.tentative)), [
-        AWithKeys(Shape(tuple(of_a), extras), Shape(tuple(keys_of_b))),
-        PassedOn("b", Shape(tuple(of_b), extras, dropped=frozenset(shared.values()))),
+        fields.append(replace(field, name=name, part=a.depth + field.part))
+        if name != field.name or not field.late:
+            of_b.append(Slot(name, field.name, field.type))
+    beyond = (*a.beyond, *(field for field in b.beyond if not a.find(field.name)))
+    # A live side that has ended without a record has no fields to check a name against.
+    tentative = (
+        a.tentative or b.tentative or any(not each.layout and each.pace > Pace.STORED for each in (input_a, input_b))
+    )
+    return Layout(tuple(fields), a.open or b.open, tentative, beyond), [
+        AWithKeys(Shape(tuple(of_a), shape_of_all(input_a).extras), Shape(tuple(keys_of_b))),
+        PassedOn("b", Shape(tuple(of_b), shape_of_all(input_b).extras, dropped=frozenset(shared.values()))),
     ]
 
 

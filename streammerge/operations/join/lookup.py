@@ -1,7 +1,7 @@
 """The join that holds B in memory and streams A past it."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 
 from streammerge.errors import ResourceError, UsageError
 from streammerge.kernel.binding import Ints, Mask
-from streammerge.operations.inputs.input import Input
-from streammerge.operations.join.pairs import Assemble, Pairing, Pairs, Sizes, in_runs
+from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.join.pairs import Pairing, Pairs, Sizes, in_runs
 from streammerge.operations.merge.duplicates import Distinct
 from streammerge.operations.merge.sorted import OrderFilter
 from streammerge.operations.sides.ties import refuse_rekeying
@@ -22,6 +22,7 @@ from streammerge.records.keys.matching import Finder, finder
 from streammerge.records.slabs import Slabs
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.pile import Pile
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -47,7 +48,7 @@ class Table:
         self.matched[in_runs(firsts, stops[is_new_run][places])] = True
 
 
-async def load(input: Channel, run: Run, distinct: Distinct | None) -> Table | None:
+async def load(input: Channel, run: Run, rejects: Rejects, distinct: Distinct | None) -> Table | None:
     held, count = Slabs(_SLAB), 0
     while batch := await input.next():
         if held.add(batch):
@@ -62,7 +63,7 @@ async def load(input: Channel, run: Run, distinct: Distinct | None) -> Table | N
     whole = await run.compute(held.take_all, held.size)
     table = await run.compute(partial(_index, whole), whole.nbytes)
     if distinct and (repeats := distinct(whole.take(table.order))[1]):
-        await run.emit(run.channel(input.name), [], repeats)
+        await rejects.emit(run.channel(input.name), [], repeats)
         firsts = table.order[np.asarray(whole.keys.take(table.order).starts())]
         table = await run.compute(partial(_index, whole.take(np.sort(firsts)).compact()))
     return table
@@ -81,20 +82,20 @@ class LookupJoin:
     Holds   all of B, which is read again after a crash, and so may have changed.
     """
 
-    def __init__(self, a: Input, table: Table | None, pairing: Pairing, run: Run, unique: Distinct | None) -> None:
+    def __init__(self, a: StepInput, table: Table | None, pairing: Pairing, run: Run, unique: Distinct | None) -> None:
         self._a, self._table, self._pairing, self._run, self._unique = a, table, pairing, run, unique
         self._seen = Pile(run, run.budget.sort_memory // 2)  # all of A, if it must have no repeated key
         self._batch: Batch | None = None  # of A, whose pairs are going out
         self._pairs: Pairs | None = None
         self._matched: bytes | None = None  # as it was last saved
-        self._next: tuple[Table | None, Assemble] | None = None
+        self._next: tuple[Table | None, Callable[[], None]] | None = None
 
     def __len__(self) -> int:
         return len(self._table.order) if self._table else 0
 
-    def adopt(self, table: Table | None, assemble: Assemble) -> None:
+    def adopt(self, table: Table | None, then: Callable[[], None]) -> None:
         """Another B, from A's next batch on."""
-        self._next = table, assemble
+        self._next = table, then
 
     async def join(self) -> None:
         channel, table, pairing = self._a.channel, self._table, self._pairing
@@ -102,8 +103,9 @@ class LookupJoin:
             await self._emit()
         while batch := await channel.peek():
             if self._next:
-                (table, pairing.assemble), self._next = self._next, None
-                self._table, self._matched = table, None
+                table, then = self._next
+                self._table, self._matched, self._next = table, None, None
+                then()
             self._pairs, starts, stops = await self._run.compute(partial(self._pair, batch), batch.keys.work * 8)
             self._batch, found = channel.take(len(batch)), starts < stops
             pairing.emitted = 0
@@ -140,7 +142,7 @@ class LookupJoin:
         nowhere.end()
         for index in range(len(self._seen)):
             await sorter.add(await self._seen.read(index))
-        await sorter.drain(nowhere, OrderFilter(unique.keyer, unique))
+        await sorter.drain(nowhere, OrderFilter(unique.keyer, self._pairing.rejects, unique))
         self._seen.clear()
 
     def snapshot(self) -> dict[str, Any]:

@@ -75,10 +75,6 @@ class JoinOptions(MatchOptions):
         return self.lookup and input == 1
 
     @property
-    def computes(self) -> bool:
-        return bool(self.where or self.columns or self.step)
-
-    @property
     def selects_afterwards(self) -> bool:
         """Its expressions see both sides."""
         return False

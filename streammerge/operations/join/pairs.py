@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from functools import cached_property, partial
 from typing import Any
@@ -15,8 +15,8 @@ from streammerge.operations.join.options import How
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.pieces import record_sizes, spans
-from streammerge.records.schema.tally import Unsettled
 from streammerge.runtime.channel import Channel
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -79,10 +79,10 @@ class Pairing:
     assemble: Assemble
     output: Channel
     run: Run
+    rejects: Rejects
     inline: bool  # assembling calls the user's code, or makes Python objects
     unpaired: Counter[str]  # by side
     see: Callable[[int, Batch | None, Ints], None]  # is shown each side's records, and which are unpaired
-    settle: Callable[[], Awaitable[Assemble]]  # gives what to go on with when `assemble` is `Unsettled`
     paired: bool = False
     emitted: int = 0  # of the pairs that `emit` is at; a caller that resumes gives it the same pairs again
     examples: dict[str, Batch] = field(default_factory=dict)  # of each side's unpaired records
@@ -124,24 +124,18 @@ class Pairing:
                 pieces = spans(a_sizes.of(in_a) + b_sizes.of(in_b), 2 * limit)
             for start, stop in pieces:
                 size = 0 if self.inline else (stop - start) * (a_sizes.largest + b_sizes.largest)
-                batch, bad = await self._assembled(size, a, in_a[start:stop], b, in_b[start:stop])
+                batch, bad = await self.run.compute(
+                    partial(self.assemble, a, in_a[start:stop], b, in_b[start:stop]), size
+                )
                 self.emitted = first + stop
-                await self.run.emit(self.output, [batch], bad)
+                await self.rejects.emit(self.output, [batch], bad)
             await asyncio.sleep(0)  # a reader that keeps up never makes a large product wait
         self.emitted = 0
 
-    async def _assembled(self, size: int, *pairs: Any) -> tuple[Batch, list[BadRecord]]:
-        try:
-            return await self.run.compute(partial(self.assemble, *pairs), size)
-        except Unsettled:
-            self.assemble = await self.settle()
-            return await self.run.compute(partial(self.assemble, *pairs), size)
-
     def snapshot(self) -> dict[str, Any]:
-        return {"unpaired": dict(self.unpaired), "paired": self.paired}
+        return {"paired": self.paired}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        self.unpaired.update(saved["unpaired"])
         self.paired = saved["paired"]
 
 

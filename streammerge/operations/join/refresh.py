@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
+from streammerge.describing.input import InputNode
 from streammerge.errors import Error, shown
-from streammerge.runtime.feed import Plan, leaves
+from streammerge.plan.nodes import Node
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.obstacles import Obstacle, Sign
-from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
 
 log = logging.getLogger("streammerge")
@@ -18,16 +19,15 @@ _SETTLED = 1.0  # how long a changed B must stay as it is, since it may be half 
 
 
 class Watch:
-    def __init__(self, run: Run, plan: Plan, name: str) -> None:
-        self._run, self._plan, self._name = run, plan, shown(name, 400)
-        self._sign = Sign(run.notices)
+    def __init__(self, env: Environment, b: Node, name: str) -> None:
+        self._env, self._inputs, self._name = env, cast(list[InputNode], b.leaves()), shown(name, 400)
+        self._sign = Sign(env.notices)
         self._loaded, self._began = self._version(), asyncio.get_running_loop().time()
         self._failure: object = None  # the last that was logged
 
     def _version(self) -> list[Any]:
         """Something that changes when B does. It has a None if that cannot be told."""
-        specs = [getattr(leaf, "spec", None) for leaf in leaves(self._plan)]
-        return [spec and spec.settings.version(spec, self._run.places) for spec in specs]
+        return [input.version(self._env) for input in self._inputs]
 
     async def report_change(self) -> None:
         while await in_thread(self._version) == self._loaded:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streammerge.kernel.binding import Ints
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.join.pairs import Pairing, Pairs, uncovered
 from streammerge.operations.sides.ties import matching, refuse_rekeying
 from streammerge.records.batch import Batch
@@ -25,7 +25,7 @@ _NONE = np.empty(0, np.int64)
 class Side:
     """A channel, and the records taken from it to see where their key ends."""
 
-    input: Input
+    input: StepInput
     channel: Channel
     held: Batch | None = None
 

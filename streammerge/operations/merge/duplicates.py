@@ -8,7 +8,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
-from streammerge.runtime.counters import Counters
+from streammerge.runtime.counts import Counts
 from streammerge.structs import dataclass
 
 _REMEDY = "To keep one record of each key, use --duplicates first or last, or --newest FIELD."
@@ -26,7 +26,7 @@ class Distinct:
     policy: Literal["error", "first", "last"]
     keyer: Keyer
     remedy: str
-    counters: Counters
+    counts: Counts
     newest: Keyer | None = None  # with the policy `last`, the last of those that are greatest by this is kept
     held: Batch | None = None
     _written: Batch | None = None  # the last key went out under another policy, before a restart
@@ -34,7 +34,7 @@ class Distinct:
     def __call__(self, batch: Batch) -> tuple[Batch, list[BadRecord]]:
         """The records to pass on, and the repeats if they are errors."""
         if self._written and batch and (repeats := batch.keys.count_below(self._written.keys.at(0), inclusive=True)):
-            self.counters.events["duplicates"] += repeats
+            self.counts.events["duplicates"] += repeats
             batch = batch.slice(repeats)
         if not batch:
             return batch, []
@@ -62,7 +62,7 @@ class Distinct:
             return whole.slice(0, settled) if self.policy == "last" else batch, []
         if self.policy == "error":
             return whole.take(kept[carried:]), self._repeats(whole, starts, identities)
-        self.counters.events["duplicates"] += len(whole) - len(kept)
+        self.counts.events["duplicates"] += len(whole) - len(kept)
         return whole.take(kept[:settled] if self.policy == "last" else kept[carried:]), []
 
     def rest(self) -> Batch | None:
@@ -110,7 +110,7 @@ class Distinct:
                 key = f"{self.keyer.name} {self.keyer.show(whole.rows, index)}"
                 problem = f"{key} is repeated; it is first at {whole.place(first)}."
                 repeats.append(whole.bad(index, problem, self.remedy, fatal=True, kind="repeated"))
-                if not repeats[-1].place.input.forgiving:
+                if not repeats[-1].place.input.sender:
                     break
         return repeats
 
@@ -137,9 +137,9 @@ def resume_distinct(
 
 
 def distinct_for(
-    policy: str | None, keyer: Keyer, counters: Counters, newest: Keyer | None = None, remedy: str = _REMEDY
+    policy: str | None, keyer: Keyer, counts: Counts, newest: Keyer | None = None, remedy: str = _REMEDY
 ) -> Distinct | None:
     """None for a policy that lets every record through."""
     known: tuple[Literal["error", "first", "last"], ...] = ("error", "first", "last")
     policy = "last" if newest else policy
-    return next((Distinct(each, keyer, remedy, counters, newest) for each in known if each == policy), None)
+    return next((Distinct(each, keyer, remedy, counts, newest) for each in known if each == policy), None)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from streammerge.kernel.texts import Texts
-from streammerge.operations.inputs.input import Input
-from streammerge.operations.merge.counts import keys_in, values_of
+from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.merge.next_numbers import keys_in, values_of
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.column_keyer import ColumnKeyer
@@ -25,11 +25,13 @@ from streammerge.runtime.store import Piece, Store
 class FirstValues:
     """A count is kept under a key, which cannot be read back. These are read only when the job has been changed."""
 
-    def __init__(self, run: Run, per: ColumnKeyer, inputs: Sequence[Input], keys: Mapping[Channel, PartName]) -> None:
+    def __init__(
+        self, run: Run, per: ColumnKeyer, inputs: Sequence[StepInput], keys: Mapping[Channel, PartName]
+    ) -> None:
         self.store = Store(run, run.budget.block)
         self.moves: dict[Any, Any] = {}  # the saved keys that have changed, and what they are now
         self._per, self._inputs, self._keys = per, inputs, keys
-        options = {repr(source.options) for input in inputs for source in input.feed.sources()}
+        options = {repr(source.options) for input in inputs for source in input.feed.schema.sources}
         parts = [(str(each.part), each.comparison.by_text) for each in per.bound]
         self._keying = hashlib.sha256(repr([parts, sorted(options)]).encode()).hexdigest()
 
@@ -66,5 +68,5 @@ class FirstValues:
         """In the notation of the input that they came from. For a file of a glob that has gone, another stands in."""
         alike = [each for each in self._inputs if each.feed.key[:1] == key[:1]]
         input = max(alike, key=lambda each: each.feed.key == key, default=None)
-        slots = input.intake.out.slots if input and input.intake.out else ()
+        slots = input.intake.fitting.shape.slots if input and input.intake.fitting.shape else ()
         return rows.shaped(Shape(tuple(Slot(slot.name, slot.name, slot.type) for slot in slots), extras=True))

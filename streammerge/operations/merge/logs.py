@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.structs import dataclass
@@ -10,11 +10,11 @@ from streammerge.structs import dataclass
 
 @dataclass
 class Logs:
-    inputs: Sequence[Input]  # all those of the merge, which may grow
+    inputs: Sequence[StepInput]  # all those of the merge, which may grow
 
     def rejoined(self, batch: Batch) -> Batch:
         """Join to its entry each line that came late, if that entry has not gone out. The two have one key."""
-        if not any(input.feed.is_log and input.channel.live for input in self.inputs):
+        if not any(input.feed.schema.is_log and input.channel.live for input in self.inputs):
             return batch
         from streammerge.records.rows.log_rows import as_one_entry, continuations
 
@@ -24,7 +24,7 @@ class Logs:
             if index and batch.place(index).input.key == batch.place(index - 1).input.key:
                 start = start if stops.get(start) == index else index - 1
                 stops[start] = index + 1
-        intakes = {input.feed.id.key: input.intake for input in self.inputs if input.feed.id} if stops else {}
+        intakes = {input.feed.key: input.intake for input in self.inputs} if stops else {}
         pieces, done = [], 0
         for start, stop in stops.items():
             if intake := intakes.get(batch.place(start).input.key):
@@ -35,7 +35,7 @@ class Logs:
 
     def out_of_place(self, batch: Batch, keyer: Keyer) -> list[int]:
         """The records that share a key only because they stay behind another, and so do not repeat it."""
-        if not (batch and any(input.feed.is_log for input in self.inputs)):
+        if not (batch and any(input.feed.schema.is_log for input in self.inputs)):
             return []
         from streammerge.records.rows.log_rows import continuations
 

@@ -38,8 +38,10 @@ class MergeOptions(LayoutOptions):
     idle_timeout: float | None = option(None, values.DURATION, "Sorted: stop waiting for an input this silent.")
     window: int | None = option(None, values.integer(1), "Repair disorder of up to N records within an input.")
     lateness: float | None = option(None, values.DURATION, "Sorted: repair disorder of up to this much key time.")
-    late: Literal["emit", "reject", "error"] = option(
-        "emit", values.choice("emit", "reject", "error"), "The fate of a record whose place has gone by."
+    late: Literal["emit", "reject", "error"] | None = option(
+        None,
+        values.choice("emit", "reject", "error"),
+        "The fate of a record whose place has gone by. Default: emit, but under --duplicates it is a bad record.",
     )
     gaps: Literal["error", "skip"] = option(
         "error", values.choice("error", "skip"), "Sequence: what to do when every input has passed a number."
@@ -51,7 +53,7 @@ class MergeOptions(LayoutOptions):
         return self.strategy or ("sorted" if self.key else "greedy")
 
     @property
-    def waits(self) -> bool:
+    def needs_every_input(self) -> bool:
         return self.chosen == "sorted"
 
     @property

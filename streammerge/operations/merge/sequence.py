@@ -12,15 +12,15 @@ from itertools import pairwise
 from typing import Any
 
 from streammerge.errors import DataError
-from streammerge.operations.merge.late import Lateness
+from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.window import Window
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
 from streammerge.runtime.channel import Channel, any_ready, stop_awaiting
-from streammerge.runtime.counters import Counters
-from streammerge.runtime.run import Run
+from streammerge.runtime.counts import Counts
+from streammerge.runtime.nodes import Gap, NodeContext
 from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
@@ -66,14 +66,14 @@ class Count:
 class Gaps:
     """Counts the numbers that are skipped, and reports the first few gaps."""
 
-    counters: Counters
+    counts: Counts
     _reported: int = 0
 
     def skip(self, name: Callable[[], str], spans: Sequence[list[int]]) -> None:
         for first, past in spans[: _GAPS_REPORTED - self._reported]:
             log.warning("%s; going on from %d.", self.missing(name(), first, past), past)
             self._reported += 1
-        self.counters.events["gaps"] += sum(past - first for first, past in spans)
+        self.counts.events["gaps"] += sum(past - first for first, past in spans)
 
     @staticmethod
     def missing(name: str, first: int, past: int) -> str:
@@ -81,10 +81,10 @@ class Gaps:
 
 
 def refuse_repeats(
-    batch: Batch, indices: Sequence[int], key: Callable[[int], str], options: MergeOptions, counters: Counters
+    batch: Batch, indices: Sequence[int], key: Callable[[int], str], options: MergeOptions, counts: Counts
 ) -> list[BadRecord]:
     if options.duplicates == "first":
-        counters.events.update({"duplicates": len(indices)} if indices else {})
+        counts.events.update({"duplicates": len(indices)} if indices else {})
         return []
     remedy = "To keep the first of each number, use --duplicates first."
     return [batch.bad(index, f"{key(index)} is repeated.", remedy, fatal=True, kind="repeated") for index in indices]
@@ -101,7 +101,7 @@ class Sequencer:
 
     inputs: Sequence[Channel]
     output: Channel
-    run: Run
+    context: NodeContext
     options: MergeOptions
     count: Count
     name: str  # of the key
@@ -111,7 +111,8 @@ class Sequencer:
     _missing: tuple[int, int, float] | None = None  # a number, the highest in sight when it was missed, and when
 
     def __post_init__(self) -> None:
-        self._gaps = Gaps(self.run.counters)
+        self.run, self._gaps = self.context.run, Gaps(self.context.counts)
+        self.gap: Gap | None = None  # that it is waiting for
 
     async def merge(self) -> None:
         while open_inputs := [channel for channel in self.inputs if not channel.done]:
@@ -125,7 +126,7 @@ class Sequencer:
             elif self._call_windows(rising):
                 continue
             elif far := self._take_far(heads):
-                await self.run.emit(self.output, [], far)
+                await self.context.rejects.emit(self.output, [], far)
             else:
                 await self._wait(heads)
 
@@ -149,10 +150,10 @@ class Sequencer:
             channel.drop(head.keys.count_below(self.count.next))
         total = merged.keys.count_below(self.count.next)
         if total == length:
-            return await self.run.emit(self.output, [merged.slice(0, length)], [])
+            return await self.context.rejects.emit(self.output, [merged.slice(0, length)], [])
         firsts = set(map(int, starts[:length]))
         repeats = self._repeats(merged, [index for index in range(total) if index not in firsts])
-        return await self.run.emit(self.output, [merged.take(starts[:length])], repeats)
+        return await self.context.rejects.emit(self.output, [merged.take(starts[:length])], repeats)
 
     def _passed_by_all(self, rising: Mapping[Channel, Batch]) -> int:
         """A gap below this number is proven, and may be skipped without a pause."""
@@ -190,23 +191,25 @@ class Sequencer:
             )
             for i in early
         ]
-        lateness = Lateness(self.options.late, self.run.counters)
+        forgotten = self.count.forgotten
+        are_known = forgotten is None or all(numbers[index] >= forgotten for index in late)
+        lateness = lateness_of(self.options, self.context.counts, knows_repeats=are_known)
         refused = lateness.refusals(batch, late, lambda index: f"{self.name} {numbers[index]}")
         self.count.written += len(late) - len(refused)
-        await self.run.emit(
+        await self.context.rejects.emit(
             self.output, [] if refused else [batch.take(late)], bad + refused + self._repeats(batch, others)
         )
 
     def _repeats(self, batch: Batch, indices: Sequence[int]) -> list[BadRecord]:
         return refuse_repeats(
-            batch, indices, lambda i: f"{self.name} {batch.keys.at(i)}", self.options, self.run.counters
+            batch, indices, lambda i: f"{self.name} {batch.keys.at(i)}", self.options, self.context.counts
         )
 
     def _take_far(self, heads: Mapping[Channel, Batch]) -> list[BadRecord]:
         """A sender's absurd number would block its input for ever, or make every other one late."""
 
         def is_far(batch: Batch, index: int) -> bool:
-            return batch.keys.at(index) > self.count.next + self.max_jump and batch.place(index).input.forgiving
+            return batch.keys.at(index) > self.count.next + self.max_jump and batch.place(index).input.sender
 
         if not self.patient:
             return []
@@ -250,9 +253,9 @@ class Sequencer:
             return None
         if not empty and not self.patient:
             raise self._gap_error(after, heads)
-        self.run.counters.gap = self.count.next, after.keys.at(0) - 1
+        self.gap = Gap(self.count.next, after.keys.at(0) - 1)
         await (any_ready(empty, starving=True, timeout=left) if empty else asyncio.sleep(left or 1))
-        self.run.counters.gap = None
+        self.gap = None
         return None
 
     def _time_left(self, ahead: Sequence[Batch], empty: Sequence[Channel]) -> float | None:

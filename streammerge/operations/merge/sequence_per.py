@@ -12,8 +12,8 @@ import numpy as np
 
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.kernel.texts import Texts
-from streammerge.operations.merge.counts import UNDO, Counts, keys_in, values_of
-from streammerge.operations.merge.late import Lateness
+from streammerge.operations.merge.late import lateness_of
+from streammerge.operations.merge.next_numbers import UNDO, NextNumbers, keys_in, values_of
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.sequence import Count, Gaps, refuse_repeats
 from streammerge.records.batch import Batch
@@ -23,7 +23,7 @@ from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.origin import BadRecord
 from streammerge.runtime import store
 from streammerge.runtime.channel import Channel, any_ready
-from streammerge.runtime.run import Run
+from streammerge.runtime.nodes import Gap, NodeContext
 
 if TYPE_CHECKING:
     from streammerge.operations.merge.first_values import FirstValues
@@ -45,15 +45,17 @@ class SequencerPer:
         self,
         inputs: Sequence[Channel],
         output: Channel,
-        run: Run,
+        context: NodeContext,
         options: MergeOptions,
         name: str,
         per: Keyer,
-        counts: Counts,
+        counts: NextNumbers,
         max_jump: int,
         firsts: "FirstValues | None" = None,
     ) -> None:
+        self._context, run = context, context.run
         self._inputs, self._output, self._run, self._options = inputs, output, run, options
+        self.gap: Gap | None = None  # that has been waited for longest
         self._name, self._per, self._counts, self._max_jump = name, per, counts, max_jump
         self._firsts = firsts  # only in a job with state
         self._store = store.Store(run, run.budget.memory // 2)
@@ -64,7 +66,7 @@ class SequencerPer:
         self._deadlines = deque[tuple[float, Any, int]]()
         self._skipped: dict[Any, Count] = {}
         self._has_forgotten = False
-        self._gaps = Gaps(run.counters)
+        self._gaps = Gaps(context.counts)
         self._written = 0
         self._since_sweep = 0
 
@@ -126,7 +128,7 @@ class SequencerPer:
         if stored:
             self._store.add(batch.take(stored).compact())
         self._written += len(due) + len(late)
-        await self._run.emit(self._output, [batch.take(sorted(due + late) if late else due)], bad)
+        await self._context.rejects.emit(self._output, [batch.take(sorted(due + late) if late else due)], bad)
         if self._held * _FOR_A_WAITING_RECORD > max(self._run.budget.memory, 64 << 20):
             raise ResourceError(
                 f"{self._held:,} records are waiting for their turn, and the list of them does not fit in memory.",
@@ -159,7 +161,7 @@ class SequencerPer:
                 due.append(index)
             elif number < expected or number in waiting.get(value, ()):
                 stale.append(index)
-            elif number > expected + self._max_jump and batch.place(index).input.forgiving:
+            elif number > expected + self._max_jump and batch.place(index).input.sender:
                 far.append(index)
             else:
                 waiting.setdefault(value, {})[number] = self._store.end + len(stored)
@@ -225,9 +227,12 @@ class SequencerPer:
         ]
         remedy = "Correct the sender, or raise --max-jump."
         bad += [batch.bad(i, f"{key(i)} is too far ahead.", remedy, fatal=True, kind="too_far_ahead") for i in far]
-        refused = Lateness(self._options.late, self._run.counters).refusals(batch, late, key)
+        has_forgotten = bool(late) and (self._has_forgotten or any(each.forgotten for each in self._skipped.values()))
+        refused = lateness_of(self._options, self._context.counts, knows_repeats=not has_forgotten).refusals(
+            batch, late, key
+        )
         repeats = refuse_repeats(
-            batch, sorted(set(stale).difference(early, late)), key, self._options, self._run.counters
+            batch, sorted(set(stale).difference(early, late)), key, self._options, self._context.counts
         )
         return [] if refused else late, bad + refused + repeats
 
@@ -257,8 +262,7 @@ class SequencerPer:
     def _show_oldest_gap(self) -> None:
         oldest = next(iter(self._waiting), None) if any(channel.live for channel in self._inputs) else None
         number = self._counts.next.get(oldest, self._options.start)
-        self._run.counters.gap = (number, number) if oldest in self._waiting else None
-        self._run.counters.gap_is_of_one_value = True
+        self.gap = Gap(number, number, of_one_value=True) if oldest in self._waiting else None
 
     def snapshot(self) -> dict[str, Any]:
         return {

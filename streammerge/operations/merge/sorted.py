@@ -19,6 +19,7 @@ from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
 from streammerge.runtime.channel import Channel, pass_over
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -28,6 +29,7 @@ class OrderFilter:
     """Applies the policies for late records and for repeated keys to the output of a sorted merge."""
 
     keyer: Keyer
+    rejects: Rejects
     distinct: Distinct | None = None
     lateness: Lateness | None = None  # if records can come out of order
     logs: Logs | None = None
@@ -176,5 +178,4 @@ async def _emit(
         merged = merged.take(await run.compute(by.order, by.work))
     for channel, part in parts.items():
         channel.drop(len(part))
-    pieces, bad = checks(merged) if checks else ([merged], [])
-    await run.emit(output, pieces, bad)
+    await (checks.rejects.emit(output, *checks(merged)) if checks else output.put(merged))

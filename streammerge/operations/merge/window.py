@@ -2,16 +2,16 @@
 
 import heapq
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from streammerge.errors import ResourceError, UsageError
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.merge.idle import IdleClock
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer, Time
-from streammerge.runtime.channel import Channel, any_ready
+from streammerge.runtime.channel import any_ready
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -24,17 +24,26 @@ class Window:
     that comes later than that leaves at once, and the merge finds it late.
     """
 
-    output: Channel
-    input: Input
-    keyer: Callable[[], Keyer]  # for the output's layout, which grows as inputs speak
+    input: StepInput
+    keyer: Keyer
     size: int = 0
     lateness: int | None = None  # nanoseconds
-    forgiving: bool = False  # the merge has a network input, whose first key may have decided the type
+    has_senders: bool = False  # the merge has a network input, whose first key may have decided the type
     held: Batch | None = None  # in key order
+
+    def __post_init__(self) -> None:
+        self.output = self.input.run.channel_after(self.input.channel, reorders=True)
+
+    def __len__(self) -> int:
+        return len(self.held or ())
+
+    def remaining(self) -> Iterable[Batch]:
+        yield from self.output.remaining()
+        yield from [self.held] if self.held else []
 
     def hold(self, batch: Batch | None) -> None:
         self.held = batch or None
-        self.output.working = bool(batch)
+        self.output.set_working(bool(batch))
 
     def release(self, count: int) -> None:
         if self.held and count:
@@ -51,9 +60,9 @@ class Window:
 
     def _times(self, batch: Batch) -> list[Time]:
         try:
-            return self.keyer().times(batch.rows) if self.lateness else [0] * len(batch)
+            return self.keyer.times(batch.rows) if self.lateness else [0] * len(batch)
         except UsageError:
-            if not self.forgiving:
+            if not self.has_senders:
                 raise
             return [-math.inf] * len(batch)  # a sender's first key made it text; that must not stop a daemon
 
@@ -101,7 +110,7 @@ async def reorder(window: Window, run: Run, idle_timeout: float | None) -> None:
 
 def _bound(window: Window, run: Run) -> None:
     if window.held and window.held.nbytes > run.budget.memory // 2:
-        if not window.held.place(0).input.forgiving:
+        if not window.held.place(0).input.sender:
             raise ResourceError(
                 f"{window.output.name}: the records held to repair disorder do not fit in memory.",
                 "Raise --memory, or lower --window or --lateness.",

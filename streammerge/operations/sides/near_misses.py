@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import field
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGERS, MARKER, classified
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.step import Step
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.column_keyer import ColumnKeyer
@@ -24,7 +25,6 @@ from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.meaning import have_one_skeleton, skeletons
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.types import Type
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
@@ -239,13 +239,11 @@ class NearMisses:
 class KeyWatch:
     """Shows the keys of a step's two sides to its `NearMisses`."""
 
-    def __init__(self, inputs: Sequence[Input], keyers: Sequence[Keyer | None], run: Run) -> None:
+    def __init__(self, step: Step[Any, Any], keyers: Sequence[Keyer | None]) -> None:
         """`keyers` are for each side's records as the operator has them."""
         self.near_misses = NearMisses()
-        self._inputs, self._run = inputs, run
+        self._step, self._run, self._endless = step, step.run, step.schema.endless
         self._keyers = [keyer for keyer in keyers if isinstance(keyer, ColumnKeyer)]
-        self._bound = [k.bound for input in inputs if isinstance(k := input.intake.keyer, ColumnKeyer)]
-        self._endless = any(input.feed.traits.endless for input in inputs)
 
     def see(self, side: int, batch: Batch | None, unpaired: Ints) -> None:
         if batch and self._keyers:
@@ -258,10 +256,10 @@ class KeyWatch:
             await self._run.compute(self._look)
 
     def _look(self) -> None:
-        names = [input.feed.name for input in self._inputs]
+        names = [input.name for input in self._step.schemas]
         self.near_misses.key = [
             Sides(a.part.field, names, [a.own_type(), b.own_type()], a.part.folding)
-            for a, b in zip(*self._bound, strict=True)
+            for a, b in zip(*self._step.keys["key"].bound.parts, strict=True)
         ]
         self.near_misses.look_at_keys()
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streammerge.errors import UsageError
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.merge.duplicates import Distinct, resume_distinct
 from streammerge.operations.sort.sorted_run import SortedRun
 from streammerge.operations.sort.sorter import Sorter
@@ -12,6 +12,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.keys.matching import TwoKeys
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.pile import Pile
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
@@ -27,9 +28,10 @@ class Ties:
     Holds   those others, on disk if they are many.
     """
 
-    input: Input
+    input: StepInput
     output: Channel
     run: Run
+    rejects: Rejects
     distinct: Distinct | None = None
     held: Batch | None = None  # with both its keys
     passed: int = 0  # of the records in the pile, in their order
@@ -61,7 +63,7 @@ class Ties:
 
     async def _emit(self, batch: Batch) -> None:
         passed, bad = self.distinct(matching(batch)) if self.distinct else (matching(batch), [])
-        await self.run.emit(self.output, [passed], bad)
+        await self.rejects.emit(self.output, [passed], bad)
 
     async def _sort_large_tie(self) -> None:
         """The pile stays whole until its last record has gone out, so after a crash it is just sorted again."""
@@ -103,7 +105,7 @@ class Ties:
         self.passed, self.held = saved["passed"], self.input.restored(saved["held"])
 
 
-def refuse_rekeying(input: Input, pile: Sequence[object]) -> None:
+def refuse_rekeying(input: StepInput, pile: Sequence[object]) -> None:
     if pile and input.rekeys:
         raise UsageError(
             f"the key's type has changed while the job is in the middle of one large key of {input.feed.name}.",

@@ -1,59 +1,63 @@
 """The wiring of a split."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import cast
 
-from streammerge.operations.inputs.alignment import Alignment
-from streammerge.operations.inputs.input import Input
-from streammerge.operations.inputs.keying import Purpose
+from streammerge.operations.inputs.alignment import align
+from streammerge.operations.inputs.binding_keys import bind_key
 from streammerge.operations.split.dealer import Dealer, by_key, in_turn
 from streammerge.operations.split.options import SplitOptions
-from streammerge.operations.step import Step
+from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
+from streammerge.plan.schema import Schema
+from streammerge.plan.uses import Uses
 from streammerge.records.schema.layout import Field
 from streammerge.records.schema.types import Type
 from streammerge.runtime.budget import Budget
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import Feed, Requirements
-from streammerge.runtime.state import PartName
+from streammerge.runtime.feed import Feed
 
 
-class Split(Step[SplitOptions]):
-    """It has a feed for each part. Blocks that go to a pattern are one part, which the output cuts into files."""
+class Split(Step[SplitOptions, BoundStep]):
+    """It has an output for each part. Blocks that go to a pattern are one part, which the output cuts into files."""
 
-    def start(self) -> list[Feed]:
-        options, run = self.settings, self.run
+    @classmethod
+    def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundStep:
+        options = cast(SplitOptions, node.options)
         number = [(Field(options.number, Type("int")), "--number")] if options.number else []
-        purpose: Purpose | None = "match" if options.strategy == "grouped" else None
-        self._aligned = Alignment(self, purpose, options.key, patience=None, generated=number)
-        share = Budget(run.budget.memory, self.plan.outputs)
-        names = (f"part {index}" for index in range(self.plan.outputs))
-        channels = [Channel(name, share, options.buffer, live=True, keyed=False) for name in names]
-        for channel in channels if options.spool else ():
-            run.let_spill(channel)
-            run.starvation.watch(channel, remedy=None)
-        self._parts = [Feed((*self.key, each.name), each, self.traits, self.formats, self.inputs) for each in channels]
-        run.spawn(self.operate(), *channels)
-        return self._parts
+        aligned, keys = align(options, inputs, generated=number), {}
+        if options.strategy == "grouped":
+            keys["key"] = bind_key("match", [options.key], inputs, layout=aligned.layout)
+        bound = bound_step(node.name, inputs, aligned, keys, inputs[0].order)
+        return replace(bound, outputs=[replace(bound.outputs[0], name=f"part {n}") for n in range(node.outputs)])
 
-    def stage(self, feed: Feed, requirements: Requirements, path: PartName) -> Input:
-        return Input(self.run, feed, requirements, self.scope.under(*path))  # `spool` is for the parts
+    @classmethod
+    def uses(cls, options: SplitOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
+        return super().uses(options, index, inputs, wanted.without([options.number]))
+
+    def make_outputs(self, schemas: Sequence[Schema]) -> Sequence[Feed]:
+        run, share = self.run, Budget(self.run.budget.memory, len(schemas))
+        channels = [Channel(part.name, share, self.settings.buffer, live=True, keyed=False) for part in schemas]
+        for channel in channels:
+            self.scope.keep(channel.name, channel)
+            if self.settings.spool:
+                run.let_spill(channel)
+                run.starvation.watch(channel, remedy=None)
+        return [Feed(part, channel, self.inputs) for part, channel in zip(schemas, channels, strict=True)]
 
     async def operate(self) -> None:
-        options, aligned = self.settings, self._aligned
-        await aligned.prepare()
-        aligned.start()
-        outputs = [self.scope.keep(part.name, part.channel) for part in self._parts]
+        options, outputs = self.settings, [part.channel for part in self.outputs]
+        await self.hear()
         number = (options.number, options.start) if options.number else None
         dealer = self.scope.keep("dealt", Dealer(self.stages[0].channel, outputs, self.run, number))
-        self.ready(None)
-        for part in self._parts:
-            if aligned.layout:
-                part.declare(aligned.layout)
+        self.begin()
         if options.size:
             await dealer.deal_blocks(options.size)
         elif options.strategy == "greedy":
             await dealer.deal_greedily()
         elif options.strategy == "grouped":
-            await dealer.deal(partial(by_key, aligned.keyer(), len(outputs)))
+            await dealer.deal(partial(by_key, self.keys["key"].shared_keyer(), len(outputs)))
         else:
             await dealer.deal(partial(in_turn, len(outputs)))
-        aligned.keys.check_at_end()
+        self.check_at_end()

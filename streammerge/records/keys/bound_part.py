@@ -16,17 +16,7 @@ from streammerge.records.keys.order_types import Shown, order_type
 from streammerge.records.rows.json_rows import member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.meaning import (
-    Reading,
-    agree,
-    doubtful,
-    evident_identities,
-    folded,
-    identities,
-    looks_typed,
-    may_be_thousands,
-)
-from streammerge.records.schema.tally import Unsettled
+from streammerge.records.schema.meaning import Reading, agree, evident_identities, folded, identities
 from streammerge.records.schema.types import BLANK, Type, declared_over
 from streammerge.structs import dataclass
 
@@ -40,6 +30,9 @@ class Comparison:
     type: Type | None  # None until some input has had a value
     untyped: bool = False  # no type was declared, so keys match only if their identities are equal
     by_text: bool = False  # keys are ordered by their identities, after those that are plain integers
+
+    def take_from(self, other: "Comparison") -> None:
+        self.type, self.untyped, self.by_text = other.type, other.untyped, other.by_text
 
     def settle(self, type: Type | None) -> None:
         """Inputs are keyed in several threads, and each may have a first value. Only one of them may decide."""
@@ -55,8 +48,9 @@ class BoundPart:
     comparison: Comparison
     spelling: Type = BLANK  # the field's type in this input; while it is blank, each column's own counts
     reading: Reading | None = None  # as the sides of a diff or a join have agreed
-    provisional: bool = False  # `spelling` rests on a sample, and the rest of the input can be looked at
-    insists: bool = True  # an ambiguous notation is an error
+    from_sender: bool = False  # so a notation that cannot be read makes bad records, and stops no job
+    holds_values: bool = False  # as the field's says
+    of_part: int = 0  # after a join, which of the records that were joined has the field
     aliases: Sequence[str] = ()  # the field's names in other inputs, where records keep their own names
 
     def own_type(self, of_column: Type | None = None) -> Type:
@@ -95,34 +89,31 @@ class BoundPart:
         return self._identities(self.column(rows))
 
     def _identities(self, column: Column) -> Texts:
-        reading = self.reading or agree([column.type], [column.form != "text"], self.part.folding)[0]
+        reading = (
+            self.reading or agree([column.type], [self.holds_values or column.form != "text"], self.part.folding)[0]
+        )
         found, others = evident_identities(column.cells(), reading)
         if others is None:
             return found
         rest = column.take(np.flatnonzero(others))
-        if reading.provisional and doubtful(rest.text()):
-            raise Unsettled
         return found.patched(others, as_texts(identities(rest, reading)))
 
     def encode(self, rows: Rows) -> Encoded:
         if self.comparison.by_text:
             return key_parts.by_identity(self.identities(rows), self.part)
-        provisional, column = self.provisional, self._plain_where_mixed(rows)
+        column = self._plain_where_mixed(rows)
         if self.comparison.type is None and (first := column.first_type(self.spelling.nulls)):
-            self.comparison.settle(order_type(self.part, [Shown("the first value", first)], insist=self.insists))
+            self.comparison.settle(
+                order_type(self.part, [Shown("the first value", first)], refuses=not self.from_sender)
+            )
         type = self.comparison.type
         if type and type.kind != "text":
             # A sender's first record may be the odd one, so plain values are read beside its notation.
-            if not self.insists and column.type and column.type.way != "plain":
+            if self.from_sender and column.type and column.type.way != "plain":
                 column = Column(column.levelled(replace(type, zone=self.spelling.zone)), "text", self.type)
-            encoded = key_parts.by_value(column, self.part, type)
-            if provisional and (encoded.misfits or may_be_thousands(column, self.spelling)):
-                raise Unsettled
-            return encoded
+            return key_parts.by_value(column, self.part, type)
         if type is None:  # there are only null markers, and they decide nothing
             return key_parts.by_text(column.read_as("decimal").present_cells(), self.part)
-        if provisional and not (type.certain or self.spelling.family) and looks_typed(column):
-            raise Unsettled
         if self.reading:
             return key_parts.by_text(self.identities(rows), self.part)
         cells = column.present_cells()

@@ -31,6 +31,9 @@ class ColumnKeyer:
     bound: Sequence[BoundPart]
     counting: bool = False  # the one part must be a 64-bit integer
 
+    def rebind(self, bound: Sequence[BoundPart]) -> None:
+        self.bound = bound
+
     @property
     def name(self) -> str:
         return together([shown(each.part.field) for each in self.bound])
@@ -67,7 +70,7 @@ class ColumnKeyer:
 
     def explain_disorder(self, before: Rows, after: Rows, input: str) -> tuple[str, str]:
         def disordered(bound: Sequence[BoundPart]) -> bool:
-            keyer = ColumnKeyer([replace(each, provisional=False, reading=None) for each in bound])
+            keyer = ColumnKeyer([replace(each, reading=None) for each in bound])
             return bool(keyer.keys(after)[0].at(0) < keyer.keys(before)[0].at(0))
 
         # In a join, a null key has the place of the key before it, so no part of its own need be at fault.

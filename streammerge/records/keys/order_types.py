@@ -33,10 +33,10 @@ class Shown(NamedTuple):
         return None if type.family == "bool" or (type.quoted and type.way == "plain") else type.family
 
 
-def order_type(part: KeyPart, inputs: Sequence[Shown], *, insist: bool = True) -> Type | None:
+def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) -> Type | None:
     """The type that at least half of the inputs' values have, or None if they have none.
 
-    An order that cannot be known is an error; without `insist`, its values are left to be bad records instead.
+    An order that cannot be known is an error; unless it `refuses`, its values are left to be bad records instead.
     """
     if not (inputs := [each for each in inputs if each.type.basis != "blank"]):
         return None
@@ -50,7 +50,7 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, insist: bool = True) -
     if weights.total() < max(as_text, 1):
         return TEXT
     typed = [each for each in inputs if each.family]
-    for each in typed if insist else ():
+    for each in typed if refuses else ():
         refuse_unreadable(part, each)
         if each.family != typed[0].family:
             numbers = next((one.input for one in typed if one.family == "number"), each.input)

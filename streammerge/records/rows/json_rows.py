@@ -106,7 +106,7 @@ class JsonRows(LineRows):
         return records
 
     def shaped_json(self, shape: Shape) -> Texts:
-        """A record that the shape would only reorder stays as it is."""
+        """A record that the shape would only reorder stays as it is, unless the shape lists all its fields."""
         if len(self) > (step := max(_PADDED_AT_ONCE // max(len(shape.padded), 1), 1)) and self.names is None:
             pieces = (self.slice(start, start + step) for start in range(0, len(self), step))
             return Texts.concat([piece.shaped_json(shape) for piece in pieces])
@@ -139,6 +139,8 @@ class JsonRows(LineRows):
         allowed, needed = {slot.name for slot in shape.slots if slot.source is not None}, shape.padded
         if shape.extras and not needed and shape.used <= allowed:
             return self.lines
+        if not shape.extras and self.names != tuple(shape.by_name):
+            return self.members().shaped(shape)
         refused = [name not in allowed and (name in shape.used or not shape.extras) for name in self.fields()]
         if not any(refused) and (not needed or (self.names is not None and needed.issubset(self.names))):
             return self.lines

@@ -53,5 +53,5 @@ class LineRows(Rows):
     def constant(self, name: str, text: str) -> Rows:
         return constant_rows(name, text, len(self))
 
-    def spelt(self, index: int) -> str:
+    def spelt(self, index: int, part: int = 0) -> str:
         return (self.lines[index] or b"")[:-1].decode()

@@ -91,7 +91,7 @@ class ObjectRows(Rows):
     def constant(self, name: str, text: str) -> ObjectRows:
         return ObjectRows([{name: text}] * len(self), {name: TEXT})
 
-    def spelt(self, index: int) -> str:
+    def spelt(self, index: int, part: int = 0) -> str:
         return repr(self.items[index])
 
     def _records(self) -> list[Mapping[str, Any]]:

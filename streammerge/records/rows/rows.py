@@ -170,8 +170,8 @@ class Rows(ABC):
         """The rows under any views, which hold the values."""
         return [self]
 
-    def spelt(self, index: int) -> str:
-        """One record as text, for the rejects file."""
+    def spelt(self, index: int, part: int = 0) -> str:
+        """One record as it was read, for the rejects file. After a join it has several parts."""
         return str(self.slice(index, index + 1).json().to_strings()[0][:-1])
 
 

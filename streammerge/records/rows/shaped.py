@@ -89,8 +89,8 @@ class Shaped(Rows):
     def constant(self, name: str, text: str) -> Rows:
         return self.base.constant(name, text)
 
-    def spelt(self, index: int) -> str:
-        return self.base.spelt(index)
+    def spelt(self, index: int, part: int = 0) -> str:
+        return self.base.spelt(index, part)
 
     def _extra_sources(self) -> dict[str, str]:
         if self._extras is None:

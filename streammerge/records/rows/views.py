@@ -5,7 +5,7 @@ Operators build these, which costs next to nothing. The one copy is made when th
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import reduce
 from itertools import accumulate, chain, groupby
 from typing import Any, TypeVar, cast
@@ -23,7 +23,7 @@ from streammerge.records.rows.rows import Indices, Rows
 from streammerge.records.rows.shaped import Shaped
 from streammerge.records.rows.table_rows import constant_rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.shape import Shape
+from streammerge.records.schema.shape import Shape, Slot
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
@@ -34,6 +34,8 @@ class Beside(Rows):
     """Records made of the fields of several rows of one length, left to right."""
 
     parts: Sequence[Rows]
+    # For each side that they were made from: which of `parts` has its records, and how many parts those have.
+    records: tuple[tuple[int, int], ...] = ()
     _owners: dict[str, Rows] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -45,38 +47,62 @@ class Beside(Rows):
 
     @property
     def kin(self) -> Hashable:
-        return Beside, *(part.kin for part in self.parts)
+        return Beside, self.records, *(part.kin for part in self.parts)
 
     def joined(self, parts: Sequence["Beside"], *, copy: bool = True) -> Rows:
         return Beside(
-            [own.joined([part.parts[index] for part in parts], copy=copy) for index, own in enumerate(self.parts)]
+            [own.joined([part.parts[index] for part in parts], copy=copy) for index, own in enumerate(self.parts)],
+            self.records,
         )
 
     def slice(self, start: int, stop: int) -> Rows:
-        return Beside([part.slice(start, stop) for part in self.parts])
+        return Beside([part.slice(start, stop) for part in self.parts], self.records)
 
     def take(self, indices: Indices) -> Rows:
-        return Beside([part.take(indices) for part in self.parts])
+        return Beside([part.take(indices) for part in self.parts], self.records)
 
     def sizes(self) -> Ints:
         return np.asarray(np.sum([part.sizes() for part in self.parts], axis=0))
 
     def lean(self) -> Rows:
-        return Beside([part.lean() for part in self.parts])
+        return Beside([part.lean() for part in self.parts], self.records)
 
     def unshaped(self) -> Rows:
         return self.parts[0].unshaped()
 
     def shaped(self, shape: Shape) -> Rows:
-        # Late JSON fields and Python values stay whole only in their own rows.
-        leaves = self.leaves()
-        if any(isinstance(leaf, ObjectRows) for leaf in leaves):
+        if any(isinstance(leaf, ObjectRows) for leaf in self.leaves()):  # whose values stay whole only as objects
             return ObjectRows(self.objects()).shaped(shape)
-        if any(isinstance(leaf, JsonRows) for leaf in leaves) and (
-            shape.extras or len(shape.padded) < len(shape.slots)
-        ):
-            return Shaped(JsonRows(self.json()), shape)
         return Shaped(self, shape)
+
+    def shaped_json(self, shape: Shape) -> Texts | None:
+        """Only lines of JSON tell a member that a record lacks from one that is null."""
+        is_full = not shape.extras and len(shape.padded) == len(shape.slots)
+        if is_full or not any(isinstance(leaf, JsonRows) for leaf in self.leaves()):
+            return None
+
+        def typed(part: Rows) -> Rows:
+            own = set(part.fields())
+            types = {slot.source: slot.type for slot in shape.slots if slot.source in own}
+            return part.shaped(Shape(tuple(Slot(name, name, types.get(name)) for name in part.fields()), True, False))
+
+        untyped = replace(
+            shape, slots=tuple(slot if slot.default else replace(slot, type=None) for slot in shape.slots)
+        )
+        return JsonRows(Beside(list(map(typed, self.parts))).json()).shaped_json(untyped)
+
+    def shaped_objects(self, shape: Shape) -> list[Any] | None:
+        lines = self.shaped_json(shape)
+        return (
+            None
+            if lines is None
+            else JsonRows(lines).shaped_objects(
+                Shape(tuple(Slot(s.name, s.name, s.type) for s in shape.slots), True, False)
+            )
+        )
+
+    def sparse(self) -> Rows:
+        return Beside([part.sparse() for part in self.parts], self.records)
 
     def leaves(self) -> Sequence[Rows]:
         return [leaf for part in self.parts for leaf in part.leaves()]
@@ -97,15 +123,19 @@ class Beside(Rows):
         return delimited([part.csv_cells(list(run)) for part, run in groupby(names, key=self._owner)])
 
     def json(self) -> Texts:
-        lines = [part.json() for part in self.parts]
+        lines = [part.json() for part in self.parts if part.fields()] or [self.parts[0].json()]
         clashes = sum(len(part.fields()) for part in self.parts) > len(self.fields())
         return _renaming_clashes(lines) if clashes else reduce(united_lines, lines)
 
     def objects(self) -> list[Any]:
         return united([list(map(as_record, part.objects())) for part in self.parts])
 
-    def spelt(self, index: int) -> str:
-        return self.parts[0].spelt(index)
+    def spelt(self, index: int, part: int = 0) -> str:
+        for holder, depth in self.records:
+            if part < depth:
+                return self.parts[holder].spelt(index, part)
+            part -= depth
+        return self.parts[0].spelt(index, 0 if self.records else part)
 
     def _owner(self, name: str) -> Rows:
         if self._owners is None:
@@ -251,10 +281,10 @@ class Mixed(Rows):
         records = ObjectRows(list(chain.from_iterable(part.objects() for part in narrow.parts)))
         return records.items if narrow.order is None else records.take(narrow.order).items
 
-    def spelt(self, index: int) -> str:
+    def spelt(self, index: int, part: int = 0) -> str:
         position, starts = index if self.order is None else int(self.order[index]), self._starts()
-        part = bisect_right(starts, position) - 1
-        return self.parts[part].spelt(position - starts[part])
+        holder = bisect_right(starts, position) - 1
+        return self.parts[holder].spelt(position - starts[holder], part)
 
     @property
     def _held(self) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streammerge.kernel import values as plain
+from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
@@ -11,7 +12,7 @@ from streammerge.records.schema import casts
 from streammerge.records.schema.notations import FORMS, MAY_HAVE_FORM, PLAIN_FORMS, any_of
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.spelling import FEW, marked
-from streammerge.records.schema.tally import SHOWN, Tally
+from streammerge.records.schema.tally import COMPACT_FORMATS, SHOWN, Tally
 
 _NAMES = {
     "12": plain.INTEGERS,
@@ -31,6 +32,8 @@ def count(tally: Tally, cells: Texts, nulls: tuple[str, ...] | None, *, quoted: 
     if nulls is not None:
         cells = cells.nulled(marked(cells, nulls, usual=False))
         tally.forms[None] += plain.classified(cells).count_of(plain.MARKER, plain.ESCAPED_NULL)
+    else:
+        tally.markers += plain.classified(cells).count_of(plain.MARKER)
     rest = _without_plain(tally, cells, quoted)
     if len(rest) > FEW:
         others = _without_words(tally, as_array(rest))
@@ -55,6 +58,8 @@ def _without_plain(tally: Tally, cells: Texts, quoted: bool) -> Texts:
     tally.widen(found.digits, found.scale, found.least_scale)
     tally.clocked |= bool(found.count_of(plain.DATETIME, plain.TIME))
     tally.zoned |= bool(found.zoned)
+    if found.digits in COMPACT_FORMATS and found.count_of(plain.INTEGER):
+        tally.compact_dates += _compact_dates(found.integers[found.among(plain.INTEGER)])
     if found.count_of(plain.THOUSAND) and "1.250" not in tally.examples:
         tally.note("1.250", (cells[int(found.among(plain.THOUSAND).argmax())] or b"").decode())
     if tally.digits == 19 and found.count_of(plain.BIG_INTEGER):  # which may be past 64 bits
@@ -64,6 +69,14 @@ def _without_plain(tally: Tally, cells: Texts, quoted: bool) -> Texts:
         tally.long = _is_any_rounded(cells.filter(found.among(*plain.NUMBERS) & (cells.sizes > 15)))
     unsure = plain.EXPONENT, plain.OTHER
     return cells.filter(found.among(*unsure)) if found.count_of(*unsure) else cells.slice(0, 0)
+
+
+def _compact_dates(integers: Ints) -> int:
+    days = np.select([integers >= 10**13, integers >= 10**11], [integers // 10**6, integers // 10**4], integers)
+    if not (are_in_range := (days > 1900_00_00) & (days < 2100_00_00)).any():
+        return 0
+    month, day = np.divmod(days[are_in_range] % 10**4, 100)
+    return int(np.count_nonzero((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
 
 
 def _is_any_rounded(numbers: Texts) -> bool:

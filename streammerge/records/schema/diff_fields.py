@@ -1,27 +1,25 @@
-"""What the layout of a diff's records says of them, for an output that shows or applies the changes."""
+"""What a diff's records stand for, for an output that shows or applies the changes.
+
+Beside its records, a diff's batch has `changes`: rows with the columns that are named here.
+"""
 
 from streammerge.structs import dataclass
 
-# The names of hidden fields, which no layout lists and no output writes.
-MARKS = "\0marks"  # a character for each field that is `marked`
+FLAG = "flag"  # new, deleted, changed or identical
+MARKS = "marks"  # a character for each of the diff's `fields`
 CHANGED, SAME, NOT_COMPARED = "!=?"
 
 
 def old_key(name: str) -> str:
-    """The hidden field that has a key as OLD spells it, where a record has a partner."""
-    return f"\0old {name}"
+    """The column that has a key as OLD spells it, where a record has a partner."""
+    return f"old {name}"
 
 
 @dataclass(frozen=True)
 class DiffFields:
-    flag: str
-    changes: str | None
+    fields: tuple[str, ...]  # those of OLD and NEW, without the ones that the diff adds
     keys: tuple[str, ...]  # none if the key is not made of whole fields
-    marked: tuple[str, ...] = ()  # none if the records have no hidden fields
-
-    @property
-    def hidden(self) -> tuple[str, ...]:
-        return (MARKS, *map(old_key, self.keys)) if self.marked else ()
+    flag: str | None  # the field that has the flag, if the records have one
 
     def changed(self, marks: str) -> set[str]:
-        return {name for name, mark in zip(self.marked, marks, strict=True) if mark == CHANGED}
+        return {name for name, mark in zip(self.fields, marks, strict=True) if mark == CHANGED}

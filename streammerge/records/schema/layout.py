@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -22,14 +22,27 @@ class Field:
     name: str
     type: Type | None = None  # None until a value has been seen
     json: bool = False  # it comes from JSON: its name is exact and its values carry their own types
+    late: bool = False  # it first comes after the sample of a JSON file, so no record that lacks it is given it
+    guessed: bool = False  # its type is only that of a sender's first values, which no expression may rely on
+    part: int = 0  # after a join, which of the records that were joined it comes from
+    members: tuple["Field", ...] | None = None  # by path: those that are used, and their siblings. None if unknown
+
+    @property
+    def holds_values(self) -> bool:
+        """Whether some of its values come from a format that stores them, such as JSON or Parquet, and not as text."""
+        return self.json or bool(self.type and (self.type.is_stored or self.type.by_value))
+
+    def member(self, path: Sequence[str]) -> "Field | None":
+        return next((each for each in self.members or () if each.name == ".".join(path)), None)
 
 
 @dataclass(frozen=True)
 class Layout:
     fields: tuple[Field, ...] = ()
-    open: bool = False  # records may bring further fields
-    tentative: bool = False  # it was guessed from a sender's first records, so later ones may differ
-    provisional: bool = False  # its types are a sample's, and whoever uses it can catch `Unsettled`
+    open: bool = False  # records may have further fields
+    tentative: bool = False  # a field that no record has had may yet come
+    beyond: tuple[Field, ...] = ()  # further fields that a live input has shown, as far as options name them
+    ragged: bool = False  # --layout keep has left each record its own fields, under its own names
     label: str | None = None  # the field that holds each record's input name
     diff: DiffFields | None = None  # if the records are a diff's
 
@@ -39,11 +52,16 @@ class Layout:
 
     @cached_property
     def _by_loose_name(self) -> dict[str, Field]:
-        return {loose(field.name): field for field in reversed(self.fields)}
+        return {loose(field.name): field for field in reversed((*self.fields, *self.beyond))}
 
     @property
     def names(self) -> list[str]:
         return list(self.by_name)
+
+    @property
+    def depth(self) -> int:
+        """Of how many records each of its own is made, as far as its fields tell."""
+        return 1 + max((field.part for field in self.fields), default=0)
 
     def __iter__(self) -> Iterator[Field]:
         return iter(self.fields)
@@ -64,6 +82,9 @@ class Layout:
                 f"the data already has a field {shown(field.name)}.", f"Choose another name with {option}."
             )
         return replace(self, fields=(*self.fields, field))
+
+    def mapped(self, change: Callable[[Field], Field]) -> "Layout":
+        return replace(self, fields=tuple(map(change, self.fields)), beyond=tuple(map(change, self.beyond)))
 
     def only(self, names: Iterable[str]) -> "Layout":
         return replace(self, fields=tuple(self.by_name[name] for name in names))
@@ -112,14 +133,43 @@ def union(layouts: Iterable[Layout]) -> Layout:
     shared = Layout()
     for own in dict.fromkeys(layouts):
         found = match(own, shared)
-        fields = [_widened(field, own.by_name[found[field.name]]) if field.name in found else field for field in shared]
+        fields = [in_both(field, own.by_name[found[field.name]]) if field.name in found else field for field in shared]
         fields += own.without(found.values())
-        shared = Layout(tuple(fields), shared.open or own.open)
+        beyond = {field.name: field for field in shared.beyond}
+        beyond |= {f.name: in_both(beyond[f.name], f) if f.name in beyond else f for f in own.beyond}
+        fields = [in_both(f, beyond.pop(f.name)) if f.name in beyond else f for f in fields]
+        shared = Layout(
+            tuple(fields), shared.open or own.open, shared.tentative or own.tentative, tuple(beyond.values())
+        )
     return shared
 
 
-def _widened(a: Field, b: Field) -> Field:
-    return Field(a.name, together(a.type, b.type), a.json and b.json)
+def in_both(a: Field, b: Field) -> Field:
+    """The field that has the values of two inputs."""
+    type, members = together(a.type, b.type), None
+    if a.members is not None or b.members is not None:
+        members = union([Layout(a.members or ()), Layout(b.members or ())]).fields
+    if type and any(f.holds_values and f.type and f.type.family == "number" and not f.type.quoted for f in (a, b)):
+        type = replace(type, by_value=True)
+    # A type that a file has shown is no guess, unless a sender's has changed it.
+    is_sure = any(not f.guessed and f.type and type and f.type.family == type.family for f in (a, b))
+    guessed, part = (a.guessed or b.guessed) and not is_sure, a.part if a.part == b.part else 0
+    return Field(a.name, type, a.json and b.json, a.late and b.late, guessed, part, members)
+
+
+def paths_in(layout: Layout) -> Iterator[str]:
+    for field in (*layout, *layout.beyond):
+        yield field.name
+        yield from (f"{field.name}.{member.name}" for member in field.members or ())
+
+
+def locate(name: str, layout: Layout) -> tuple[Field | None, list[str]]:
+    """The field that an option names, and the path within it."""
+    steps = name.split(".")
+    for count in range(len(steps), 0, -1):
+        if field := layout.find(".".join(steps[:count])):
+            return field, steps[count:]
+    return None, []
 
 
 def combine(layouts: Sequence[tuple[str, Layout]], policy: Policy) -> Layout:
@@ -133,14 +183,14 @@ def combine(layouts: Sequence[tuple[str, Layout]], policy: Policy) -> Layout:
                 "the inputs have no field in common.",
                 "Compare them with streammerge inspect, then use --rename or --layout union.",
             )
-        return replace(shared.only(names), open=False)
+        return Layout(shared.only(names).fields)
     if policy == "strict":
         if problems := differences(layouts, types=True):
             raise DataError(
                 "the layouts differ, and --layout strict allows no difference:\n  " + "\n  ".join(problems),
                 "Align them with --rename or --type, or use --layout union or common.",
             )
-        return replace(shared, open=False)
+        return Layout(shared.fields)
     return shared
 
 

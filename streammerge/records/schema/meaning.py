@@ -62,7 +62,6 @@ class Reading:
     folding: Folding = Folding()
     keeps_zeros: bool = False
     date_zone: str = "UTC"  # whose midnight a date is
-    provisional: bool = False  # it rests on samples
     bits: bool = False  # 1, 0, t and f are booleans, as databases export them
 
     @property
@@ -77,9 +76,7 @@ class Reading:
         return type.format, notation, type.zone if type.family == "date" else None
 
 
-def agree(
-    types: Sequence[Type | None], stored: Sequence[bool], folding: Folding, *, provisional: bool = False
-) -> list[Reading]:
+def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding) -> list[Reading]:
     """A reading for each side. `stored` says whose format holds values rather than text.
 
     A side with no type, or a blank one, follows the others.
@@ -103,7 +100,7 @@ def agree(
         read = replace(read, basis="declared" if declared else "detected", strays=not follows.has_markers)
         keeps_zeros = not (declared or valued) and len(notations) < 2
         date_zone = type.zone if len(zones) == 1 else "UTC"
-        readings.append(Reading(read, folding, keeps_zeros, date_zone, provisional and not bits, bits))
+        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits))
     return readings
 
 
@@ -169,13 +166,6 @@ def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | No
     return identities, others if others.any() else None
 
 
-def doubtful(text: Array) -> bool:
-    """Whether the identity of any of these values may depend on the rest of its field."""
-    if strings.has_any(text, b".") and strings.fullmatch(text, rf"{any_of('1.250')}|-?[0-9]+\.[0-9]*0").true_count:
-        return True
-    return _has_uncommon(text) or bool(pc.equal(text, "-0").true_count)
-
-
 def doubtful_pairs(a: Array, b: Array) -> bool:
     """Whether any of these pairs of unequal texts may be equal or not, depending on the rest of their fields."""
     if _has_uncommon(a) or _has_uncommon(b):
@@ -210,13 +200,6 @@ def looks_typed(column: Column) -> bool:
     probes.count(tally := Tally())
     found = tally.type()
     return bool(found and found.family not in (None, "bool") and not (found.quoted and found.way == "plain"))
-
-
-def may_be_thousands(column: Column, sampled: Type) -> bool:
-    """Whether there is a value such as 1.250, after a sample of integers that has not shown what a point means."""
-    return (
-        sampled.reads == "int" and column.form == "text" and bool(plain.classified(column.raw()).counts[plain.THOUSAND])
-    )
 
 
 def skeletons(cells: Texts) -> Texts:

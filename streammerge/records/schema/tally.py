@@ -31,15 +31,10 @@ from streammerge.structs import dataclass
 
 SHOWN = (*TWO_FACED, *(name for name, notation in NOTATIONS.items() if notation.way == "unread"))
 _ZONED = f".*:[0-9.,]+(?: ?[AaPp][.]?[Mm][.]?)?{ZONE}.*"
+COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
+_COMPACT_DATE = re.compile("(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4}|[0-9]{6})?")
 _POINTS, _COMMAS = ("1.5", "1e3", "1,234.5"), ("1,5", "1.234,5", "1 234,5")
 _SHOWING = {"1.250": (_POINTS, _COMMAS), "1,250": (_POINTS, _COMMAS), "01/02/2024": (["31/01/2024"], ["01/31/2024"])}
-
-
-class Unsettled(Exception):
-    """A value's meaning depends on the rest of its field, and only a sample of that has been seen.
-
-    Whoever catches this has the whole input surveyed, and then tries again.
-    """
 
 
 @dataclass
@@ -47,6 +42,9 @@ class Tally:
     forms: Counter[str | None] = field(default_factory=Counter)  # None counts the words
     examples: dict[str, str] = field(default_factory=dict)  # for the forms in `SHOWN`, a value that is in doubt
     strings: int = 0  # numbers and booleans that JSON or Parquet holds as text
+    markers: int = 0  # NA and its like
+    stored: int = 0  # values in a column that has a type of its own, whatever they spell
+    compact_dates: int = 0  # integers such as 20240131
     spaced: bool = False  # some value has outer spaces
     clocked: bool = False  # some date has a time
     zoned: bool = False
@@ -60,6 +58,7 @@ class Tally:
         for value, count in Counter(values).items():
             bare = value.strip(" ")
             if not value or (value in nulls if nulls is not None else value == ALWAYS_NULL or is_marker(value)):
+                self.markers += count * bool(value)
                 continue
             form = form_of(bare)
             self.forms[form] += count
@@ -67,6 +66,7 @@ class Tally:
                 continue
             self.spaced |= bare != value
             self.strings += count * (strings and family in ("number", "bool"))
+            self.compact_dates += count * bool(_COMPACT_DATE.fullmatch(bare))
             self.note(form, bare)
             self.measure(form, bare)
 
@@ -100,6 +100,9 @@ class Tally:
         self.forms.update(other.forms)
         self.examples = other.examples | self.examples
         self.strings += other.strings
+        self.markers += other.markers
+        self.compact_dates += other.compact_dates
+        self.stored += other.stored
         for flag in ("spaced", "clocked", "zoned", "long"):
             setattr(self, flag, getattr(self, flag) or getattr(other, flag))
         self.widen(other.digits, other.scale, other.least_scale)
@@ -137,6 +140,7 @@ class Tally:
             least_scale=self.least_scale,
             long=self.long,
             zoned=self.zoned,
+            as_date=COMPACT_FORMATS.get(self.digits) if self.compact_dates == total else None,
         )
 
     def _kind(self, family: Family) -> Kind:

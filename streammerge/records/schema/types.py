@@ -56,12 +56,15 @@ class Type:
     example: str = field(default="", compare=False)  # of a value that has two readings, or none that we know
     cells: bool = False  # its values are a workbook's, which are held as JSON is, but have markers as CSV has
     mixed: bool = False  # its values are of inputs that spell them differently, so each record's own type tells how
+    is_levelled: bool = False  # its inputs differ in notation or zone, so an output with types gets plain values
+    by_value: bool = False  # some input behind it stores or declares its numbers, or the inputs' notations differ
     # What the values showed, to choose a column type in binary output:
     digits: int = 0  # before the point; 20 or more for an integer past 64 bits
     scale: int = 0  # after the point, also of seconds
     least_scale: int = 0  # of the numbers that have a point
     long: bool = False  # a float would round some number
     zoned: bool = False
+    as_date: str | None = None  # the format in which every one of its integers would be a date
     stored: Any = None  # the Arrow type, if every input stores the same one
 
     @property
@@ -109,7 +112,7 @@ class Type:
 
     def unmeasured(self) -> "Type":
         """Without what only a binary column needs, so that it is equal for fields that are read alike."""
-        return replace(self, digits=0, scale=0, least_scale=0, long=False)
+        return replace(self, digits=0, scale=0, least_scale=0, long=False, as_date=None)
 
     def __str__(self) -> str:
         return f"{self.kind}({self.format})" if self.format else self.kind
@@ -202,8 +205,13 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         digits=max(a.digits, b.digits),
         scale=max(a.scale, b.scale),
         least_scale=min(filter(None, [a.least_scale, b.least_scale]), default=0),
+        is_levelled=False,
+        by_value=a.by_value
+        or b.by_value
+        or (a.family == "number" == b.family and (a.certain or b.certain or (not alike and "read" in (a.way, b.way)))),
         long=a.long or b.long,
         zoned=a.zoned or b.zoned,
+        as_date=a.as_date if a.as_date == b.as_date else None,
         stored=a.stored if b.stored is not None and a.stored == b.stored else None,
     )
 
@@ -211,7 +219,7 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
 def together(a: Type | None, b: Type | None) -> Type | None:
     """As `widen`, for a field that has the records of two inputs. It is `mixed` unless one reading suits both."""
 
-    def spelling(type: Type) -> object:
+    def spelling(type: Type) -> tuple[object, ...]:
         zone, notation = type.family == "date" and type.zone, type.way != "plain" and type.notation
         return type.format, notation, zone, type.nulls, a and b and a.family != b.family and type.has_markers
 
@@ -229,4 +237,15 @@ def together(a: Type | None, b: Type | None) -> Type | None:
     reads = max(a.meant, b.meant, key=KINDS.index)
     doubt = next((each for each in (a, b) if each.way in ("ambiguous", "unread")), TEXT)
     quoted = all(each.quoted and each.way == "plain" for each in (a, b))
-    return replace(wide, reads=reads, notation=doubt.notation, example=doubt.example, quoted=quoted)
+    differ = a.is_levelled or b.is_levelled or spelling(a)[:3] != spelling(b)[:3]
+    is_levelled = differ and doubt is TEXT and not (wide.strays or any(e.quoted and e.way == "plain" for e in (a, b)))
+    kind = reads if is_levelled else wide.kind
+    return replace(
+        wide,
+        kind=kind,
+        reads=reads,
+        notation=doubt.notation,
+        example=doubt.example,
+        quoted=quoted,
+        is_levelled=is_levelled,
+    )

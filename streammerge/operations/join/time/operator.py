@@ -177,7 +177,7 @@ class TimeJoin(ABC):
                     self._most = int(late[0])
                 else:
                     run = int(np.count_nonzero(late == np.arange(len(late))))
-                    await self.run.emit(
+                    await self.pairing.rejects.emit(
                         self.pairing.output, [], self._refusals(side, side.channel.take(run), late[:run])
                     )
                 return True

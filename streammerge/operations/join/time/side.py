@@ -10,7 +10,7 @@ import numpy as np
 
 from streammerge.errors import UsageError
 from streammerge.kernel.binding import Ints, Mask
-from streammerge.operations.inputs.input import Input
+from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.join.time.index import Entries, Index, Segment, closed_below, with_few_segments
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -25,7 +25,7 @@ _NO_KEY = b"\xff"  # no new record has it, and only new records look for partner
 
 
 class Side:
-    def __init__(self, input: Input, channel: Channel, time_keying: str) -> None:
+    def __init__(self, input: StepInput, channel: Channel, time_keying: str) -> None:
         """`time_keying` is the end of the intake's `keying`, which says how times are read."""
         self.input, self.channel, self._time_keying = input, channel, time_keying
         self.store = self.new_store()

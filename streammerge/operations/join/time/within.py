@@ -68,7 +68,7 @@ class WithinJoin(TimeJoin):
     def due(self, a: View, b: View) -> tuple[int, int]:
         def count(own: View, other: View, index: int) -> int:
             side = self.sides[index]
-            may_run_ahead = side.input.feed.traits.endless or not side.store.is_spilling
+            may_run_ahead = side.input.feed.schema.endless or not side.store.is_spilling
             if other.is_all or (not other.head and may_run_ahead):
                 return len(own.times)
             return own.count_below(other.reached, inclusive=index == 0 or not other.head)

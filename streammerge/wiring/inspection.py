@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from streammerge.operations.inputs.input import Input, check_named_fields, describe_all, gather
-from streammerge.records.schema.layout import Field, Layout, match, near_matches, union
+from streammerge.plan.nodes import Plan, Port
+from streammerge.plan.uses import Uses
+from streammerge.records.schema.layout import Field, match, near_matches, union
 from streammerge.records.schema.types import SAMPLE_SIZE
-from streammerge.runtime.feed import Later, Plan, Requirements
-from streammerge.runtime.run import Run
+from streammerge.runtime.environment import Environment
 from streammerge.runtime.state import Scope
 from streammerge.structs import dataclass
+from streammerge.wiring.wiring import Reader, Wiring
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,17 @@ class Inspection:
     fields: Sequence[Comparison]
 
 
-async def inspect(run: Run, plans: Sequence[Plan]) -> Inspection:
-    requirements = Requirements(run.options, Later.of("csv"))
-    feeds = [feed for plan in plans for feed in await plan.start(run, requirements)]
-    inputs = [Input(run, feed, requirements, Scope()) for feed in feeds]
-    run.begin([])
-    await describe_all(run, inputs, whole=True)
-    for channel in (input.feed.channel for input in inputs):
-        if channel.error and len(channel) < SAMPLE_SIZE:  # the types would be those of a part of the sample
+async def inspect(env: Environment, ports: Sequence[Port]) -> Inspection:
+    wiring = Wiring(env, Plan(tuple(ports)), Scope(), None)
+    await wiring.open()
+    describing = wiring.describe([Reader(lambda _: Uses(every_name=True, every_type=True))] * len(ports))
+    env.run.begin([])
+    await describing
+    for channel in (each.input.channel for each in wiring.inputs()):
+        if channel.error and channel.pushed < SAMPLE_SIZE:  # the types would be those of a part of the sample
             raise channel.error
-    await gather(run, [input.type_every_field() for input in inputs if input.feed.rereadable])
-    check_named_fields(inputs)
-    layouts: list[Layout] = [input.layout for input in inputs if input.layout]
+    inputs = [schema for port in ports for schema in wiring.bound.schemas(port)]
+    layouts = [input.layout for input in inputs if input.layout]
     shared = union(layouts)
     found = [match(layout, shared) for layout in layouts]
     partial = [name for name in shared.names if not all(name in names for names in found)]
@@ -61,5 +61,5 @@ async def inspect(run: Run, plans: Sequence[Plan]) -> Inspection:
         )
         for field in shared
     ]
-    with_layout, without = ([i.feed.name for i in inputs if bool(i.layout) is has] for has in (True, False))
+    with_layout, without = ([i.name for i in inputs if bool(i.layout) is has] for has in (True, False))
     return Inspection(with_layout, without, fields)

@@ -17,7 +17,7 @@ from streammerge.records.rows.table_rows import TableRows
 UNDO = "Undo the change, or give the job a new state."
 
 
-class Counts:
+class NextNumbers:
     """The next number of each value. It is saved as a log of changes, so a checkpoint costs what has changed."""
 
     def __init__(self, keeps_log: bool) -> None:

@@ -1,0 +1,1 @@
+"""Describing inputs: learning the fields and types of each, and checking its records against them."""

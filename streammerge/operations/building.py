@@ -1,0 +1,94 @@
+"""Making the nodes of an operation: the step itself, and what goes before and after it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from streammerge.operations.columns.node import selected
+from streammerge.operations.merge import MERGE
+from streammerge.operations.merge.options import MergeOptions
+from streammerge.operations.operation import Operation, OperationOptions
+from streammerge.operations.step import StepNode
+from streammerge.options.selection import Selection
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.nodes import Bound, Port
+from streammerge.plan.schema import Schema
+from streammerge.records.schema.layout import Field
+from streammerge.records.schema.types import Type
+from streammerge.runtime.feed import Feed
+from streammerge.runtime.nodes import NodeContext, Running, Unchanged, WorkNode
+from streammerge.structs import dataclass
+
+
+def operation_on(
+    operation: Operation,
+    options: OperationOptions,
+    inputs: Sequence[Port],
+    *,
+    name: str = "",
+    outputs: int = 1,
+    again: Port | None = None,
+    **common: Any,
+) -> list[Port]:
+    """The port of each output. `again` is its second input as a plan of its own, and `common` are fields of `Node`."""
+    name = name or operation.name
+
+    def as_one(index: int, port: Port) -> Port:
+        own: dict[str, Any] = common | {"resumes": common.get("resumes", True) and not options.rereads(index)}
+        return Port(AsOne(inputs=(port,), place=("groups", name, str(index)), **own))
+
+    ports = tuple(map(as_one, count(), inputs)) if operation.roles else tuple(inputs)
+    step = StepNode(
+        inputs=ports,
+        outputs=outputs,
+        place=("steps", name),
+        operation=operation,
+        options=options,
+        name=name,
+        again=again and as_one(1, again),
+        **common,
+    )
+    selection = options if options.selects_afterwards else Selection()
+    places = [("steps", name, str(index)) if outputs > 1 else ("steps", name) for index in range(outputs)]
+    return [selected(Port(step, index), selection, place, **common) for index, place in enumerate(places)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AsOne(WorkNode):
+    """Merges the members of one input, such as the files of a glob, for a step that takes it as a whole."""
+
+    def _merge(self, inputs: Sequence[Schema]) -> StepNode:
+        options = MergeOptions(strategy="greedy" if any(input.endless for input in inputs) else "left-to-right")
+        name = inputs[0].name if inputs[0].is_pattern else f"{inputs[0].name} and others"
+        return StepNode(place=self.place, operation=MERGE, options=options, name=name)
+
+    def bind(self, inputs: Sequence[Schema]) -> Bound:
+        if _is_one(inputs):
+            return Bound(inputs)
+        are_alike = len({input.options for input in inputs}) == 1
+        return self._merge(inputs).bind(_with_shared_notations(inputs) if are_alike else inputs)
+
+    def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
+        return Unchanged(feeds) if _is_one(node.inputs) else self._merge(node.inputs).start(context, node, feeds)
+
+
+def _is_one(inputs: Sequence[Schema]) -> bool:
+    return len(inputs) == 1 and not inputs[0].is_pattern
+
+
+def _with_shared_notations(files: Sequence[Schema]) -> Sequence[Schema]:
+    """A file whose notation is ambiguous takes the one that all the others show."""
+    shown: dict[str, dict[str | None, Type]] = defaultdict(dict)  # by field and notation
+    for field in (field for layout in dict.fromkeys(file.layout for file in files) for field in layout or ()):
+        if field.type and field.type.way == "read" and not field.type.strays:
+            shown[field.name][field.type.notation] = field.type
+
+    def settled(field: Field) -> Field:
+        own, others = field.type, list(shown[field.name].values())
+        if own and own.way == "ambiguous" and len(others) == 1 and others[0].family == own.family:
+            return replace(field, type=replace(own, notation=others[0].notation))
+        return field
+
+    return [replace(file, layout=file.layout and file.layout.mapped(settled)) for file in files] if shown else files

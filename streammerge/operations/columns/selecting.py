@@ -1,0 +1,117 @@
+"""Binding and running a selection."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from streammerge.errors import UsageError
+from streammerge.expressions.sources import Sources
+from streammerge.operations.columns.assembly import ABSENT, Assembler, Part
+from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, visible_layout
+from streammerge.operations.columns.specs import Function, specs_of
+from streammerge.options.selection import Selection
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.names import unseen_names
+from streammerge.plan.nodes import Bound
+from streammerge.plan.schema import Schema
+from streammerge.records.batch import Batch
+from streammerge.records.origin import BadRecord
+from streammerge.records.schema.layout import Layout
+from streammerge.runtime.counts import Written
+from streammerge.runtime.feed import Feed, hear_from
+from streammerge.runtime.nodes import NodeContext, Running
+from streammerge.runtime.state import Scope
+from streammerge.structs import dataclass
+
+
+@dataclass(frozen=True)
+class BoundSelection(Bound):
+    assembler: Assembler
+    only_filters: bool
+    inline: bool  # it calls the user's code, or has Python objects
+
+
+def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
+    if selection.columns == ():
+        raise UsageError("the list of columns is empty.", "Name a column, or leave --column out.")
+    specs, own = specs_of(selection), input.layout
+    sources = Sources({"a": _in_one_zone(visible_layout(input), input)})
+    parts: list[Part] = [PassedOn("a", None)]
+    layout = own
+    if specs is not None:
+        layout, parts = chosen_columns(specs, {"a": input}, sources)
+        layout = replace(layout, label=own.label) if own and own.label in layout.by_name else layout
+    assembler = assembler_of(parts, {"a": input}, selection.where, sources)
+    output = replace(input, layout=layout, shape=None)
+    if specs is not None:
+        output = replace(output, objects=False)
+    inline = input.objects or any(isinstance(each, Function) for each in specs or ())
+    unseen = unseen_names(sources.used, [input])
+    return BoundSelection([output], assembler, specs is None, inline, unseen=unseen)
+
+
+def _in_one_zone(layout: Layout, input: Schema) -> Layout:
+    """Where the inputs' zones differ, expressions go by UTC."""
+    if len({source.options.timezone for source in input.sources if source.options}) < 2:
+        return layout
+    return layout.mapped(
+        lambda field: replace(
+            field,
+            type=field.type and replace(field.type, zone="UTC", mixed=field.type.mixed or field.type.zone != "UTC"),
+        )
+    )
+
+
+class Select(Feed, Running):
+    def __init__(self, context: NodeContext, node: BoundNode, feed: Feed, scope: Scope) -> None:
+        self._context, self._scope, self._bound = context, scope, cast(BoundSelection, node.bound)
+        channel = context.run.channel(feed.name, feed.channel.buffer, live=feed.channel.live, keyed=False)
+        super().__init__(node.outputs[0], scope.keep("output", channel), [feed])
+        self.outputs, self._written = [self], scope.keep("written", Written([channel]))
+        context.run.starvation.inputs.add(feed.channel)
+        context.run.spawn(self._select(feed), channel)
+
+    def rebind(self, node: BoundNode) -> None:
+        self._bound = cast(BoundSelection, node.bound)
+
+    async def _select(self, feed: Feed) -> None:
+        """Pass on the records that meet the conditions, with their columns.
+
+        Emits   when the input has records.
+        Holds   nothing.
+        """
+        run, input = self._context.run, feed.channel
+        await hear_from(run, [feed])
+        feed.begin_reading()
+        while batch := await input.peek():
+            bound = self._bound
+            batch = feed.in_layout(batch.slice(0, self.channel.buffer) if bound.inline else batch)
+            records, bad = await run.compute(partial(_applied, bound, batch), 0 if bound.inline else batch.nbytes)
+            input.drop(len(batch))
+            if 2 * batch.nbytes > run.budget.block:  # it has a backlog, so it is not idle though none of that is kept
+                self.channel.stir()
+            await self._context.rejects.emit(self.channel, [records], bad)
+
+    @property
+    def written(self) -> int:
+        return self._written.total
+
+    @property
+    def has_taken_records(self) -> bool:
+        return bool(self.inputs[0].channel.taken)
+
+    def unconsumed(self) -> Iterable[Batch]:
+        raise UsageError("a stream with where or select cannot give back what it has read.", "Only a merge can.")
+
+    def retire(self) -> None:
+        self._scope.forget()
+        self.inputs[0].retire()
+
+
+def _applied(bound: BoundSelection, batch: Batch) -> tuple[Batch, list[BadRecord]]:
+    batch = batch.with_rows(batch.rows.defragmented())
+    batch = batch if bound.only_filters else Batch(batch.rows, batch.origin)
+    return bound.assembler(batch, np.arange(len(batch)), None, np.full(len(batch), ABSENT))

@@ -1,1 +1,0 @@
-"""Selections: `--where` and `--column` on an input, on a step's result or on an output."""

@@ -1,0 +1,84 @@
+"""The schema of an input: its description, under the options that rename and type its fields."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streammerge.errors import UsageError, shown
+from streammerge.formats.names import FORMATS
+from streammerge.formats.options import InputOptions
+from streammerge.plan.description import Description
+from streammerge.plan.schema import Schema
+from streammerge.records.schema.layout import Field, Layout, locate, union
+from streammerge.records.schema.shape import Shape, Slot
+from streammerge.records.schema.types import BLANK, Type, declared_over
+
+
+def schema_of(input: Description) -> Schema:
+    layout, shape = input.layout, None
+    if input.options:
+        renamed, shape = _with_options(layout or Layout(open=True), input, input.options)
+        layout = layout and renamed
+    return Schema(input.id.name, (input,), layout, "any", input.objects, input.id.key, shape, input)
+
+
+def _with_options(as_read: Layout, input: Description, options: InputOptions) -> tuple[Layout, Shape]:
+    """Apply --rename, --type, --null and --timezone. A field may be typed under its old name or its new."""
+    names = {field.name: new for old, new in options.rename.items() if (field := as_read.find(old))}
+    renamed = as_read.mapped(lambda field: replace(field, name=names.get(field.name, field.name)))
+    if len(renamed.by_name) < len(renamed.fields):
+        clash = next(field.name for field in renamed if renamed.by_name[field.name] is not field)
+        problem = f"--rename: {input.id.name} would have two fields named {shown(clash)}."
+        raise UsageError(problem, "Rename the other too.")
+    declared = {}
+    for name, given in options.types.items():
+        old = as_read.find(name)
+        found = renamed.find(name) or (old and renamed.find(names[old.name]))
+        declared[found.name if found else name] = given
+
+    def typed(name: str, found: Type | None) -> Type | None:
+        type = declared_over(declared[name], found) if name in declared else found
+        if type is None and options.nulls is None and options.timezone == "UTC":
+            return None
+        # A field with no type still needs one to carry the zone and the null markers.
+        cells = FORMATS[input.format or "csv"].cells
+        return replace(type or BLANK, zone=options.timezone, nulls=options.nulls, cells=cells)
+
+    def with_types(field: Field) -> Field:
+        members = field.members and tuple(
+            replace(m, type=typed(f"{field.name}.{m.name}", m.type)) for m in field.members
+        )
+        return replace(field, type=typed(field.name, field.type), members=members)
+
+    layout = renamed.mapped(with_types)
+    if as_read.tentative:  # a field that is declared need not have come
+        unseen = [name for name in declared if not locate(name, layout)[0]]
+        layout = replace(layout, beyond=(*layout.beyond, *(Field(n, typed(n, None), json=True) for n in unseen)))
+    slots = [
+        Slot(field.name, old.name, field.type)
+        for field, old in zip(layout, as_read, strict=True)
+        if not field.late or field != old  # a late field stays where its record has it
+    ]
+    # The field may yet turn up.
+    coming = {old: new for old, new in options.rename.items() if as_read.open and not Layout(as_read.fields).find(old)}
+    slots += [Slot(new, old) for old, new in coming.items() if new not in layout.by_name]
+    return layout, Shape(tuple(slots), extras=True, pad=False).interned()
+
+
+def check_input_options(inputs: Sequence[Schema]) -> None:
+    """A field that an input option names must be in at least one of the inputs that the option is for."""
+    groups: dict[InputOptions, list[Schema]] = {}
+    for input in inputs:
+        for options in (input.options.layers or [input.options]) if input.options else ():
+            if options.rename or options.types:
+                groups.setdefault(options, []).append(input)
+    for options, group in groups.items():
+        as_read = [source.layout for input in group for source in input.sources if source.layout]
+        if not as_read or any(input.may_bring_any_field for input in group):
+            continue
+        before = union(as_read)
+        for name in options.rename:
+            before.require(name, "--rename")
+        either = union([before, *(input.layout for input in group if input.layout)])
+        for name in options.types:
+            if not locate(name, either)[1]:
+                either.require(name, "--type")

@@ -1,0 +1,34 @@
+"""Which of an edge's fields are used further down.
+
+This is the one thing that flows up a plan, and it only saves work: an input is not examined for what nobody uses. A
+run gives the same records if everything counts as used.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from streammerge.structs import dataclass
+
+
+@dataclass(frozen=True)
+class Uses:
+    """Fields and paths such as user.id are given as the user has written them."""
+
+    named: frozenset[str] = frozenset()  # these must be found
+    values: frozenset[str] = frozenset()  # those of them whose values are read, and so whose types count
+    every_name: bool = False  # as for a header
+    every_type: bool = False  # as for Parquet
+    compared: bool = False  # the type of any field counts if two records spell its value differently
+    changes: bool = False  # which of a diff's fields have changed
+
+    @staticmethod
+    def of_values(names: Iterable[str]) -> "Uses":
+        return Uses(used := frozenset(names), used)
+
+    def without(self, made: Iterable[str | None]) -> "Uses":
+        """Of the input of a node that makes these fields itself."""
+        names = {name for name in made if name}
+        return replace(self, named=self.named - names, values=self.values - names)
+
+    def __or__(self, other: "Uses") -> "Uses":
+        return Uses(*(getattr(self, name) | getattr(other, name) for name in Uses.__dataclass_fields__))

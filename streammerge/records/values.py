@@ -1,0 +1,36 @@
+"""Rows with the values of their fields in the place of each input's spelling."""
+
+from dataclasses import replace
+from typing import Any
+
+from streammerge.records.batch import beside
+from streammerge.records.rows.object_rows import ObjectRows
+from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.layout import Layout
+from streammerge.records.schema.shape import Shape, Slot
+
+
+def levelled(rows: Rows, layout: Layout) -> Rows:
+    """Each field that its inputs spell in different ways becomes plain. The others stay as they are."""
+    from streammerge.records.rows.table_rows import TableRows
+
+    mixed = {field.name: field.type for field in layout if field.type and field.type.is_levelled}
+    mixed = {name: type for name, type in mixed.items() if name in rows.fields()}
+    if not mixed:
+        return rows
+    columns = {
+        name: rows.read(name, type).with_type(replace(type, mixed=False, nulls=())) for name, type in mixed.items()
+    }
+    others = rows.shaped(Shape((), extras=True, dropped=frozenset(mixed)))
+    order = Shape(tuple(Slot(name, name) for name in rows.fields()), pad=False)
+    return beside([others, TableRows(columns, len(rows))]).shaped(order)
+
+
+def fields_in(rows: Rows) -> list[str]:
+    """The fields that some record has itself, and not only as a null that its step has filled in."""
+    sparse = rows.sparse()
+    return list(sparse.fields())
+
+
+def objects_of(rows: Rows, layout: Layout | None) -> list[Any]:
+    return (rows if isinstance(rows, ObjectRows) or not layout else levelled(rows, layout)).objects()
