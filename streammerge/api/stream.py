@@ -12,7 +12,7 @@ from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpe
 from streammerge.connectors.python.functions import Filter, Map
 from streammerge.connectors.python.iterable import IterableInput
 from streammerge.errors import UsageError, shown
-from streammerge.jobs.execution import Execution, guessing_once
+from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs
 from streammerge.operations.building import operation_on
 from streammerge.operations.columns.node import selected
 from streammerge.operations.merge import MERGE
@@ -138,6 +138,7 @@ def map(
 async def written(port: Port, settings: Mapping[str, Any], output: OutputSpec) -> Summary:
     async def attempt(surveys: Surveys | None) -> Summary:
         async with _environment(settings) as env:
+            reserve_outputs(env, [output])
             execution = Execution(env, [port], [output], surveys=surveys)
             await execution.wire(may_start_again=True)
             await execution.open()

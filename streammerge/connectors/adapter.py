@@ -15,7 +15,8 @@ from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
-from streammerge.records.schema.layout import Layout
+from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.values import levelled
 from streammerge.runtime.feed import Feed, await_inputs
 
@@ -69,6 +70,8 @@ class Adapter:
                 raise feed.channel.error
             await await_inputs(context.run, [feed.channel], feed.schema.silent, math.inf)
         layout = self.layout(format)
+        if self._waits_for_a_record(format) and (batch := await feed.channel.peek()):
+            layout = _with_fields_of(batch.rows.slice(0, 1), layout)
         if FORMATS[format].header and not self._sink.widens:
             self._header, self._is_checked = layout, layout.open or feed.schema.endless or not layout.fields
         if not FORMATS[format].typed and (
@@ -87,6 +90,12 @@ class Adapter:
             _refuse_ambiguous_numbers(layout, self._feed.schema)
         return replace(layout, beyond=())
 
+    def _waits_for_a_record(self, format: str) -> bool:
+        """A sender's first records may all be rejected, and must then not decide what the header lacks."""
+        schema = self._feed.schema
+        is_open = schema.from_senders and schema.layout and schema.layout.open
+        return bool(is_open) and FORMATS[format].header and not (self._earlier_header() or self._sink.widens)
+
     def _format(self) -> str | None:
         return format_of(self._feed.schema, self._named) or ("csv" if self._has_ended else None)
 
@@ -103,14 +112,14 @@ class Adapter:
         return bool(schema.layout or len(channel))
 
     def _earlier_header(self) -> Layout | None:
-        """One that has gone out stands, though a file with other fields has since come to a followed glob."""
-        has_pattern = any(source.is_pattern for source in self._feed.schema.sources)
-        if not (self._saved and has_pattern and self._sink.context.env.resumed):
+        """One that has gone out stands, though it has a sender's further fields, or lacks those of a glob's new file."""
+        schema, saved = self._feed.schema, self._saved
+        if not (saved and self._sink.context.env.resumed):
             return None
-        now = self._feed.schema.layout or Layout()
-        return (
-            replace(self._saved, label=now.label, diff=now.diff) if set(self._saved.names) <= set(now.names) else None
-        )
+        now = schema.layout or Layout()
+        has_fewer = any(source.is_pattern for source in schema.sources) and set(saved.names) <= set(now.names)
+        has_more = schema.from_senders and now.open and set(saved.names) >= set(now.names)
+        return replace(saved, label=now.label, diff=now.diff) if has_fewer or has_more else None
 
     def refusals(self, batch: Batch) -> dict[int, BadRecord]:
         """By index, the records that have a field which the header lacks. This blocks."""
@@ -166,3 +175,10 @@ def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:
                 "in a notation that is ambiguous.",
                 f"Give its decimal mark, as in --type {one} or {other}.",
             )
+
+
+def _with_fields_of(record: Rows, layout: Layout) -> Layout:
+    further = [name for name in record.sparse().fields() if name not in layout.by_name]
+    return replace(
+        layout, fields=(*layout, *(Field(name, record.column(name).first_type(), json=True) for name in further))
+    )

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from streammerge.connectors.files.encoded import EncodedSink
 
 
-def report_sink(env: Environment, path: str, format: str | None = None) -> "EncodedSink":
+def report_sink(env: Environment, path: str, format: str | None = None, *, is_reserved: bool = False) -> "EncodedSink":
     from streammerge.connectors.files.choice import sink_at
 
-    env.places.reserve(path)
+    if not is_reserved:
+        env.places.reserve(path)
     return sink_at(plain_path(path), OutputContext(env, path, OutputOptions(format=format)))
 
 

@@ -16,7 +16,7 @@ from streammerge.formats.options import InputOptions
 from streammerge.formats.text_reader import named_layout
 from streammerge.plan.description import Description, Pace
 from streammerge.runtime.environment import Environment
-from streammerge.runtime.state import Scope
+from streammerge.runtime.state import PartName, Scope
 from streammerge.structs import dataclass
 
 
@@ -26,15 +26,26 @@ class CheckedInput(DeclaredInput):
         spec = self.spec
         if isinstance(spec.settings, FileInput) and is_followed(spec):
             await tracker_for(context, spec, path_of(spec))
-        context = replace(context, state=Scope())
+        saved = context.state.under("inputs", spec.name).unclaimed()
+        described = {name[1:-1]: each["layout"] for name, each in saved.items() if name[-1] == "description"}
+        context, is_file = replace(context, state=Scope()), isinstance(spec.settings, FileInput)
+        options = spec.options if is_file else payload_options(spec.options)
+        pace = (
+            pace_of_logs(spec)
+            if not is_file
+            else Pace.ENDLESS
+            if is_followed(spec)
+            else Pace.OPEN
+            if spec.options.follow
+            else Pace.STORED
+        )
         if spec.connector.reader:
             return await super().open(context)
-        if not isinstance(spec.settings, FileInput):
-            return [_StandIn(context, spec, payload_options(spec.options), pace_of_logs(spec), sender=True)]
-        pace = Pace.ENDLESS if is_followed(spec) else Pace.OPEN if spec.options.follow else Pace.STORED
-        files = [file for file in await self._files(context.env) if not file.is_stream]
+        if any(described.values()):  # the state describes each member, as it would for a run
+            return [_StandIn(context, spec, key, options, pace) for key in described]
+        files = [file for file in await self._files(context.env) if not file.is_stream] if is_file else []
         inputs: list[Input] = [FileSource(context, each, spec.options_of(each.name), pace).start() for each in files]
-        return inputs or [_StandIn(context, spec, spec.options, max(pace, Pace.PIPED))]
+        return inputs or [_StandIn(context, spec, (spec.name,), options, max(pace, Pace.PIPED))]
 
     async def _files(self, env: Environment) -> list[InputFile]:
         """A followed glob need not match yet, and a followed name may be vacant for a moment of a rotation."""
@@ -55,11 +66,22 @@ class CheckedInput(DeclaredInput):
 class _StandIn(Input):
     is_examined = False
 
-    def __init__(
-        self, context: ReadContext, spec: InputSpec, options: InputOptions, pace: Pace, sender: bool = False
-    ) -> None:
-        counts = context.env.inputs.add(spec.name, "line", context.options, (spec.name,), sender=sender)
+    def __init__(self, context: ReadContext, spec: InputSpec, key: PartName, options: InputOptions, pace: Pace) -> None:
+        is_file = isinstance(spec.settings, FileInput)
+        counts = context.env.inputs.add(key[-1], "line", context.options, key, sender=not is_file)
         layout = named_layout(options, options.format)
-        layout = layout and replace(layout, tentative=layout.open)
-        declared = Description(counts.id, pace, options, options.format, silent=not layout, layout=layout, live=True)
-        super().__init__(declared, context.run.channel(spec.name))
+        declared = Description(
+            counts.id,
+            pace,
+            spec.of_files.get(key[-1], options),
+            options.format,
+            is_pattern=is_file
+            and is_followed(spec)
+            and is_glob(path_of(spec))
+            and len(key) == 1
+            and context.env.resumed,
+            silent=not layout,
+            layout=layout and replace(layout, tentative=layout.open),
+            live=pace > Pace.STORED,
+        )
+        super().__init__(declared, context.run.channel(spec.name, live=True))

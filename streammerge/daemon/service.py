@@ -22,7 +22,7 @@ from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.status import Status
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.formats.options import OutputOptions
-from streammerge.jobs.execution import Execution, guessing_once
+from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs
 from streammerge.jobs.job import REJECTS, Job
 from streammerge.jobs.planning import outputs_of
 from streammerge.options.wording import Wording, speaking
@@ -87,6 +87,9 @@ class Service:
             from streammerge.daemon.keeper import Keeper
 
             self._keeper = Keeper(job, env, folder)
+        reserve_outputs(env, job.outputs)
+        if job.path:
+            env.places.read(job.path)
         self._rejects = job.run.rejects
         if folder and any(input.settings.live for input in job.inputs):
             self._rejects = self._rejects or os.path.join(folder.folder, REJECTS)
@@ -96,10 +99,7 @@ class Service:
         job, keeper = self._job, self._keeper
         state = Scope(keeper.state if keeper and job.resumes else None)
         ports = outputs_of(job, state, kind)
-        execution = Execution(self._env, ports, job.outputs, state, keeper, surveys, has_steps=not job.is_short)
-        if job.path:
-            self._env.places.read(job.path)
-        return execution
+        return Execution(self._env, ports, job.outputs, state, keeper, surveys, has_steps=not job.is_short)
 
     async def check(self) -> BoundPlan:
         from streammerge.connectors.unopened import CheckedInput

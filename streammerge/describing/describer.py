@@ -294,7 +294,9 @@ class Describer(Feed):
         if saved["names"] != options["names"] or not layout:
             return
         format, sampled = description.format or saved["format"], saved["sampled"]
-        self.description = replace(description, silent=False, layout=layout, format=format, sampled=sampled)
+        self.description = replace(
+            description, silent=False, layout=layout, format=format, sampled=sampled, live=description.pace > Pace.PIPED
+        )
         if saved["nulls"] == options["nulls"]:
             self.description, self._covered = replace(self.description, complete=saved["complete"]), saved["covered"]
         else:

@@ -25,6 +25,7 @@ from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.jobs.hold_ups import HoldUps
 from streammerge.jobs.summary import Summarizer
 from streammerge.operations.columns.node import selected
+from streammerge.operations.step import Step
 from streammerge.options.wording import unrepeated_warnings
 from streammerge.plan.binding import BoundPlan
 from streammerge.plan.description import Pace
@@ -57,6 +58,18 @@ class Store(Protocol):
 
     async def release(self) -> None:
         """The outputs have been committed, so let go of what only the checkpoint before needed."""
+
+
+def reserve_outputs(env: Environment, outputs: Sequence[OutputSpec]) -> None:
+    """Before anything looks for inputs, so that none is taken for one."""
+    if env.options.summary:
+        env.places.reserve(env.options.summary)
+    if env.folder:
+        env.places.reserve_state(env.folder)
+    for output in outputs:
+        if path := output.settings.path_in(output.folder):
+            is_numbered = getattr(output.settings, "roll", None) or env.options.cluster
+            env.places.reserve(path, routed=bool(env.folder), n_is_field=not is_numbered)
 
 
 async def guessing_once(attempt: Callable[[Surveys | None], Awaitable[T]]) -> T:
@@ -92,15 +105,9 @@ class Execution:
         self._cluster: Cluster | None = None
         self._turn = asyncio.Lock()
         self._committed: set[Pump] = set()
-        if env.folder:
-            env.places.reserve_state(env.folder)
-        for output in outputs:
-            if path := output.settings.path_in(output.folder):
-                is_numbered = getattr(output.settings, "roll", None) or env.options.cluster
-                env.places.reserve(path, routed=bool(env.folder), n_is_field=not is_numbered)
         self._documents: list[tuple[EncodedSink, Document]] = []  # which are written at the end
         if env.options.summary:
-            self._documents.append((report_sink(env, env.options.summary), _as_json))
+            self._documents.append((report_sink(env, env.options.summary, is_reserved=True), _as_json))
         plan = Plan(tuple(map(self._selected, count(), ports)))
         if env.options.cluster:
             from streammerge.cluster.entry import Cluster
@@ -194,7 +201,26 @@ class Execution:
                     str(index), Adapter(Feed(schema, self.run.channel("")), sink, format)
                 )
                 sink.check(adapter.layout(format), format)
+        if self._state and self.env.resumed:
+            await self._restore_steps()
         return wiring.bound
+
+    async def _restore_steps(self) -> None:
+        """Each refuses what it cannot go on from. One that is still waiting for an input has nothing saved."""
+
+        async def all_begun() -> None:
+            for step in self.wiring.running():
+                if (
+                    isinstance(step, Step)
+                    and step.scope
+                    and all(each.has_records and not each.silent for each in step.schemas)
+                ):
+                    await step.has_begun.wait()
+
+        self.wiring.start()
+        await self.run.race(all_begun(), self.run.failed.wait())
+        if self.run.failure:
+            raise self.run.failure
 
     def keep_rejects(self, nodes: Iterable[Node]) -> None:
         for path in (self.env.options.rejects, *(node.limits.get("rejects") for node in nodes)):

@@ -1,5 +1,6 @@
 """The step: one operation as a node of a plan, as it is bound, and as it runs."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
@@ -166,6 +167,7 @@ class Step(Feed, Running, ABC, Generic[Options, B]):
         live = any(feed.channel.live for feed in feeds) or any(each.endless for each in bound.inputs)
         super().__init__(bound.outputs[0], self.run.channel(node.name, node.buffer, live=live, keyed=False), feeds)
         self.outputs = self.make_outputs(bound.outputs)
+        self.has_begun = asyncio.Event()
         self.keys: dict[str, Keying] = {}
         self.stages: list[StepInput] = []
         self._keyers: dict[StepInput, dict[str, Keyer]] = {}
@@ -192,12 +194,13 @@ class Step(Feed, Running, ABC, Generic[Options, B]):
             self.keys[name] = Keying(key, self.scope if name == "key" else self.scope.under(name))
         self.stages = [self.stage(feed, index) for index, feed in enumerate(self.inputs)]
 
-    def begin(self) -> None:
-        """Every operator has been restored, so the records may come in."""
+    def begin(self, stages: Sequence[StepInput] | None = None) -> None:
+        """Every operator has been restored, so the records of these stages, or of all, may come in."""
         turns = Turns(self.run.budget.most_readers // 4)
-        for stage in self.stages:
+        for stage in stages or self.stages:
             stage.start(turns)
         self.scope.refuse_unclaimed()
+        self.has_begun.set()
 
     def stage(self, feed: Feed, place: int) -> StepInput:
         """`place` is the feed's among the inputs."""

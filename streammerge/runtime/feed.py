@@ -78,8 +78,8 @@ async def hear_from(run: Run, feeds: Sequence[Feed], patience: float | None = No
     def unheard(feed: Feed) -> list[Description]:
         if feed.channel.error and not len(feed.channel):
             raise feed.channel.error
-        sources = feed.schema.sources
-        quiet = [each for each in sources if each.silent or (records and not (each.sampled or each.complete))]
+        needs_one = records and not feed.schema.has_records
+        quiet = [each for each in feed.schema.sources if each.silent or (needs_one and not each.complete)]
         if feed.channel.ready or (now() >= deadline and feed.channel.silent_since is not None):
             return [each for each in quiet if each.awaited and each.silent]
         return quiet

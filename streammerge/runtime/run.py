@@ -43,6 +43,7 @@ class Run:
         self.outputs: Sequence[Channel] = ()
         self.begun = asyncio.Event()
         self.closing = False
+        self.failed = asyncio.Event()
         self.failure: BaseException | None = None  # the latest, which is the furthest downstream
         self._failed: list[Channel] = []
         self._computing = self._busy = 0
@@ -106,6 +107,7 @@ class Run:
                 if not self.failure:
                     self.spawn(self._deliver_failure())
                 self.failure = error
+                self.failed.set()
                 self._failed += fails
 
         task = asyncio.create_task(work)
@@ -171,6 +173,7 @@ class Run:
     def fail(self, error: BaseException) -> None:
         """Give the outputs an error at once, behind only the records that they have."""
         self.failure = error
+        self.failed.set()
         for channel in self.outputs:
             channel.fail(error)
 

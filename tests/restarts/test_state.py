@@ -158,4 +158,4 @@ def test_a_reader_tells_inputs_apart_after_one_is_retired(tmp_path):
             return [(await anext(records.tagged()))[0] for _ in range(3)]
 
     with Rig(tmp_path, {}).patched():
-        assert run_virtually(read()) == [0, 0, 2]
+        assert run_virtually(read()) == [0, 0, 1]

@@ -37,7 +37,8 @@ def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions,
     ]:
         raise UsageError(f"--tolerance: {shown(idle[0])} is not compared.", "Name a field that is.")
     for name in tolerances:
-        if (type := known.by_name.get(name, Field(name)).type) and type.kind != "text" and type.family != "number":
+        field = known.by_name.get(name, Field(name))
+        if (type := field.type) and not field.guessed and type.kind != "text" and type.family != "number":
             raise UsageError(
                 f"--tolerance: {shown(name)} is {type}, not a number.",
                 "Compare it exactly, or leave it out with --ignore.",

@@ -161,8 +161,7 @@ class Join(Step[JoinOptions, BoundJoin]):
             self.watch_keys.see(1, table.records, table.order[:0])
         self._lookup = self.scope.keep("lookup", LookupJoin(a, table, pairing, self.run, self._distinct(0)))
         del table
-        a.start()
-        self.scope.refuse_unclaimed()
+        self.begin([a])
         if watch := self._b_watch:
             if (every := self.settings.refresh) and a.channel.live:  # its first record may have been long in coming
                 await watch.catch_up(every, self._load_anew)

@@ -90,7 +90,7 @@ class Merge(Step[MergeOptions, BoundStep]):
         self._sequencer: Sequencer | SequencerPer | None = None
         self._retired: list[InputId] = []
         self._tags: dict[int, int] = {}
-        self._has_begun, self._grown = asyncio.Event(), asyncio.Event()
+        self._grown = asyncio.Event()
         self.scope.keep("order", self)
         self.run.spawn_beside(self.operate(), self.channel)
 
@@ -104,7 +104,6 @@ class Merge(Step[MergeOptions, BoundStep]):
         self.begin()
         if self._checks and self._checks.overdue:
             self.channel.push(self._checks.overdue)
-        self._has_begun.set()
         await self._merge_to_the_end()
 
     async def _merge_to_the_end(self) -> None:
@@ -201,7 +200,7 @@ class Merge(Step[MergeOptions, BoundStep]):
             self.run.spawn(self._retire_when_done(input, channel))
 
     def _include(self, channel: Channel, key: PartName) -> None:
-        for other in self._channels if self._has_begun.is_set() else ():
+        for other in self._channels if self.has_begun.is_set() else ():
             other.nudge()
         self._channels.append(channel)
         self._keys[channel] = key
@@ -245,7 +244,7 @@ class Merge(Step[MergeOptions, BoundStep]):
         for input in self.stages:
             yield from self._windows[input].remaining() if input in self._windows else ()
             yield from input.unconsumed()
-        for feed in () if self._has_begun.is_set() else self.inputs:
+        for feed in () if self.has_begun.is_set() else self.inputs:
             yield from (batch if feed.schema.objects else feed.in_layout(batch) for batch in feed.unconsumed())
 
     # Inputs that come later: from the library's `add`, or as new files that match a followed glob
@@ -262,7 +261,7 @@ class Merge(Step[MergeOptions, BoundStep]):
     def admit(self, feed: Feed) -> None:
         self.inputs.append(feed)
         self.watch(feed)
-        if self._has_begun.is_set():
+        if self.has_begun.is_set():
             self.stages.append(input := self.stage(feed, len(self.stages)))
             self._connect(input)
             input.start()

@@ -123,7 +123,7 @@ def match(own: Layout, shared: Layout) -> dict[str, str]:
     found = {field.name: field.name for field in own if field.name in shared.by_name}
     for field in own:
         other = None if field.name in shared.by_name else shared.find(field.name)
-        if other and other.name not in found and not (field.json and other.json):
+        if other and other.name in shared.by_name and other.name not in found and not (field.json and other.json):
             found[other.name] = field.name
     return found
 
