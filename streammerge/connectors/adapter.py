@@ -94,7 +94,11 @@ class Adapter:
         """A sender's first records may all be rejected, and must then not decide what the header lacks."""
         schema = self._feed.schema
         is_open = schema.from_senders and schema.layout and schema.layout.open
-        return bool(is_open) and FORMATS[format].header and not (self._earlier_header() or self._sink.widens)
+        return (
+            bool(is_open)
+            and FORMATS[format].header
+            and not ((self._saved and self._sink.context.env.resumed) or self._sink.widens)
+        )
 
     def _format(self) -> str | None:
         return format_of(self._feed.schema, self._named) or ("csv" if self._has_ended else None)

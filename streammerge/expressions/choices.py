@@ -1,4 +1,4 @@
-"""nvl, iif and case. A branch is evaluated only for the records that take it, and its value is passed on."""
+"""nvl, iif and case. A branch is evaluated only for the records that take it, and gives its value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from streammerge.expressions import values
 from streammerge.expressions.errors import Place
 from streammerge.expressions.logic import require_condition
-from streammerge.expressions.nodes import Constant, Frame, Node, as_moment
+from streammerge.expressions.nodes import Constant, FieldNode, Frame, Node, ValueOf, as_moment
 from streammerge.expressions.values import BOOL, VERBATIM, Values
 from streammerge.kernel.binding import Mask
 from streammerge.records.arrays import strings
@@ -64,7 +64,25 @@ def _choice(place: Place, conditions: Sequence[Node | None], branches: Sequence[
     type = reduce(widen, (node.type for node in branches), leading)
     if type and type.kind == "text":
         type = replace(type, stored=None)  # a nested column cannot be rebuilt from its JSON
+    fields = [node.source.type for node in branches if isinstance(node, FieldNode) and node.source.type]
+    zone = next((each.zone for each in (type, *fields) if each), "UTC")
+    type = type and _of_values(
+        type, [*fields, *(node.type for node in branches if isinstance(node, Choice) and node.type)]
+    )
+    branches = [ValueOf(node, zone) if isinstance(node, FieldNode) else node for node in branches]
     return Choice(place, type, conditions, branches, any(node.fielded for node in branches))
+
+
+def _of_values(type: Type, fields: Sequence[Type]) -> Type:
+    """The type of what these fields give. A notation that cannot be read stays, to be refused where it matters."""
+    if unread := next((each for each in fields if each.way in ("ambiguous", "unread")), None):
+        return replace(type, reads=unread.reads, notation=unread.notation, example=unread.example, strays=True)
+    if type.kind == "text":
+        return replace(type, format=None, mixed=False, notation=type.notation if type.way == "plain" else None)
+    strays = any(each.strays for each in fields)
+    return replace(
+        type, format=None, reads=type.kind, notation=None, strays=strays, example="", mixed=False, is_levelled=False
+    )
 
 
 def nvl(place: Place, first: Node, *others: Node) -> Node:

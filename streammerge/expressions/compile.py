@@ -20,7 +20,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, loose
-from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.schema.types import Type, together
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ class Compiled:
     type: Type | None
     source: tuple[Side, Field] | None
     _column: Callable[[Frame], Column]
+    twin: Field | None = None  # B's field of that name, if it stands in where A has no record
     part: int = 0  # of the result, if all its fields are from one
 
     def evaluate(self, a: Rows, b: Rows) -> Column:
@@ -98,6 +99,11 @@ def compile_column(spec: ColumnSpec, sources: Sources) -> Compiled:
     node = checker.field(place, side, rest) if named else checker.check()
     if spec.name is None and not (named or isinstance(node, FieldNode)):
         raise place.refusal("a computed column needs a name.", SYNTAX)
+    if named and len(checker.used) == 2:
+        a, b = (each.source for each in checker.used)
+        return Compiled(
+            a.name, together(a.type, b.type), ("a", a), _compiled(a.name, node, None, checker.used)._column, b
+        )
     parts = {sources.as_joined(each.side, each.source).part for each in checker.used}
     column = _compiled(spec.name or _own_name(node, checker, rest), node, spec.type, checker.used)
     return replace(column, part=parts.pop() if len(parts) == 1 else 0)
@@ -124,8 +130,9 @@ def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[Field
     if isinstance(node, Computed):
         return Compiled(name, node.type, None, node.column)
 
-    # What is only passed on keeps its text, so a field that is only mostly numbers is text again.
-    own = node.source.type if isinstance(node, FieldNode) else TEXT if node.type and node.type.strays else node.type
+    own = node.source.type if isinstance(node, FieldNode) else node.type
+    if own and own.strays and own.family:  # what is only mostly numbers is written as text
+        own = replace(own, kind="text", reads=own.meant)
 
     def passed_on(frame: Frame) -> Column:
         # JSON holds both the text of a value and its nature, but for a null marker or a cell like TRUE.

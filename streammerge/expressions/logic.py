@@ -1,5 +1,6 @@
 """Comparisons and SQL's three-valued logic."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +27,7 @@ from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
+from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Type, widen
 
 # Arrow and numpy give these functions the same names.
@@ -77,6 +79,23 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
     return type and (DECIMAL if type.kind in EXACT else Type(type.kind, zone=type.zone))
 
 
+def _ordered_against(node: Node, other: Node) -> Node:
+    """Numbers and dates are never ordered as text, so quoted text beside them must spell one plainly."""
+    if not (isinstance(node, Constant) and _is_words(node) and other.fielded):
+        return node
+    if kind_of(other) in (*NUMBERS, None) and re.fullmatch("-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?", node.text or ""):
+        return Constant(node.place, detect([node.text or ""]), node.text)
+    if kind_of(other) in (*NUMBERS, *MOMENTS):
+        what, example = (
+            ("numbers", "1234.5") if kind_of(other) in NUMBERS else ("dates or times", "'2024-01-31' or '09:30:00'")
+        )
+        raise node.place.refusal(
+            f"{other.place} has {what}, and cannot be compared with {node.place}, which is text.",
+            f"Write it as in {example}. To compare the field as text, declare it so with --type.",
+        )
+    return node
+
+
 def _as_any_moment(node: Node) -> Node:
     moment = as_moment(node, Type("datetime"))
     return (
@@ -104,9 +123,11 @@ def _compared(name: str, a: Values, b: Values, type: Type | None) -> Array:
 
 def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
     """Whether the comparison holds with any of the others, which makes `in` a case of `=`."""
+    if orders := operator in ("<", "<=", ">", ">="):
+        left, others = _ordered_against(left, others[0]), (_ordered_against(others[0], left),)
     if any(_is_words(node) for node in (left, *others)):  # as in code = 'B7', where most codes are numbers
         left, others = as_text(left), tuple(map(as_text, others))
-    type = _common_type([left, *others], orders=operator in ("<", "<=", ">", ">="))
+    type = _common_type([left, *others], orders=orders)
 
     def compute(frame: Frame) -> Array:
         subject = left.read(frame, type or TEXT)

@@ -3,6 +3,7 @@
 A node is read as the type that its parent asks for, so a value that is only passed on is never parsed.
 """
 
+import shlex
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Protocol
@@ -19,6 +20,7 @@ from streammerge.records.rows.json_rows import member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
+from streammerge.records.schema.scalars import type_that_reads
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Type
 from streammerge.structs import dataclass
 
@@ -41,12 +43,21 @@ class Frame:
     def only(self, positions: Ints) -> "Frame":
         return self if len(positions) == len(self) else Frame(self.sides, self.indices[positions], self.fetched)
 
-    def fetch(self, node: "FieldNode", type: Type | None, view: Callable[[Column], Array]) -> Array:
-        """`view` of a field's values, which have this type if it is known."""
-        key = node.side, node.source.name, node.path, type, view.__name__
-        if key not in self.fetched:
-            rows = self.sides[node.side]
-            self.fetched[key] = rows.convert(node.source.name, lambda column: view(node.column_in(column, type)))
+    def values(self, node: "FieldNode", type: Type, view: Callable[[Column], Array]) -> Array:
+        """`view` of a field's values, which are read as this type."""
+        return self._fetched(node, (type, view.__name__), lambda rows: view(node.column(rows, type)))
+
+    def spelt(self, node: "FieldNode", view: Callable[[Column], Array]) -> Array:
+        """`view` of a field's values as each input spells them."""
+
+        def fetch(rows: Rows) -> Array:
+            return rows.convert(node.source.name, lambda column: view(node.as_spelt(column)))
+
+        return self._fetched(node, view, fetch)
+
+    def _fetched(self, node: "FieldNode", how: Hashable, fetch: Callable[[Rows], Array]) -> Array:
+        if (key := (node.side, node.source.name, node.path, how)) not in self.fetched:
+            self.fetched[key] = fetch(self.sides[node.side])
         whole = self.fetched[key]
         return whole if len(whole) == len(self) else whole.take(self.indices)
 
@@ -100,42 +111,40 @@ class FieldNode:
     path: tuple[str, ...] = ()  # to a member of its JSON
     fielded: bool = True
 
-    def column_in(self, column: Column, type: Type | None) -> Column:
-        """Its values in one input's column. Among several inputs, each is read in its own notation and zone."""
+    def column(self, rows: Rows, type: Type | None) -> Column:
+        """Its values, to be read as `type`. Those of inputs that spell them differently come in one spelling."""
+        column = rows.read(self.source.name, None if self.path else self.source.type)
         for name in self.path:
             column = member(column.json_cells(), name)
-        if type and column.type and type.mixed:
-            return column.with_type(type.spelt_like(column.type))
         return column.with_type(type or column.type)
+
+    def as_spelt(self, column: Column) -> Column:
+        """Its values in one input's column, which keeps its own notation."""
+        for name in self.path:
+            column = member(column.json_cells(), name)
+        own = self.source.type
+        return column.with_type(
+            own.spelt_like(column.type) if own and own.mixed and column.type else own or column.type
+        )
 
     def read(self, frame: Frame, wanted: Type) -> Values:
         if wanted == VERBATIM:
-            return self._fetch(frame, None, Column.text)
+            return frame.spelt(self, Column.text)
         if wanted.kind == "text":
-            return self._fetch(frame, self.type or self.source.type, Column.unmarked)
+            return frame.spelt(self, Column.unmarked)
         own = self.type or (self.source.type or wanted).read_as(wanted.kind)
-        # A sample of integers or dates is no promise that the rest has no fractions or times.
+        # A live input's first integers or dates are no promise that the rest has no fractions or times.
         if not own.certain and own.kind == "int":
             own = replace(own, kind="decimal")
         elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
-        plain, text = Type(own.kind, zone=own.zone), self._fetch(frame, own, Column.present)
-        is_plain = own.way == "plain" and not (own.format or own.mixed)
-        result = values.parse(text if is_plain else self._fetch(frame, own, self._plain), plain)
-        bad = values.present(text) & ~values.present(result)
-        if bad.any():
+        plain, text = Type(own.kind, zone=own.zone), frame.values(self, own, Column.present)
+        result = values.parse(
+            text if own.way == "plain" and not own.format else frame.values(self, own, Column.plain), plain
+        )
+        if (bad := values.present(text) & ~values.present(result)).any():
             self._refuse(frame, own, bad, text)
         return _converted(frame, self.place, result, plain, wanted)
-
-    def _fetch(self, frame: Frame, type: Type | None, view: Callable[[Column], Array]) -> Array:
-        return frame.fetch(self, type, view)
-
-    def _plain(self, column: Column) -> Array:
-        own, zone = column.type, (self.type or self.source.type or TEXT).zone
-        if not own or own.kind != "datetime" or own.zone == zone:
-            return column.plain()
-        instants = values.parse(column.plain(), Type("datetime", zone=own.zone))
-        return values.spell(instants._replace(zoned=instants.valid), Type("datetime"))
 
     def _refuse(self, frame: Frame, own: Type, bad: Mask, text: Array) -> None:
         name = shown(self.source.name)
@@ -145,15 +154,54 @@ class FieldNode:
                 f"{name} has {own.family}s such as {shown(own.example)}, in a notation that is ambiguous.",
                 f"Give its type with --type {name}=TYPE, as {choices}.",
             )
+        fitting = own.certain and type_that_reads(text[int(bad.argmax())].as_py(), own)
+        declaration = shlex.quote(f"{name}={fitting}") if fitting else f"{name}=TYPE"
         remedy = (
-            f"Correct the value, or declare what the field holds with --type {name}=TYPE. "
+            f"Correct the value, or declare what the field holds with --type {declaration}. "
             "A text field can be converted where it fits, using iif and matches."
         )
         what = "a number" if own.kind == "decimal" and not own.format else f"a valid {own}"
         frame.check(bad, self.place, f"is not {what}.", remedy, text)
 
     def json(self, frame: Frame) -> Array:
-        return self._fetch(frame, self.source.type, Column.json)
+        return frame.spelt(self, Column.json)
+
+
+@dataclass(eq=False)
+class ValueOf:
+    """A field that an expression passes on. It gives values, in the plain notation and for `zone`."""
+
+    field: FieldNode
+    zone: str
+    fielded: bool = True
+
+    def __post_init__(self) -> None:
+        self.place, self.type = self.field.place, self.field.type
+
+    def read(self, frame: Frame, wanted: Type) -> Values:
+        if wanted != VERBATIM and wanted.kind != "text":
+            return self.field.read(frame, wanted)
+        return frame.spelt(self.field, self._verbatim if wanted == VERBATIM else self._text)
+
+    def json(self, frame: Frame) -> Array:
+        return frame.spelt(self.field, self._json)
+
+    def _verbatim(self, column: Column) -> Array:
+        own = self.field.source.type
+        return self._text(column) if own and own.mixed else self._plain(column).text()
+
+    def _text(self, column: Column) -> Array:
+        return self._plain(column).unmarked()
+
+    def _json(self, column: Column) -> Array:
+        return self._plain(column).json()
+
+    def _plain(self, column: Column) -> Column:
+        own = column.type
+        if not (own and own.family) or (column.is_plain and (own.family != "date" or own.zone == self.zone)):
+            return column
+        like = Type(own.meant, zone=self.zone, nulls=())
+        return Column(column.levelled(like), "text", like)
 
 
 @dataclass(eq=False)

@@ -68,7 +68,9 @@ def connection(operator: str, left: Node, right: Node) -> Quick | None:
 
 def _of_cells(field: FieldNode, test: Callable[[Texts], Truth], *, unmarked: bool = False) -> Quick:
     def cells(column: Column) -> Texts:
-        column = field.column_in(column, own := field.type)
+        own = field.type
+        column = field.as_spelt(column)
+        column = column.with_type(own.spelt_like(column.type) if own and own.mixed and column.type else own)
         assert own and column.type
         if column.form == "stored" or column.type.format or column.type.way != "plain" or column.type.nulls is not None:
             raise _NotPlain

@@ -213,7 +213,7 @@ class Execution:
                 if (
                     isinstance(step, Step)
                     and step.scope
-                    and all(each.has_records and not each.silent for each in step.schemas)
+                    and not any(each.silent or (each.endless and not each.has_records) for each in step.schemas)
                 ):
                     await step.has_begun.wait()
 

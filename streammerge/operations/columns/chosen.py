@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from streammerge.errors import UsageError, shown
 from streammerge.expressions.columns import ColumnSpec
@@ -16,8 +16,9 @@ from streammerge.plan.schema import Schema
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.layout import Field, Layout, in_both
 from streammerge.records.schema.shape import Shape, Slot
+from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -33,6 +34,27 @@ class PassedOn:
 
     def __call__(self, a: Picked, b: Picked) -> Rows:
         return (a if self.side == "a" else b).rows(self.shape)
+
+
+@dataclass(frozen=True)
+class AWithKeys:
+    """A's fields. Where A is absent, the keys that it shares with B come from B."""
+
+    side: ClassVar[Side] = "a"
+
+    of_a: Shape
+    of_b: Shape
+
+    def __call__(self, a: Picked, b: Picked) -> Rows:
+        lone_b = replace(b, indices=b.indices[a.absent])
+        return a.rows(self.of_a, lone_b.rows(self.of_b) if len(lone_b.indices) else None)
+
+
+def as_spelt(shared: Type | None, own: Field) -> Type | None:
+    """The type to read one side's values by."""
+    if not (own.type and shared):
+        return shared
+    return own.type if own.type.format or own.type.kind == shared.kind else shared.spelt_like(own.type)
 
 
 @dataclass(frozen=True)
@@ -131,6 +153,12 @@ def _add_column(parts: list[Part], spec: ColumnSpec, sources: Sources) -> Field:
         parts.append(Evaluated(column))
         return Field(column.name, column.type, part=column.part)
     side, source = column.source
+    if twin := column.twin:
+        both = in_both(source, twin)
+        parts.append(
+            AWithKeys(*(Shape((Slot(column.name, each.name, as_spelt(both.type, each)),)) for each in (source, twin)))
+        )
+        return replace(both, name=column.name, late=False)
     slot, last = Slot(column.name, source.name), parts[-1] if parts else None
     # Neighbouring fields of one side are copied together.
     if isinstance(last, PassedOn) and last.side == side and last.shape and not last.shape.extras:

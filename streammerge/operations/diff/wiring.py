@@ -26,8 +26,8 @@ from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.layout import Field, Layout
-from streammerge.records.schema.types import TEXT
+from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.types import FAMILIES, TEXT
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
@@ -66,11 +66,15 @@ class Diff(Step[DiffOptions, BoundDiff]):
         )
         layout = replace(aligned.layout or Layout(tuple(field for field, _ in generated), open=True), diff=fields)
         named = [*(options.compare or ()), *options.ignore, *options.tolerance]
+        comparer = comparer_for(own, inputs, options, cls.compared_as_spelt(inputs, own))
         return BoundDiff(
             [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
-            [replace(each, ordered=options.sorted) for each in aligned.fittings],
+            [
+                replace(each, ordered=options.sorted, declared=_declared_among(comparer.names, input, own))
+                for each, input in zip(aligned.fittings, inputs, strict=True)
+            ],
             keys,
-            comparer_for(own, inputs, options, cls.compared_as_spelt(inputs, own)),
+            comparer,
             fields,
             options.sorted,
             warnings=aligned.warnings,
@@ -165,6 +169,17 @@ class Diff(Step[DiffOptions, BoundDiff]):
         for side, (batch, unpaired) in enumerate(outcome.sides):
             self.watch_keys.see(side, batch, unpaired)
         check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=False)
+
+
+def _declared_among(names: Collection[str], input: Schema, shared: Layout) -> list[Field]:
+    """Those of an input's fields that the user has given a type which not every value fits."""
+    own = input.layout or Layout()
+    fields = [own.by_name[its] for name, its in match(own, shared).items() if name in names]
+    return [
+        f
+        for f in fields
+        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.way != "ambiguous"
+    ]
 
 
 def refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:

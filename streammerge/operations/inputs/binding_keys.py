@@ -117,7 +117,7 @@ def _bind_part(part: KeyPart, comparison: Comparison, input: Schema, optional: b
 
 
 def _bind_shared(part: KeyPart, comparison: Comparison, layout: Layout | None, inputs: Sequence[Schema]) -> BoundPart:
-    """Records of several inputs carry their own notations, and under `--layout keep` their own names."""
+    """Under `--layout keep`, records have the names that their inputs gave them."""
     bound, found = _located(part, comparison, layout)
     type = bound.spelling
     bound.spelling, bound.holds_values = (

@@ -1,19 +1,22 @@
 """The stage between an input and its operator: it fits and keys the records, and checks promises."""
 
 import math
+import shlex
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
 from streammerge.errors import shown
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keys.keyer import Keyer, Time
+from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.origin import BadRecord
 from streammerge.records.rows.object_rows import AlteredRows, ObjectRows
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.scalars import SECOND
+from streammerge.records.schema.layout import Field
+from streammerge.records.schema.scalars import SECOND, type_that_reads
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.runtime.state import Stateful
 from streammerge.structs import dataclass
@@ -54,6 +57,7 @@ class Fitting:
     # If it is given, a record without a time stays behind the one before it, and so does one that is earlier by up to
     # so many nanoseconds.
     slack: int | None = None
+    declared: Sequence[Field] = ()  # fields whose values are used, and must fit the types that they are declared with
     key_part: int = 0  # after a join, the part of each record that has its key
     returnable: bool = False  # objects that are not consumed may have to be given back as they came
 
@@ -73,7 +77,7 @@ class Intake:
     def __call__(self, raw: Batch) -> tuple[Batch, dict[int, BadRecord]]:
         """The records as the operator wants them, and by index those among them that must not go on."""
         batch = Batch(raw.rows.shaped(self.own) if self.own else raw.rows, raw.origin)
-        batch, bad = self._keyed(batch, self._unknown_fields(batch))
+        batch, bad = self._keyed(batch, self._misfits(batch) | self._unknown_fields(batch))
         rows = self._finished(batch.rows)
         if self.fitting.returnable and rows is not raw.rows and isinstance(rows, ObjectRows):
             rows = AlteredRows(rows.items, rows.types, raw.rows.unshaped().objects())
@@ -155,6 +159,20 @@ class Intake:
         shape, label = self.fitting.shape, self.fitting.label
         rows = (rows.shaped(shape) if shape else rows).lean()
         return beside([rows, rows.constant(*label)]) if label else rows
+
+    def _misfits(self, batch: Batch) -> dict[int, BadRecord]:
+        bad = {}
+        for field in self.fitting.declared:
+            from streammerge.records.keys.key_parts import by_value
+
+            assert field.type
+            column = batch.rows.read(field.name, field.type)
+            for index in by_value(column, KeyPart(field.name), field.type).misfits:
+                value = column.slice(index, index + 1).cells().to_strings()[0]
+                fitting = shlex.quote(f"{field.name}={type_that_reads(value, field.type) or 'text'}")
+                problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
+                bad[index] = batch.bad(index, problem, f"Correct the record, or use --type {fitting}.", part=field.part)
+        return bad
 
     def _unknown_fields(self, batch: Batch) -> dict[int, BadRecord]:
         known, reserved = self.fitting.known, self.fitting.reserved

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import ClassVar
 
 from streammerge.errors import UsageError, shown
-from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
-from streammerge.operations.columns.assembly import Assembler, Part, Picked
-from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, shape_of_all, visible_layout
+from streammerge.operations.columns.assembly import Assembler, Part
+from streammerge.operations.columns.chosen import (
+    AWithKeys,
+    PassedOn,
+    as_spelt,
+    assembler_of,
+    chosen_columns,
+    shape_of_all,
+    visible_layout,
+)
 from streammerge.operations.join.terms import Terms
 from streammerge.plan.description import Pace
 from streammerge.plan.schema import Schema
-from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout, in_both, locate, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Type
-from streammerge.structs import dataclass
 
 
 def bind_columns(terms: Terms, a: Schema, b: Schema) -> tuple[Layout | None, Assembler, Collection[str]]:
@@ -43,20 +46,6 @@ def bind_columns(terms: Terms, a: Schema, b: Schema) -> tuple[Layout | None, Ass
     return layout if layout.fields else None, assembler, sources.used
 
 
-@dataclass(frozen=True)
-class AWithKeys:
-    """A's fields. Where A is absent, the keys that it shares with B come from B."""
-
-    side: ClassVar[Side] = "a"
-
-    of_a: Shape
-    of_b: Shape
-
-    def __call__(self, a: Picked, b: Picked) -> Rows:
-        lone_b = replace(b, indices=b.indices[a.absent])
-        return a.rows(self.of_a, lone_b.rows(self.of_b) if len(lone_b.indices) else None)
-
-
 def _shared_keys(terms: Terms, a: Layout, b: Layout) -> dict[str, str]:
     """The key fields that have one name on both sides, by how A spells it and as B does."""
     key_a, key_b = terms.keys
@@ -78,8 +67,8 @@ def _all_fields(input_a: Schema, input_b: Schema, shared: Mapping[str, str]) -> 
         twin = b.find(shared[field.name]) if field.name in shared else None
         fields.append(both := in_both(field, twin) if twin else field)
         if twin or not field.late:
-            of_a.append(Slot(field.name, field.name, _as_spelt(both.type, field)))
-            keys_of_b.append(Slot(field.name, twin.name if twin else None, _as_spelt(both.type, twin or Field(""))))
+            of_a.append(Slot(field.name, field.name, as_spelt(both.type, field)))
+            keys_of_b.append(Slot(field.name, twin.name if twin else None, as_spelt(both.type, twin or Field(""))))
     clashes = set(match(b, a).values())
     for field in b.without(shared.values()):
         name = _suffixed(field.name, a, b) if field.name in clashes else field.name
@@ -95,13 +84,6 @@ def _all_fields(input_a: Schema, input_b: Schema, shared: Mapping[str, str]) -> 
         AWithKeys(Shape(tuple(of_a), shape_of_all(input_a).extras), Shape(tuple(keys_of_b))),
         PassedOn("b", Shape(tuple(of_b), shape_of_all(input_b).extras, dropped=frozenset(shared.values()))),
     ]
-
-
-def _as_spelt(shared: Type | None, own: Field) -> Type | None:
-    """The type to read one side's values by."""
-    if not (own.type and shared):
-        return shared
-    return own.type if own.type.format or own.type.kind == shared.kind else shared.spelt_like(own.type)
 
 
 def _suffixed(name: str, a: Layout, b: Layout) -> str:

@@ -84,11 +84,7 @@ class BoundPart:
         return self.comparison.type and replace(self.comparison.type, zone=self.spelling.zone)
 
     def identities(self, rows: Rows) -> Texts:
-        if not self.reading and self._is_mixed(rows):
-            return as_texts(rows.convert(self.field, lambda column: self._identities(self._as_own(column))))
-        return self._identities(self.column(rows))
-
-    def _identities(self, column: Column) -> Texts:
+        column = self.column(rows)
         reading = (
             self.reading or agree([column.type], [self.holds_values or column.form != "text"], self.part.folding)[0]
         )
@@ -101,7 +97,7 @@ class BoundPart:
     def encode(self, rows: Rows) -> Encoded:
         if self.comparison.by_text:
             return key_parts.by_identity(self.identities(rows), self.part)
-        column = self._plain_where_mixed(rows)
+        column = self.column(rows)
         if self.comparison.type is None and (first := column.first_type(self.spelling.nulls)):
             self.comparison.settle(
                 order_type(self.part, [Shown("the first value", first)], refuses=not self.from_sender)
@@ -126,21 +122,10 @@ class BoundPart:
 
     def plain(self, rows: Rows) -> Texts:
         """The values as the order reads them."""
-        column = self._plain_where_mixed(rows)
+        column = self.column(rows)
         return (
             column.read_as(self.comparison.type.kind).plain_cells() if self.comparison.type else column.present_cells()
         )
-
-    def _plain_where_mixed(self, rows: Rows) -> Column:
-        order = self.comparison.type
-        if not (order and order.family and self._is_mixed(rows)):
-            return self.column(rows)
-        like = replace(order, zone=self.spelling.zone)
-        return Column(rows.convert(self.field, lambda column: self._as_own(column).levelled(like)), "text", like)
-
-    def _is_mixed(self, rows: Rows) -> bool:
-        """Records from several inputs have several notations, so each input's must be read by its own."""
-        return self.spelling.basis == "blank" and not (self.path or self.aliases) and len(rows.leaves()) > 1
 
     def _as_own(self, column: Column) -> Column:
         return column.with_type(self.own_type(column.type))

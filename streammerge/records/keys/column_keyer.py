@@ -19,7 +19,7 @@ from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.scalars import NUMBER
+from streammerge.records.schema.scalars import NUMBER, type_that_reads
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
@@ -134,7 +134,9 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
     assert type is not None
     if type.certain:
         type = replace(type, format=own.format)
-        return f"{name} {shown(value)} does not fit the type {type}.", "Correct the record, or the key's type."
+        fitting = type_that_reads(value, type)
+        remedy = f"Correct the record, or the key's type{f', since {fitting} would read it' if fitting else ''}."
+        return f"{name} {shown(value)} does not fit the type {type}.", remedy
     noun = "a number" if type.kind == "decimal" else f"an ISO {type.kind}"
     if own.way == "read":
         noun = f"in the notation of {own.notation}"

@@ -139,13 +139,20 @@ class JsonRows(LineRows):
         allowed, needed = {slot.name for slot in shape.slots if slot.source is not None}, shape.padded
         if shape.extras and not needed and shape.used <= allowed:
             return self.lines
-        if not shape.extras and self.names != tuple(shape.by_name):
-            return self.members().shaped(shape)
         refused = [name not in allowed and (name in shape.used or not shape.extras) for name in self.fields()]
-        if not any(refused) and (not needed or (self.names is not None and needed.issubset(self.names))):
+        is_in_order = shape.extras or self.names == tuple(shape.by_name)
+        if (
+            is_in_order
+            and not any(refused)
+            and (not needed or (self.names is not None and needed.issubset(self.names)))
+        ):
             return self.lines
         members = self.members()
         lacking = members.counts(np.array([name in needed for name in members.names], np.bool_)) < len(needed)
+        if not is_in_order:
+            places = np.array([places_of(tuple(shape.by_name)).get(name, -1) for name in members.names], np.int64)
+            falls = (np.diff(places[members.fields]) < 0) & (np.diff(members.records) == 0)
+            lacking[members.records[1:][falls]] = True
         changed = np.flatnonzero(lacking | (members.counts(np.array(refused, np.bool_)) > 0))
         if len(changed) == len(self):
             return members.shaped(shape)

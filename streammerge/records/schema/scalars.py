@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
@@ -162,3 +163,23 @@ def _since_epoch(text: str, unit: int) -> int:
     if rest:
         raise ValueError(text)
     return instant
+
+
+_DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d"
+
+
+def type_that_reads(value: str, declared: Type) -> Type | None:
+    """A type that would read a value which the declared one does not: the same kind in another notation, or a wider."""
+    formats = {
+        "number": [Type("decimal"), Type("decimal", "."), Type("decimal", ",")],
+        "date": [
+            Type("datetime"),
+            *(Type("date", day) for day in _DAYS),
+            *(Type("datetime", f"{day} {clock}") for day in _DAYS for clock in ("%H:%M", "%H:%M:%S")),
+        ],
+    }
+    for type in formats.get(declared.family or "", ()):
+        with suppress(ValueError):
+            read_value(value, type)
+            return type
+    return None
