@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from streammerge.connectors.sink import Sink
 from streammerge.errors import UsageError, listed, shown
+from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
@@ -52,7 +53,12 @@ def uses_of(schema: Schema, named: str | None) -> Uses:
     format = FORMATS[name]
     # JSON goes to JSON as it is, but beside CSV its types help to decide what becomes of that.
     is_as_it_is = all(each.format in ("json", "jsonl") for each in schema.sources) and not format.binary
-    return Uses(every_name=format.header, every_type=format.typed and not is_as_it_is, changes=format.marks)
+    return Uses(
+        every_name=format.header,
+        every_type=format.typed and not is_as_it_is,
+        digits=format is ROWS,
+        changes=format.marks,
+    )
 
 
 class Adapter:

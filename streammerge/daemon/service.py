@@ -186,7 +186,7 @@ class Service:
             await asyncio.Event().wait()
         assert keeper
         deadline, seen = time.monotonic() + _DRAIN, None
-        while seen != (seen := keeper.state.snapshot()) and time.monotonic() < deadline:
+        while (seen != (seen := keeper.state.snapshot()) or not env.run.is_still) and time.monotonic() < deadline:
             await asyncio.sleep(0.15)
         env.stop()
 

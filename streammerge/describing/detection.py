@@ -62,6 +62,8 @@ def _type_of(tally: Tally, stored: Type | None, *, is_whole: bool) -> Type | Non
         return stored
     if not (seen or tally.stored):
         return replace(stored, basis="blank") if is_whole else stored
+    if seen and stored.kind == "decimal":
+        return replace(stored, long=seen.long)
     return stored.spelt_like(seen) if seen else stored
 
 

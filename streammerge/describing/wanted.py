@@ -36,7 +36,9 @@ class Wanted:
     def survey(self, *, every_field: bool) -> Survey:
         input, only = self.input, None if every_field else set(map(loose, self.values))
         paths = sorted(name for name in self.named if "." in name)
-        return Survey(input.id.name, input.options.nulls if input.options else None, only, paths)
+        return Survey(
+            input.id.name, input.options.nulls if input.options else None, only, paths, measures=self.uses.digits
+        )
 
     def typed_fields(self, layout: Layout) -> Iterator[tuple[Field, list[str]]]:
         """The fields whose values are read, and the paths into them, as far as further values may change a type."""
@@ -56,6 +58,8 @@ class Wanted:
 
     def needs_every_type(self, layout: Layout, sample: Survey) -> bool:
         def is_known(field: Field) -> bool:
+            if self.uses.digits and field.type and field.type.kind == "decimal":
+                return False
             has_values = sample.tallies.get(field.name, Tally()).stored
             return bool(field.type and field.type.certain and (has_values or field.type.stored is None))
 

@@ -151,7 +151,7 @@ def _computed_as(type: Type | None) -> Type | None:
 
     Codes with leading zeros, and what JSON or Parquet holds as strings, are text.
     """
-    if type is None or (type.basis == "blank" and type.stored is None):
+    if type is None or (type.basis == "blank" and (type.stored is None or type.kind == "text")):
         return None
     if type.kind != "text" or not type.reads or type.notation == "007" or (type.quoted and type.way == "plain"):
         return type

@@ -18,6 +18,7 @@ class Uses:
     values: frozenset[str] = frozenset()  # those of them whose values are read, and so whose types count
     every_name: bool = False  # as for a header
     every_type: bool = False  # as for Parquet
+    digits: bool = False  # how long the values of stored decimals are, as for a new table
     compared: bool = False  # the type of any field counts if two records spell its value differently
     changes: bool = False  # which of a diff's fields have changed
 

@@ -7,7 +7,7 @@ from streammerge.records.rows.json_members import Members
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import check_field_count, loose
-from streammerge.records.schema.stored import is_string
+from streammerge.records.schema.stored import is_string, kind_of
 from streammerge.records.schema.tally import Tally
 from streammerge.structs import dataclass
 
@@ -21,18 +21,19 @@ class Survey:
     only: Collection[str] | None = None  # loose names; of any other field, only the first values are counted
     paths: Sequence[str] = ()  # names such as user.id, which may reach into a field
     skips_others: bool = False  # it does not look for fields beyond `only`
+    measures: bool = False  # it counts stored decimals too
     tallies: dict[str, Tally] = field(default_factory=dict)  # by field, in the order in which they turned up
     members: dict[str, dict[str, Tally]] = field(default_factory=dict)  # by field, and by the path within it
     sampled: Collection[str] = ()  # the fields whose first values another survey has counted
 
     def blank(self) -> "Survey":
         """One of the same fields that has seen no record."""
-        return Survey(self.input, self.nulls, self.only, self.paths)
+        return Survey(self.input, self.nulls, self.only, self.paths, measures=self.measures)
 
     def part(self) -> "Survey":
         """A blank one for some more of its records, to be merged in afterwards."""
         sampled = frozenset(filter(self._has_shown, self.tallies)) if self.only is not None else ()
-        return Survey(self.input, self.nulls, self.only, self.paths, self.skips_others, sampled=sampled)
+        return Survey(self.input, self.nulls, self.only, self.paths, self.skips_others, self.measures, sampled=sampled)
 
     def add(self, rows: Rows) -> None:
         names = [name for name in rows.fields() if self.covers(name) or not self.skips_others]
@@ -41,7 +42,11 @@ class Survey:
         for name, column in rows.columns_of(wanted):
             if column.form == "stored":
                 self.tallies[name].stored += len(column) - column.values.null_count
-            if column.form != "stored" or is_string(column.values.type):
+            if (
+                column.form != "stored"
+                or is_string(arrow := column.values.type)
+                or (self.measures and kind_of(arrow) == "decimal")
+            ):
                 column.count(self.tallies[name], self.nulls)
         fields = {loose(name): name for name in rows.fields()} if self.paths else {}
         for path in self.paths:

@@ -39,8 +39,8 @@ def given(column: Column, target: TableColumn) -> Texts:
     type = column.type or TEXT
     if target.kind in ("text", "binary"):
         is_spelt = column.form == "text" or type.nulls is not None
-        # Only text holds a number past 64 bits, which does not make the field's markers values.
-        as_read = type if type.kind == "int" and type.digits >= 20 else Type("text", nulls=type.nulls)
+        # Only text may hold a long number, which does not make the field's markers values.
+        as_read = type if type.is_long_number else Type("text", nulls=type.nulls)
         return column.with_type(as_read).unmarked_cells() if is_spelt else column.cells()
     if column.form != "text" and type.nulls is None and target.kind in NUMBERS:  # so NaN is a value
         cells = column.read_as("decimal").present_cells()

@@ -118,7 +118,7 @@ class Sqlite(Database):
             raise system_error(f"write beside {shown(self.name, 400)}", error) from None
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
-        if type.kind in NUMBERS and (type.long if type.kind != "int" else type.digits > 19):
+        if type.is_long_number:
             return _column(name, "TEXT")  # a number there would be rounded
         declared = {"int": "INTEGER", "decimal": "NUMERIC", "float": "REAL", "bool": "BOOLEAN", "binary": "BLOB"}
         return _column(name, declared.get(type.kind, type.kind.upper()))

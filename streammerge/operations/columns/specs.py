@@ -59,7 +59,9 @@ def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Use
     # Of the paths into a column, only those of a field that keeps its name are known.
     roots = set(map(loose, picked))
     passed = frozenset(name for name in wanted.named if roots & {loose(name), loose(name.partition(".")[0])})
-    return own | Uses(passed, wanted.values & passed, every_type=wanted.every_type, compared=wanted.compared)
+    return own | Uses(
+        passed, wanted.values & passed, every_type=wanted.every_type, digits=wanted.digits, compared=wanted.compared
+    )
 
 
 def _bare_name(written: str, sides: Collection[str]) -> str:

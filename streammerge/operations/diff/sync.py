@@ -7,6 +7,7 @@ from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.wiring import Diff, refuse_failed_export
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Layout, match
+from streammerge.records.schema.types import TEXT
 
 
 class Sync(Diff):
@@ -24,7 +25,11 @@ class Sync(Diff):
 
     @classmethod
     def compared_as_spelt(cls, inputs: Sequence[Schema], layout: Layout) -> Collection[str]:
-        """The table's columns of text, which get each value as it is spelt."""
-        own = inputs[0].layout or Layout()
+        """The table's columns of text, which get each value as it is spelt. A long number may be in one for want of any other."""
+        own, source = (input.layout or Layout() for input in inputs)
+        numbers = [
+            name for name, its in match(source, layout).items() if (source.by_name[its].type or TEXT).is_long_number
+        ]
+        layout = layout.without(numbers)
         types = {name: own.by_name[its].type for name, its in match(own, layout).items()}
         return [name for name, type in types.items() if type and type.is_of_a_table and type.kind == "text"]

@@ -119,11 +119,7 @@ def _bind_part(part: KeyPart, comparison: Comparison, input: Schema, optional: b
 def _bind_shared(part: KeyPart, comparison: Comparison, layout: Layout | None, inputs: Sequence[Schema]) -> BoundPart:
     """Under `--layout keep`, records have the names that their inputs gave them."""
     bound, found = _located(part, comparison, layout)
-    type = bound.spelling
-    bound.spelling, bound.holds_values = (
-        replace(BLANK, zone=type.zone, nulls=type.nulls),
-        not found or found.holds_values,
-    )
+    bound.holds_values = not found or found.holds_values
     if layout and layout.ragged:
         owns = dict.fromkeys(input.layout for input in inputs if input.layout)
         bound.aliases = sorted({match(own, layout).get(bound.field, bound.field) for own in owns} - {bound.field})

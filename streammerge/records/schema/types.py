@@ -95,6 +95,11 @@ class Type:
         return NOTATIONS[self.notation].way if self.notation and not self.format else "plain"
 
     @property
+    def is_long_number(self) -> bool:
+        """Whether neither a 64-bit integer nor a float holds all its values."""
+        return self.kind in NUMBERS and (self.digits > 19 if self.kind == "int" else self.long)
+
+    @property
     def has_markers(self) -> bool:
         """Whether NA and its like are null, as they are unless the field is text."""
         return self.kind in FAMILIES or bool(self.reads and not self.strays)
