@@ -53,10 +53,11 @@ class Store:
     def is_spilling(self) -> bool:
         return bool(self.pieces) and isinstance(self.pieces[0].records, Ticket)
 
-    def add(self, batch: Batch) -> None:
-        """Its records get the numbers from `end` on."""
+    def add(self, batch: Batch, *, spilled: bool = False) -> None:
+        """Its records get the numbers from `end` on. If they are to be `spilled` at once, this blocks."""
         if batch:
-            self.pieces.append(Piece(self.end, len(batch), batch.nbytes, batch))
+            records = self._run.spool.write(batch) if spilled else batch
+            self.pieces.append(Piece(self.end, len(batch), batch.nbytes, records))
             self.end += len(batch)
 
     def take(self, serials: Ints) -> tuple[Batch, Ints]:

@@ -62,6 +62,8 @@ async def test_lateness_is_measured_in_key_time(tmp_path):
     assert [record["t"] for record in records] == [times[1], times[0], times[3], times[2]]
 
 
-async def test_a_window_that_outgrows_memory_says_what_to_raise():
-    with pytest.raises(sm.ResourceError, match="`memory`"):
-        await sm.merge_sorted(range(100_000), window=1_000_000, memory="100K").collect()
+async def test_a_window_that_outgrows_memory_spills(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("n\n" + "".join(f"{number}\n" for number in range(50_000, 0, -1)))
+    records = await sm.merge_sorted(sm.read(path), key="n", window=1_000_000, memory="100K").collect()
+    assert [int(record["n"]) for record in records] == list(range(1, 50_001))

@@ -146,7 +146,7 @@ def scenarios(draw, name):
         outputs = [{"path": f"out-{{n}}.{extension}"}]
     else:
         outputs = [{"path": f"out.{extension}"}]
-    memory = draw(st.sampled_from(["1G", "1G", "2K"])) if built.streams(1) and not disorder else "1G"
+    memory = draw(st.sampled_from(["1G", "1G", "2K"])) if built.streams(1) else "1G"
     job = {"rejects": "out-rejects", "max_rejects": 99, "memory": memory, name: options}
     # The files of a glob that is one side are merged greedily, so their order holds only if none has to wait.
     grouped = operation.roles and any("*" in input.get("path", "") for input in inputs)

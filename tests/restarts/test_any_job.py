@@ -99,7 +99,7 @@ async def _emit_after_a_wait(rejects, output, pieces, bad, emit=Rejects.emit):
 
 
 FAULTS = {
-    "a window forgets its records": ("merge", *_forgetting(Window, "held", None)),
+    "a window forgets its records": ("merge", *_forgetting(Window, "held", b"")),
     "a queue is not saved": ("split", *_forgetting(StepInput, "queue", [])),
     "a glob forgets its retired files": ("merge", *_forgetting(Watcher, "retired", None)),
     "an operator awaits with records in hand": ("diff", Rejects, "emit", _emit_after_a_wait),

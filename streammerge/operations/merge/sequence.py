@@ -9,12 +9,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import field
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streammerge.errors import DataError
 from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.options import MergeOptions
-from streammerge.operations.merge.window import Window
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
@@ -22,6 +21,9 @@ from streammerge.runtime.channel import Channel, any_ready, stop_awaiting
 from streammerge.runtime.counts import Counts
 from streammerge.runtime.nodes import Gap, NodeContext
 from streammerge.structs import dataclass
+
+if TYPE_CHECKING:
+    from streammerge.operations.merge.window import Window
 
 log = logging.getLogger("streammerge")
 _GAPS_REMEMBERED = 10_000
@@ -105,7 +107,7 @@ class Sequencer:
     options: MergeOptions
     count: Count
     name: str  # of the key
-    windows: Collection[Window] = ()
+    windows: Collection["Window"] = ()
     patient: bool = False  # it has a network input, so a proven gap is waited out, and is no error
     max_jump: int = 1 << 62  # how far ahead of the next a network input's number may be
     _missing: tuple[int, int, float] | None = None  # a number, the highest in sight when it was missed, and when
@@ -215,9 +217,9 @@ class Sequencer:
             return []
         far = [channel.take(1) for channel, head in heads.items() if is_far(head, 0)]
         for window in self.windows:  # one that has nearer numbers may yet lead up to the others
-            if window.held and is_far(window.held, 0) and not len(window.output):
-                far.append(window.held.slice(0, 1))
-                window.hold(window.held.slice(1))
+            if not len(window.output) and (lowest := window.lowest()) and is_far(lowest, 0):
+                far.append(lowest)
+                window.take_lowest()
         problem, remedy = "{} {} is too far ahead of the next, {}.", "Correct the sender, or raise --max-jump."
         return [
             b.bad(0, problem.format(self.name, b.keys.at(0), self.count.next), remedy, fatal=True, kind="too_far_ahead")
@@ -226,23 +228,24 @@ class Sequencer:
 
     def _call_windows(self, rising: Mapping[Channel, Batch]) -> bool:
         """Have the windows of live inputs give up the numbers that are due. Tells whether they had any."""
-        holding = [(window, window.held.keys) for window in self.windows if window.held and window.output.live]
-        if not any(keys.at(0) <= self.count.next for _, keys in holding):
+        holding = [window for window in self.windows if window.keys and window.output.live]
+        held = [keys for window in holding for keys in window.keys]
+        if not any(keys.at(0) <= self.count.next for keys in held):
             return False
-        parts: list[Keys] = [keys for _, keys in holding] + [head.keys for head in rising.values()]
+        parts = held + [head.keys for head in rising.values()]
         keys = parts[0].joined(parts)
         keys = keys.take(keys.order())
         keys = keys.take(keys.starts())
         due = self.count.next + keys.slice(keys.count_below(self.count.next), len(keys)).counted_from(self.count.next)
-        for window, held in holding:
-            window.release(held.count_below(due))
+        for window in holding:
+            window.release_below(due)
         # What a window gave up may be queued behind a higher number.
-        return any(window.output not in rising and len(window.output) for window, _ in holding)
+        return any(window.output not in rising and len(window.output) for window in holding)
 
     async def _wait(self, heads: Mapping[Channel, Batch]) -> None:
         """The next number is not there: wait for it, skip it, or fail."""
         empty = [channel for channel in self.inputs if channel not in heads and not channel.done]
-        ahead = [*heads.values(), *(window.held for window in self.windows if window.held)]
+        ahead = [*heads.values(), *filter(None, (window.lowest() for window in self.windows))]
         if not ahead:
             return await any_ready(empty) if empty else None
         after = min(ahead, key=lambda head: head.keys.at(0))
@@ -266,7 +269,8 @@ class Sequencer:
         number, highest, since = self._missing or (None, self.count.next, now)
         silent = all(channel.silent_since is not None and channel.silent_since <= since for channel in empty)
         if number != self.count.next and not (self.count.next < highest and silent):
-            highest, since = max(head.keys.at(-1) for head in ahead), now
+            in_sight = [*(head.keys for head in ahead), *(keys for window in self.windows for keys in window.keys)]
+            highest, since = max(keys.at(-1) for keys in in_sight), now
         self._missing = self.count.next, highest, since
         return since + self.options.gap_timeout - now
 

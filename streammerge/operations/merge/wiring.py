@@ -28,7 +28,6 @@ from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.round_robin import Turn, merge_round_robin
 from streammerge.operations.merge.sequence import Count, Sequencer
 from streammerge.operations.merge.sorted import OrderFilter, merge_sorted
-from streammerge.operations.merge.window import Window, reorder
 from streammerge.operations.sort.sorter import Sorter, sort
 from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
 from streammerge.plan.schema import Order, Schema
@@ -44,6 +43,7 @@ from streammerge.runtime.state import PartName
 
 if TYPE_CHECKING:
     from streammerge.operations.merge.sequence_per import SequencerPer
+    from streammerge.operations.merge.window import Window
     from streammerge.records.keys.column_keyer import ColumnKeyer
 
 _PURPOSES: dict[str, Purpose] = {"sorted": "order", "sequence": "count"}
@@ -85,7 +85,7 @@ class Merge(Step[MergeOptions, BoundStep]):
     def start(self) -> None:
         self._channels: list[Channel] = []  # what the operator reads
         self._keys: dict[Channel, PartName] = {}  # of their inputs
-        self._windows: dict[StepInput, Window] = {}
+        self._windows: dict[StepInput, "Window"] = {}
         self._checks: OrderFilter | None = None
         self._sequencer: Sequencer | SequencerPer | None = None
         self._retired: list[InputId] = []
@@ -187,12 +187,14 @@ class Merge(Step[MergeOptions, BoundStep]):
         if options.chosen == "left-to-right":
             input.drain()
         if options.forgives_disorder:
+            from streammerge.operations.merge.window import Window  # which loads numpy
+
             lateness = round(options.lateness * SECOND) if options.lateness else None
             window = Window(
                 input, self.keys["key"].shared_keyer(), options.window or 0, lateness, self.schema.from_senders
             )
             self._windows[input] = input.scope.keep("window", window)
-            self.run.spawn(reorder(window, self.run, options.idle_timeout), channel := window.output)
+            self.run.spawn(window.reorder(options.idle_timeout), channel := window.output)
         if options.chosen != "greedy" and not options.per:
             self.run.starvation.watch(channel, _NEED_NOT_WAIT if options.chosen == "sorted" else CHECK_THE_SENDER)
         self._include(channel, input.feed.key)

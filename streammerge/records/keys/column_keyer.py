@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streammerge.errors import shown
+from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGER, classified
 from streammerge.records.arrays import strings
@@ -18,11 +19,20 @@ from streammerge.records.keys.keyer import Misfit, Time, as_time, together
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.scalars import NUMBER, type_that_reads
-from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.schema.scalars import DAY, NUMBER, SECOND, type_that_reads
+from streammerge.records.schema.types import NUMBERS, TEXT, Type
 from streammerge.structs import dataclass
 
+_UNITS = {
+    "datetime": 1,
+    "time": 1,
+    "date": DAY,
+    "int": SECOND,
+    "decimal": SECOND,
+    "float": SECOND,
+}  # of keys that are integers
 _CASELESS = Folding(ignore_case=True)
 
 
@@ -100,11 +110,20 @@ class ColumnKeyer:
             f"or give the order it has ({' or '.join(f'-k {spec(other)}' for other in fitting)}).",
         )
 
+    def measured_times(self, rows: Rows) -> tuple[Ints, int] | None:
+        """`times` in an array, and their unit in nanoseconds. None if some is null, or is too large for that."""
+        first = self.bound[0]
+        if not (first.type and first.type.kind in _UNITS):
+            return None
+        times, unit = first.encode(rows).as_ints() if first.type.basis != "stored" else None, _UNITS[first.type.kind]
+        if times is None and first.type.kind in NUMBERS:
+            times, unit = _nanoseconds(first.column(rows), descending=first.part.descending), 1
+        return None if times is None or np.abs(times).max(initial=0) >= 2**62 else (times, unit)
+
     def times(self, rows: Rows) -> list[Time]:
         first = self.bound[0]
-        if first.type and first.type.kind == "datetime" and (instants := first.encode(rows).as_ints()) is not None:
-            found: list[Time] = instants.tolist()
-            return found
+        if measured := self.measured_times(rows):
+            return [time * measured[1] for time in measured[0].tolist()]
         return [as_time(value, first.type, first.part) for value in first.plain(rows).to_strings()]
 
     def _numbers(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
@@ -145,3 +164,11 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
         f"{name} {shown(value)} is not {noun}, as this key's other values are.",
         f"Correct the record, or order the key as text ({each.part.flag} {as_text}).",
     )
+
+
+def _nanoseconds(seconds: Column, *, descending: bool) -> Ints | None:
+    numbers = seconds.typed(pa.decimal128(19, 9))  # whose digits are the nanoseconds, in two halves of 64 bits
+    if numbers.null_count:
+        return None
+    low, high = np.frombuffer(numbers.buffers()[1], np.int64).reshape(-1, 2)[numbers.offset :][: len(numbers)].T
+    return None if (low >> 63 != high).any() else -low if descending else low

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 
 from streammerge.errors import UsageError
-from streammerge.kernel.binding import Mask, NDArray
+from streammerge.kernel.binding import Ints, Mask, NDArray
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys, number_bytes, number_of
@@ -68,6 +68,10 @@ class TimeKeyer:
 
     def times(self, rows: Rows) -> list[Time]:
         return [-math.inf if each == NO_TIME else each for each in self._times(rows)[0].tolist()]
+
+    def measured_times(self, rows: Rows) -> tuple[Ints, int] | None:
+        times = self._times(rows)[0]
+        return (times, 1) if times.dtype == np.int64 and (times > -(2**62)).all() else None
 
     def spellings(self, rows: Rows) -> None:
         return None

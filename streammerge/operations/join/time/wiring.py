@@ -11,7 +11,7 @@ from streammerge.operations.join.time.operator import TimeJoin
 from streammerge.operations.join.time.side import Side
 from streammerge.operations.join.time.within import WithinJoin
 from streammerge.operations.merge.late import Lateness
-from streammerge.operations.merge.window import Window, reorder
+from streammerge.operations.merge.window import Window
 from streammerge.operations.sort.sorter import Sorter, sort
 from streammerge.operations.step import Step
 from streammerge.records.schema.scalars import SECOND
@@ -23,6 +23,7 @@ _NEED_NOT_WAIT = "Check what writes to it, or let its time run on with --idle-ti
 class Timing:
     def __init__(self, step: Step[JoinOptions, Any], pairing: Pairing) -> None:
         self._step, self._keying, options = step, step.keys["time"], step.settings
+        self._windows: list[Window] = []
         sides = [
             input.scope.keep("held", Side(input, self._in_time_order(input), self._keying.identity(index)))
             for index, input in enumerate(step.stages)
@@ -43,7 +44,8 @@ class Timing:
             run.spawn(sort([input.channel], channel, Sorter(run, run.budget.sort_memory // 2)), channel)
         elif options.lateness:
             window = input.scope.keep("window", Window(input, keyer, 0, round(options.lateness * SECOND)))
-            run.spawn(reorder(window, run, options.idle_timeout), channel := window.output)
+            self._windows.append(window)
+            run.spawn(window.reorder(options.idle_timeout), channel := window.output)
         run.starvation.watch(channel, _NEED_NOT_WAIT)
         run.starvation.behind.add(channel)
         return channel
@@ -53,7 +55,7 @@ class Timing:
             {"held": len(side), "time": _spelt(time, is_date=self._keying.is_by_date)}
             for side, time in zip(self.operator.sides, self.operator.reached, strict=True)
         ]
-        return {"held": sum(map(len, self.operator.sides)), "sides": sides}
+        return {"held": sum(map(len, self.operator.sides)) + sum(map(len, self._windows)), "sides": sides}
 
 
 def _spelt(time: float, *, is_date: bool) -> str | float | None:
