@@ -1,8 +1,8 @@
 """Batches, layouts and types as a checkpoint has them: as they are, in a form that names no class of ours.
 
-A batch is the MessagePack of `[rows, origin, keys]`, and then a diff's `changes` as rows, if it has them. Integers are 8 bytes each, little-endian, end to end. Texts are
-`[their bytes end to end, the integers that say where each starts and the last stops]`. A column's values are an Arrow
-IPC stream of one column.
+A batch is the MessagePack of `[rows, origin, keys]`, and then a diff's `changes` as rows, if it has them. Integers are
+8 bytes each, little-endian, end to end. Texts are `[their bytes end to end, the integers that say where each starts and
+the last stops]`. A column's values are an Arrow IPC stream of one column; stored values without a type have Arrow's.
 
     rows    ["csv", lines, names]   ["json", lines]   ["table" or "log", length, [[name, form, type, values], ...]]
             ["shaped", rows, shape]   ["beside", [rows, ...], record, ...]   ["mixed", [rows, ...], order or null]
@@ -130,7 +130,7 @@ def _load_rows(saved: list[Any]) -> Rows:
         case ["json", lines]:
             return JsonRows(_load_texts(lines))
         case ["table" | "log" as kind, length, columns]:
-            loaded = {n: Column(_load_array(v), form, load_type(type)) for n, form, type, v in columns}
+            loaded = {n: _load_column(_load_array(v), form, type) for n, form, type, v in columns}
             return LogRows(loaded, length) if kind == "log" else TableRows(loaded, length)
         case ["shaped", base, [slots, extras, pad, dropped, unpadded]]:
             slots = tuple(Slot(name, source, load_type(type), default) for name, source, type, default in slots)
@@ -138,6 +138,12 @@ def _load_rows(saved: list[Any]) -> Rows:
         case ["beside", parts, *records]:
             return Beside(list(map(_load_rows, parts)), tuple(map(tuple, records)))
     return Mixed(list(map(_load_rows, saved[1])), None if saved[2] is None else _load_ints(saved[2]))
+
+
+def _load_column(values: Array, form: Any, type: Mapping[str, Any] | None) -> Column:
+    if form == "stored" and not type:
+        return TableRows.of(pa.record_batch({"": values})).columns[""]
+    return Column(values, form, load_type(type))
 
 
 def _dump_keys(keys: Keys) -> list[Any] | None:

@@ -22,7 +22,7 @@ from streammerge.errors import ResourceError, shown
 from streammerge.jobs.job import REJECTS
 from streammerge.runtime.disk import Disk, attempt
 
-FORMAT = 2
+FORMAT = 3
 _HEAD = re.compile(rb"streammerge state ([0-9]+) ([0-9a-f]{64})\n")
 
 
@@ -83,9 +83,9 @@ class StateFolder:
             raise self.damaged("its checkpoint does not match its checksum")
         return int(head[1]), json.loads(body)
 
-    def write(self, checkpoint: Mapping[str, Any]) -> None:
+    def write(self, checkpoint: Mapping[str, Any], format: int = FORMAT) -> None:
         body = json.dumps(checkpoint).encode() + b"\n"
-        head = f"streammerge state {FORMAT} {hashlib.sha256(body).hexdigest()}\n"
+        head = f"streammerge state {format} {hashlib.sha256(body).hexdigest()}\n"
         self._disk.write_whole(self._path, head.encode() + body)
 
     def damaged(self, why: str) -> ResourceError:

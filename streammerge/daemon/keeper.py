@@ -17,7 +17,7 @@ from typing import Any
 
 from streammerge.connectors.connector import OutputSpec, output_spec
 from streammerge.connectors.files.growing_file import through_a_full_disk
-from streammerge.daemon.folder import StateFolder
+from streammerge.daemon.folder import FORMAT, StateFolder
 from streammerge.daemon.record_files import RecordFiles
 from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.signature import (
@@ -82,11 +82,11 @@ class Keeper:
         if not (found := self._folder.read()):
             return None
         format, saved = found
-        if format == 1:
-            from streammerge.daemon.format_1 import migrated
-
-            return migrated(saved, self._job)
         try:
+            if format < FORMAT:
+                from streammerge.daemon.migrating import migrated
+
+                saved = migrated(saved, format, self._job, self._files)
             return saved | {"parts": {tuple(name): self._files.load(part) for name, part in saved["parts"]}}
         except (OSError, ValueError) as error:
             if self._folder.read() != found:  # `check` has no lock, and the job is running
@@ -158,7 +158,7 @@ class Keeper:
 
         def write() -> None:
             if found := self._folder.read():
-                self._folder.write(found[1] | {"failed": True})
+                self._folder.write(found[1] | {"failed": True}, found[0])
 
         with suppress(ResourceError):  # the failure itself is the error to report
             await in_thread(write)

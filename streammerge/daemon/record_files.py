@@ -75,7 +75,7 @@ class RecordFiles:
             case {"$dict": pairs}:
                 return {key: self.load(value) for key, value in pairs}
             case {"$batch": place} | {"$spilled": place}:
-                batch = load_batch(base64.b64decode(place) if isinstance(place, str) else self._read(*place))
+                batch = load_batch(base64.b64decode(place) if isinstance(place, str) else self.read(*place))
                 records = batch if "$batch" in plain else self._spool.write(batch)
                 self._listed[id(records)] = records, place
                 return records
@@ -114,7 +114,7 @@ class RecordFiles:
         self._disk.write(self._file, data)
         return place
 
-    def _read(self, number: int, offset: int, size: int, checksum: int) -> bytes:
+    def read(self, number: int, offset: int, size: int, checksum: int) -> bytes:
         with (self._folder / str(number)).open("rb") as file:
             data = os.pread(file.fileno(), size, offset)
         if zlib.crc32(data) != checksum:

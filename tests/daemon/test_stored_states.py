@@ -10,7 +10,9 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -32,9 +34,18 @@ JOB = {
 WHOLE = 'n,v,from\n1,a,json\n2,"b,\nb",csv\n3,1.50,csv\n4,d,csv\n5,e,json\n6,f,csv\n7,g,json\n8,h,csv\n9,i,json\n'
 
 
-pytestmark = pytest.mark.parametrize("format", sorted(path.name for path in STATES.iterdir()))
+FORMATS = sorted(path.name for path in STATES.iterdir())
+in_each_format = pytest.mark.parametrize("format", FORMATS)
 
 
+def written(path):
+    if path.suffix != ".db":
+        return path.read_text().split()
+    with closing(sqlite3.connect(path)) as database:
+        return [",".join(map(str, row)) for row in database.execute("select * from t")]
+
+
+@in_each_format
 def test_a_killed_job_with_journals(tmp_path, format):
     shutil.copytree(STATES / format / "journals", tmp_path, dirs_exist_ok=True)
     with Daemon(tmp_path, {"state": "state", **JOB}) as daemon:
@@ -48,18 +59,19 @@ def test_a_killed_job_with_journals(tmp_path, format):
 
 
 def unpack(source, folder):
-    """As if the files had stayed where they were: a checkout gives them other inodes and times."""
+    """As if the files had stayed where they were: a checkout gives them other paths, inodes and times."""
     shutil.copytree(source, folder, dirs_exist_ok=True)
     head, body = (folder / "state/checkpoint").read_text().split("\n", 1)
     for name, (_, time) in json.loads(body)["files"].items():
         os.utime(folder / name, ns=(time, time))
     for name, inode in json.loads((folder / "inodes.json").read_text()).items():
         body = re.sub(rf"\b{inode}\b", str((folder / name).stat().st_ino), body)
+    body = body.replace('"/job/', f'"{folder}/')
     (folder / "state/checkpoint").write_text(f"{head[:-64]}{hashlib.sha256(body.encode()).hexdigest()}\n{body}")
 
 
 @pytest.mark.parametrize("again", [False, True], ids=["at once", "after one more stop"])
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize(("format", "name"), [(f, n) for f in FORMATS for n in STORIES if STORIES[n].since <= int(f)])
 def test_what_each_operator_held(tmp_path, format, name, again):
     story = STORIES[name]
     unpack(STATES / format / name, tmp_path)
@@ -69,11 +81,12 @@ def test_what_each_operator_held(tmp_path, format, name, again):
         for path, text in story.after.items():
             append(tmp_path / path, text)
         assert isinstance(run_virtually(rig.run()), dict), rig.outcome
-    assert " ".join(path.read_text() for path in sorted(tmp_path.glob("out*"))).split() == story.whole.split()
+    assert [line for path in sorted(tmp_path.glob("out*")) for line in written(path)] == story.whole.split()
     assert len(records_of(tmp_path / "rejects")) == (name == "files")
 
 
 @pytest.mark.parametrize("rotation", ["mv a.csv a.csv.1; gzip a.csv.1", "cp a.csv a.csv.1"])
+@in_each_format
 def test_a_followed_file_may_have_been_rotated_since(tmp_path, format, rotation):
     story = STORIES["sequence"]
     unpack(STATES / format / "sequence", tmp_path)
@@ -84,6 +97,7 @@ def test_a_followed_file_may_have_been_rotated_since(tmp_path, format, rotation)
     assert (tmp_path / "out.csv").read_text().split() == story.whole.split()
 
 
+@in_each_format
 def test_a_lookup_remembers_what_has_paired(tmp_path, cli, format):
     unpack(STATES / format / "lookup", tmp_path)
     assert cli("run", "job.toml", stdin='{"n":1}\n').code == 0
