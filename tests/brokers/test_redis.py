@@ -29,6 +29,7 @@ async def test_the_record_is_in_the_named_field(redis: RedisServer, caplog: pyte
     ("pairs", "payload"),
     [
         (["id", 1, "paid", 5], b'{"id":1,"paid":5}'),
+        (["data", "x", "paid", 5], b'{"data":"x","paid":5}'),
         (["a", "-1.10", "b", "1" * 30, "c", "true"], b'{"a":-1.10,"b":%b,"c":true}' % (b"1" * 30)),
         (
             ["a", "007", "b", "1e5", "c", "", "d", "1\n", "e", "null"],
@@ -39,7 +40,7 @@ async def test_the_record_is_in_the_named_field(redis: RedisServer, caplog: pyte
         (["n", b"\xff"], b'"entry 1-0 is not UTF-8: n=%FF'),
     ],
 )
-async def test_an_entry_without_that_field_is_a_record_of_its_fields(
+async def test_an_entry_with_other_fields_is_a_record_of_its_fields(
     redis: RedisServer, pairs: list[object], payload: bytes
 ) -> None:
     redis.run(["XADD", "events", "1-0", *pairs])

@@ -9,16 +9,18 @@ import orjson
 _PLAIN = re.compile(rb"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|true|false")
 
 
-def payload_of(entry_id: bytes, pairs: list[bytes], field: bytes, *, as_json: bool) -> bytes:
-    """The value of `field`, or without one all the entry's fields as a JSON object.
+def payload_of(entry_id: bytes, pairs: list[bytes], field: bytes, *, as_json: bool, keeps_others: bool) -> bytes:
+    """The value of `field`, or all the entry's fields as a JSON object if it lacks that or has others to keep.
 
     An entry that cannot be such an object gives a description, which is rejected.
     """
     fields = dict(zip(pairs[::2], pairs[1::2], strict=True))
-    if field in fields:
+    if field in fields and not (keeps_others and len(pairs) > 2):
         return fields[field]
     if not as_json:
-        return _described(entry_id, b"has no field " + field, pairs)
+        return _described(
+            entry_id, (b"has other fields beside " if field in fields else b"has no field ") + field, pairs
+        )
     if 2 * len(fields) < len(pairs):
         return _described(entry_id, b"has a field twice", pairs)
     try:

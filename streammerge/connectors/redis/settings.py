@@ -24,7 +24,11 @@ _REDIS_SETTINGS = ("username", "password", "client_name")
 class Redis(Broker):
     url: str = option("", SECRET, "redis://HOST:PORT/DB, rediss:// for TLS, or unix:///PATH?db=DB.")
     stream: str = option("", values.TEXT, "The stream's key.")
-    field: str = option("data", values.FIELD, "The entry's field that holds the record. Default: data.")
+    field: str | None = option(None, values.FIELD, "The entry's field that holds the record. Default: data.")
+
+    @property
+    def record_field(self) -> str:
+        return self.field or "data"
 
     @property
     def default_name(self) -> str | None:
@@ -54,7 +58,7 @@ class Redis(Broker):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RedisInput(Redis, BrokerInput):
     def identity(self) -> dict[str, Any]:
-        return {"database": self.database, "stream": self.stream, "field": self.field}
+        return {"database": self.database, "stream": self.stream, "field": self.record_field}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -22,7 +22,7 @@ class RedisSink(MessageSink):
     def __init__(self, options: RedisOutput, context: OutputContext) -> None:
         super().__init__(options, context)
         self._link = RedisLink(options)
-        self._add = (b"XADD", options.stream.encode(), b"*", options.field.encode())
+        self._add = (b"XADD", options.stream.encode(), b"*", options.record_field.encode())
         self._most = 0  # entries in one transaction
 
     async def open(self, saved: Any) -> None:

@@ -58,7 +58,7 @@ class _Log:
         self._link = link
         self._options = options
         self._warned = False  # of fields that are not read
-        self._field = options.field.encode()
+        self._field = options.record_field.encode()
         self._info: Command = ["XINFO", "STREAM", options.stream]
         self._count = FetchCount()
         self._cursor: Cursor = None
@@ -125,16 +125,18 @@ class _Log:
         lost = self._verify(stream, anchored)
         del entries[:anchored]
 
-        field = self._field
+        field, is_given = self._field, self._options.field is not None
         payloads = [
-            pairs[1] if pairs[0] == field else payload_of(id, pairs, field, as_json=self._as_json)
+            pairs[1]
+            if len(pairs) == 2 and pairs[0] == field
+            else payload_of(id, pairs, field, as_json=self._as_json, keeps_others=not is_given)
             for id, pairs in entries
         ]
-        if not self._warned and any(len(pairs) > 2 and field in pairs[::2] for _, pairs in entries):
+        if is_given and not self._warned and any(len(pairs) > 2 and field in pairs[::2] for _, pairs in entries):
             self._warned = True
             logger.warning(
                 "%s has entries with other fields beside %s, and only that one is read. To read all of an entry's "
-                "fields as its record, set field to a name that no entry has.",
+                "fields as its record, leave field out.",
                 self._link.address,
                 shown(field.decode()),
             )
