@@ -122,7 +122,7 @@ class Adapter:
         return bool(schema.layout or len(channel))
 
     def _earlier_header(self) -> Layout | None:
-        """One that has gone out stands, though it has a sender's further fields, or lacks those of a glob's new file."""
+        """One that has gone out stands, even with a sender's further fields or without those of a glob's new file."""
         schema, saved = self._feed.schema, self._saved
         if not (saved and self._sink.context.env.resumed):
             return None
@@ -181,8 +181,8 @@ def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:
             )
             one, other = (shlex.quote(f"{field.name}={type.kind}({mark})") for mark in ".,")
             raise UsageError(
-                f"{next(having, schema.sources[0]).id.name}: {shown(field.name)} has numbers such as {shown(type.example)}, "
-                "in a notation that is ambiguous.",
+                f"{next(having, schema.sources[0]).id.name}: {shown(field.name)} has numbers such as "
+                f"{shown(type.example)}, in a notation that is ambiguous.",
                 f"Give its decimal mark, as in --type {one} or {other}.",
             )
 

@@ -110,9 +110,9 @@ class Execution:
             self._documents.append((report_sink(env, env.options.summary, is_reserved=True), _as_json))
         plan = Plan(tuple(map(self._selected, count(), ports)))
         if env.options.cluster:
-            from streammerge.cluster.entry import Cluster
+            from streammerge.cluster import entry
 
-            self._cluster = Cluster(env, plan, outputs)
+            self._cluster = entry.Cluster(env, plan, outputs)
             plan, surveys = self._cluster.plan, {}
         self.wiring = Wiring(env, plan, self._state, surveys)
         self.summarizer = Summarizer(self.wiring, self.pumps, has_steps=has_steps)

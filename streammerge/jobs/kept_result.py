@@ -25,7 +25,7 @@ from streammerge.structs import dataclass
 
 
 def kept(port: Port, name: str, state: Scope, options: InputOptions | None = None) -> Port:
-    """The records of a port, or those that the state has of it. It may be an input that has no cursor, with `options`."""
+    """The records of a port, or those that the state has of it. An input that has no cursor gives its `options`."""
     if state.under("results", name).saved("result"):
         return Port(_SavedResult(name=name, options=options, place=("results", name)))
     return Port(_Keep(inputs=(port,), name=name, place=("results", name)))

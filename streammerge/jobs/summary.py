@@ -77,7 +77,9 @@ class Summarizer:
         own = [each for each in wiring.plan.nodes if each is node or each.place[:3] == ("selections", *node.place)]
         own += [port.node for port in node.inputs if isinstance(port.node, AsOne)]
         counts = [wiring.counts[each] for each in own if each in wiring.counts]
-        held = {"held": each.holdings()["held"] for each in wiring.running(node) if "held" in each.holdings()}
+        held = {
+            name: count for each in wiring.running(node) for name, count in each.holdings().items() if name == "held"
+        }
         events = dict(sum((each.events for each in counts), Counter[str]()))
         tables = {name: Summary(table) for each in counts for name, table in each.tables.items()}
         written = sum(running.written for running in self.results_of(node))

@@ -5,7 +5,6 @@ bring a field at any time, so there the name is null until it is seen. But a fie
 shows that it never will be.
 """
 
-import os
 import shlex
 from collections.abc import Iterable, Sequence
 
@@ -42,9 +41,14 @@ def _has(layout: Layout, name: str) -> bool:
 def is_slip(one: str, other: str) -> bool:
     """Whether two names differ by one letter, or by two that are swapped. In short names that is no accident."""
     a, b = sorted((loose(one), loose(other)), key=len)
-    start = len(os.path.commonprefix([a, b]))
-    stop = len(os.path.commonprefix([a[start:][::-1], b[start:][::-1]]))
+    start = _common_length(a, b)
+    stop = _common_length(a[start:][::-1], b[start:][::-1])
     left, right = a[start : len(a) - stop], b[start : len(b) - stop]
     if len(left) == 2:
         return left == right[::-1] and left.isalpha() and len(a) > 2
     return len(right) == 1 and not right.isdigit() and len(a.rpartition(".")[2]) > 3
+
+
+def _common_length(shorter: str, longer: str) -> int:
+    """Of their beginnings."""
+    return next((index for index, letter in enumerate(shorter) if letter != longer[index]), len(shorter))

@@ -125,7 +125,7 @@ class Plan:
     @cached_property
     def keys(self) -> dict[Node, tuple[str, ...]]:
         """Each node's place, made unique. Of several nodes with one place, at most one resumes."""
-        firsts = {node.place: node for node in sorted(reversed(self.nodes), key=lambda node: node.resumes)}
+        firsts = {node.place: node for node in sorted(self.nodes, key=lambda node: not node.resumes)[::-1]}
         return {
             node: node.place if firsts[node.place] is node else (*node.place, str(n))
             for n, node in enumerate(self.nodes)

@@ -108,7 +108,8 @@ class Rejects:
             if record.fatal and not (path and input.sender):
                 return index, record.at_fault.error(record.problem, remedy)
             if not path:
-                remedy += f" To set bad records aside and go on, use --rejects FILE{' --max-rejects N' if limit == 0 else ''}."
+                options = "--rejects FILE --max-rejects N" if limit == 0 else "--rejects FILE"
+                remedy += f" To set bad records aside and go on, use {options}."
                 return index, record.at_fault.error(record.problem, remedy)
             if limit is not None and totals[path] >= limit:
                 remedy += f" No more than {limit} may be rejected; --max-rejects sets that."

@@ -200,7 +200,8 @@ class Wiring:
         await self._run.begun.wait()
         with self._failing_at_once():
             await self._run.gather([in_turn(each, each.sample) for each in describers])
-            if any([each.take_format() for each in describers]):  # an output may take it, and then use other fields
+            has_new_format = [each.take_format() for each in describers]
+            if any(has_new_format):  # an output may take it, and then use other fields
                 self._bind()
             await self._run.gather([in_turn(each, each.look_further) for each in describers])
             for each in describers:

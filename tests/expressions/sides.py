@@ -53,8 +53,7 @@ def stored(**columns: object) -> Rows:
 
 def compiled(column: str, a: Input, b: Input | None = None) -> Compiled:
     other = b.layout if b else Layout((Field("unused"),))
-    only = compile_column(parse_column(column), Sources({"a": a.layout, "b": other}))
-    return only
+    return compile_column(parse_column(column), Sources({"a": a.layout, "b": other}))
 
 
 def evaluate(column: str, a: Input, b: Input | None = None) -> Column:

@@ -29,7 +29,10 @@ Misfit = tuple[int, str, str]
 
 @dataclass(frozen=True)
 class Target:
-    """Its *rows* have a text for each column, under its `value_of`. Those of a diff also have `FLAG`, `MARKS` and each key's `old_key`."""
+    """Its *rows* have a text for each column, under its `value_of`.
+
+    Those of a diff also have `FLAG`, `MARKS` and each key's `old_key`.
+    """
 
     table: str  # its name in SQL
     columns: Sequence[TableColumn]

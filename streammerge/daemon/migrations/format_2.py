@@ -68,7 +68,7 @@ class _Migration:
         names = set(_strings(rows))
         if not (hidden := sorted(name for name in names if name.startswith(_HIDDEN))):
             return batch
-        sources = {"flag": name for name in self._flag_fields if name in names} | {name[1:]: name for name in hidden}
+        sources = {"flag": next(filter(names.__contains__, self._flag_fields), None)} | {n[1:]: n for n in hidden}
         changes = [
             "shaped",
             rows,

@@ -62,7 +62,7 @@ class Rule:
         return all(a.spelling == b.spelling for a, b in self.ways)
 
     def changed(self, a: Column, b: Column, *, by_any_type: bool) -> Ints | None:
-        """The pairs that are not equal. If that has to hold `by_any_type` that the field may have, it may be unknown."""
+        """The pairs that are not equal. It may be unknown if it has to hold `by_any_type` that the field may have."""
         cells = self._cells(a), self._cells(b)
         unequal = cells[0].differ(cells[1])
         differs = unequal | self._unlike(a, b) if self.spelt_alike else np.ones(len(a), np.bool_)

@@ -25,7 +25,7 @@ class Sync(Diff):
 
     @classmethod
     def compared_as_spelt(cls, inputs: Sequence[Schema], layout: Layout) -> Collection[str]:
-        """The table's columns of text, which get each value as it is spelt. A long number may be in one for want of any other."""
+        """The table's columns of text, which get each value as it is spelt, but for a long number that fits none."""
         own, source = (input.layout or Layout() for input in inputs)
         numbers = [
             name for name, its in match(source, layout).items() if (source.by_name[its].type or TEXT).is_long_number

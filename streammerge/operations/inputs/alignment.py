@@ -34,7 +34,7 @@ def align(
     dropped: str | None = None,
     needs_fields: bool = False,
 ) -> Alignment:
-    """`generated` are last fields that the step adds, each with its option. It `needs_fields` even of Python objects."""
+    """`generated` are last fields that the step adds, each with its option. It `needs_fields` even of objects."""
     policy, reserved = _policy(options, inputs), [name for name in (label, *(f.name for f, _ in generated)) if name]
     owns = [_own_layout(input, options, reserved, needs_fields) for input in inputs]
     named = [(input.name, own) for input, own in zip(inputs, owns, strict=True) if own]

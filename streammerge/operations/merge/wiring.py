@@ -85,7 +85,7 @@ class Merge(Step[MergeOptions, BoundStep]):
     def start(self) -> None:
         self._channels: list[Channel] = []  # what the operator reads
         self._keys: dict[Channel, PartName] = {}  # of their inputs
-        self._windows: dict[StepInput, "Window"] = {}
+        self._windows: dict[StepInput, Window] = {}
         self._checks: OrderFilter | None = None
         self._sequencer: Sequencer | SequencerPer | None = None
         self._retired: list[InputId] = []
