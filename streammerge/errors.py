@@ -1,13 +1,14 @@
 """The errors that users see. Each says where, what, and what to do.
 
-A message names options by their flags, and has users' text only through `shown`. `options/wording.py` then words
+A message mentions options through `say`, and has users' text only through `shown`. `options/wording.py` then words
 it for a job file or the library, and adds `--for` where a run has several inputs.
 """
 
 import difflib
 import errno
-import re
 from collections.abc import Iterable
+
+from streammerge.messages import strung
 
 
 class Error(Exception):
@@ -28,11 +29,11 @@ class Error(Exception):
 
     def add(self, problem: str, remedy: str) -> None:
         """Say more of what has happened, and of what to do."""
-        self.problem, self.remedy = f"{self.problem} {problem}", f"{self.remedy} {remedy}".lstrip()
+        self.problem, self.remedy = self.problem + " " + problem, strung(" ", filter(None, [self.remedy, remedy]))
 
     def __str__(self) -> str:
         first = ": ".join(filter(None, [self.part, self.where, self.problem]))
-        return f"{first}\n{self.remedy}" if self.remedy else first
+        return "\n".join(filter(None, [first, self.remedy]))
 
 
 class UsageError(Error):
@@ -128,11 +129,11 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 
 def shown(value: object, most: int = 80) -> str:
-    """A user's value, fit for one line of a message. It is in quotes if it could be taken for a flag."""
+    """A user's value, fit for one line of a message."""
     if value is None:
         return "null"
     text = str(value)
     if len(text) > most:
         text = text[:most] + "..."
-    is_plain = text and text.isprintable() and text == text.strip() and not re.search(r"(?<![^\s(])--?[a-z]", text)
+    is_plain = text and text.isprintable() and text == text.strip()
     return text if is_plain else repr(text)

@@ -6,12 +6,15 @@ import logging
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from streammerge.messages import Mention, Message
 
 pytest.register_assert_rewrite("tests.command", "tests.inputs", "tests.daemon.crash_trials")
 
@@ -28,6 +31,18 @@ settings.register_profile(
 settings.register_profile("hasty", settings.get_profile("quick"), phases=[Phase.explicit, Phase.generate])
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=2000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def _mentions_are_kept(monkeypatch):
+    """An f-string would fix a message's options as flags, also for a job file."""
+
+    def checked_format(message, spec):
+        is_ours = sys._getframe(1).f_globals["__name__"].startswith("streammerge.")
+        assert not (is_ours and any(isinstance(part, Mention) for part in message.parts)), f"use say: {message!s}"
+        return format(str(message), spec)
+
+    monkeypatch.setattr(Message, "__format__", checked_format, raising=False)
 
 
 def _descriptors():

@@ -36,7 +36,7 @@ def _run(given: Given) -> int:
 
     from streammerge.cli.running import run_in_foreground, show_log
     from streammerge.jobs.file import read_job
-    from streammerge.options.wording import AS_WORDED, current
+    from streammerge.options.wording import current
 
     job = read_job(path)
     show_log(quiet=quiet, daemon=job.is_daemon)
@@ -46,7 +46,7 @@ def _run(given: Given) -> int:
         if quiet or not job.is_daemon:
             raise
         current().reword(error)
-        logging.getLogger("streammerge").error("%s", error, extra=AS_WORDED)
+        logging.getLogger("streammerge").error("%s", error)
         return error.exit_code
     return outcome if isinstance(outcome, int) else 0
 

@@ -11,6 +11,7 @@ from streammerge.cli import process
 from streammerge.cli.data_command import data_command
 from streammerge.cli.flags import Command, parse
 from streammerge.errors import Error, OutputClosed, ResourceError, system_error
+from streammerge.messages import say
 from streammerge.operations.operation import OPERATIONS
 from streammerge.options.wording import Wording, speaking
 
@@ -59,7 +60,7 @@ def _invoke(arguments: Sequence[str]) -> int:
         try:
             return command.action(parse(command, arguments[1:]))
         except MemoryError:
-            raise ResourceError("out of memory.", "Lower --memory, or give the process more.") from None
+            raise ResourceError("out of memory.", say("Lower {--memory}, or give the process more.")) from None
 
 
 def _report(error: Error) -> int:

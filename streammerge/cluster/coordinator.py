@@ -20,6 +20,7 @@ from streammerge.cluster.workers import Workers
 from streammerge.connectors.files.file_bytes import replaced
 from streammerge.connectors.files.source import FileSource
 from streammerge.errors import ResourceError
+from streammerge.messages import say
 from streammerge.operations.diff.flagging import check_deletions, report_no_matches
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.inputs.intake import Intake
@@ -212,7 +213,8 @@ class Coordinator:
         self._stored += size
         if (quota := self._env.options.max_spool) and self._stored > quota:
             raise ResourceError(
-                f"the records in shared storage have reached the limit of {size_text(quota)}.", "Raise --max-spool."
+                f"the records in shared storage have reached the limit of {size_text(quota)}.",
+                say("Raise {--max-spool}."),
             )
 
     def _route(self, file: File) -> Route:

@@ -11,6 +11,7 @@ from streammerge.cluster.scope import checked
 from streammerge.connectors.connector import OutputSpec
 from streammerge.connectors.sink import OutputContext, Sink
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.plan.nodes import Plan, Port
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.places import field_marks
@@ -26,7 +27,7 @@ class Cluster:
         step = checked(plan, env)
         if not all(map(find_spec, ("distributed", "cryptography"))):
             raise UsageError(
-                "--cluster needs libraries that are not installed.",
+                say("{--cluster} needs libraries that are not installed."),
                 "In streammerge's source folder, run: pip install '.[cluster]'",
             )
         from streammerge.cluster.coordinator import Coordinator

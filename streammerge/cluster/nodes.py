@@ -10,6 +10,7 @@ from streammerge.connectors.files.opening import find_files
 from streammerge.connectors.files.source import FileSource
 from streammerge.describing.input import Input, ReadContext
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.operations.building import AsOne
 from streammerge.operations.step import StepNode
 from streammerge.plan.binding import BoundNode
@@ -41,7 +42,7 @@ class _RemoteInput(DeclaredInput):
             source = _RemoteFile(context, file, self.spec.options_of(file.name), Pace.STORED)
             if source.channel.live or file.is_stream:
                 raise UsageError(
-                    f"--cluster reads files, and {shown(file.name)} is a stream.", "Save it to a file first."
+                    say("{--cluster} reads files, and {} is a stream.", shown(file.name)), "Save it to a file first."
                 )
             source.deferred, source.coordinator = True, self.coordinator
             inputs.append(source.start())

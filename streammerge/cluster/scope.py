@@ -5,6 +5,7 @@ from typing import cast
 from streammerge.connectors.connector import DeclaredInput
 from streammerge.connectors.files.settings import FileInput
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.operations.building import AsOne
 from streammerge.operations.columns.node import SelectNode
 from streammerge.operations.diff.options import DiffOptions
@@ -16,7 +17,7 @@ from streammerge.operations.step import StepNode
 from streammerge.plan.nodes import Node, Plan
 from streammerge.runtime.environment import Environment
 
-_WITHOUT = "Run it without --cluster."
+_WITHOUT = say("Run it without {--cluster}.")
 
 
 def checked(plan: Plan, env: Environment) -> StepNode:
@@ -26,34 +27,39 @@ def checked(plan: Plan, env: Environment) -> StepNode:
         step = step.inputs[0].node
     match step if len(plan.outputs) == 1 and not step.title else None:
         case StepNode(options=MergeOptions(chosen="sorted") as options):
-            options.refuse_unless(False, "a run without --cluster", "idle_timeout", "window", "lateness", "late")
+            options.refuse_unless(False, say("a run without {--cluster}"), "idle_timeout", "window", "lateness", "late")
             keys, functions = [options.key], False
         case StepNode(options=JoinOptions() as join):
-            join.refuse_unless(False, "a run without --cluster", "lookup", "lateness", "idle_timeout", "late")
+            join.refuse_unless(False, say("a run without {--cluster}"), "lookup", "lateness", "idle_timeout", "late")
             keys, functions = [*Terms.of(join).keys, *(join.times or ())], Terms.of(join).calls_functions
             if join.times and not keys[0]:
-                raise UsageError("--cluster divides a time join by its key, and this has none.", _WITHOUT)
+                raise UsageError(say("{--cluster} divides a time join by its key, and this has none."), _WITHOUT)
         case StepNode(options=DiffOptions(report=str())):
-            raise UsageError("--cluster cannot write a --report.", _WITHOUT)
+            raise UsageError(say("{--cluster} cannot write a {--report}."), _WITHOUT)
         case StepNode(options=SortOptions(key=key) | DiffOptions(key=key)):
             keys, functions = [key], False
         case _:
-            raise UsageError("--cluster runs only one sort, diff, join or sorted merge, into one output.", _WITHOUT)
+            raise UsageError(
+                say("{--cluster} runs only one sort, diff, join or sorted merge, into one output."), _WITHOUT
+            )
     if env.folder:
-        raise UsageError("--cluster cannot keep state: a run that fails starts again.", "Leave one of the two out.")
+        raise UsageError(
+            say("{--cluster} cannot keep state: a run that fails starts again."), "Leave one of the two out."
+        )
     files = [each.node.inputs[0].node if isinstance(each.node, AsOne) else each.node for each in step.inputs]
     if any(isinstance(each, SelectNode) for each in files):
-        raise UsageError("--cluster cannot select the records of one input.", "Select from the result instead.")
+        raise UsageError(say("{--cluster} cannot select the records of one input."), "Select from the result instead.")
     if not files or not all(map(_is_whole_file, files)):
-        problem = (
-            "--cluster reads complete files, not followed or live inputs, tables, Python objects or other operations."
+        problem = say(
+            "{--cluster} reads complete files, not followed or live inputs, tables, Python objects or other operations."
         )
         raise UsageError(problem, _WITHOUT)
     if functions or any(map(callable, keys)):
         raise UsageError("a cluster cannot call Python functions.", "Give keys as fields, and columns as expressions.")
     if not (env.options.temp_dir or (env.options.cluster or "").startswith("local:")):
         raise UsageError(
-            "--cluster needs storage that every worker can reach.", "Give a shared folder or a URL with --temp-dir."
+            say("{--cluster} needs storage that every worker can reach."),
+            say("Give a shared folder or a URL with {--temp-dir}."),
         )
     return cast(StepNode, step)
 

@@ -20,6 +20,7 @@ from streammerge.cluster.calls import Call, Task
 from streammerge.cluster.connection import check_versions, connect
 from streammerge.cluster.shared import Ref, Shared
 from streammerge.errors import Error, ResourceError
+from streammerge.messages import say
 from streammerge.options.urls import is_url, plain_path, public
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
@@ -109,7 +110,7 @@ class Workers:
         except KilledWorker:
             return ResourceError(
                 f"one task was running each time that several workers of {self._address} died.",
-                "Lower --memory or give the workers more, and read their logs.",
+                say("Lower {--memory} or give the workers more, and read their logs."),
             )
         except (TaskCancelled, asyncio.CancelledError):
             return self._lost()

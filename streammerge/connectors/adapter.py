@@ -5,13 +5,13 @@ Nothing upstream knows of any of this, so no output changes what another gets.
 
 import logging
 import math
-import shlex
 from dataclasses import replace
 
 from streammerge.connectors.sink import Sink
 from streammerge.errors import UsageError, listed, shown
 from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
+from streammerge.messages import say
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
@@ -23,7 +23,7 @@ from streammerge.runtime.feed import Feed, await_inputs
 
 log = logging.getLogger("streammerge")
 
-_ONLY_JSON = "Write JSON, or declare every field in advance with --names."
+_ONLY_JSON = say("Write JSON, or declare every field in advance with {--names}.")
 _NEW_HEADER = "Write JSON, or start again with a new output, whose header will then have it."
 _NEW_PARTS = "Write JSON, or parts with roll in a job file."
 _NEW_OUTPUT = " If the output has a header, give the job a new output as well."
@@ -91,7 +91,9 @@ class Adapter:
     def layout(self, format: str) -> Layout:
         layout = self._earlier_header() or self._feed.schema.layout or Layout()
         if layout.ragged and FORMATS[format].header:
-            raise UsageError("--layout keep needs JSON output.", "Add --to jsonl, or use --layout union.")
+            raise UsageError(
+                say("{--layout:keep} needs JSON output."), say("Add {--to:jsonl}, or use {--layout:union}.")
+            )
         if FORMATS[format].typed and not self._feed.schema.may_bring_any_field:
             _refuse_ambiguous_numbers(layout, self._feed.schema)
         return replace(layout, beyond=())
@@ -179,11 +181,12 @@ def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:
                 for own in each.layout or ()
                 if own.type and own.type.example == type.example
             )
-            one, other = (shlex.quote(f"{field.name}={type.kind}({mark})") for mark in ".,")
+            one, other = (f"{field.name}={type.kind}({mark})" for mark in ".,")
+            input = next(having, schema.sources[0]).id.name
             raise UsageError(
-                f"{next(having, schema.sources[0]).id.name}: {shown(field.name)} has numbers such as "
+                f"{input}: {shown(field.name)} has numbers such as "
                 f"{shown(type.example)}, in a notation that is ambiguous.",
-                f"Give its decimal mark, as in --type {one} or {other}.",
+                say("Give its decimal mark, as in {--type:{}|{}}.", one, other, about=input),
             )
 
 

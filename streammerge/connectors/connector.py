@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
 from streammerge.formats.options import InputOptions, OutputOptions
+from streammerge.messages import say
 from streammerge.operations.columns.node import SelectNode
 from streammerge.options import values
 from streammerge.options.declare import Option, Options, declared, fixed_values, from_values, read_values
@@ -236,8 +237,8 @@ def _read(given: Mapping[str, Any], side: Side, common: type, folder: str) -> tu
     settings: Settings = from_values(getattr(connector, side), read)
     options: Any = from_values(common, {key: each for key, each in read.items() if key not in declared(settings)})
     if options.format and settings.formats is not None and options.format not in settings.formats:
-        flag, formats = "--from" if side == "input" else "--to", ", ".join(settings.formats)
-        remedy = f"Set {flag} to one of {formats}." if formats else f"Leave {flag} out."
+        flag, formats = say("{--from}") if side == "input" else say("{--to}"), ", ".join(settings.formats)
+        remedy = say("Set {} to one of {}.", flag, formats) if formats else say("Leave {} out.", flag)
         raise UsageError(f"this {connector.name} {side} cannot carry {options.format}.", remedy)
     settings.check()
     return read.get("name") or settings.default_name or connector.name, connector, settings, options

@@ -8,6 +8,7 @@ from typing import TypeVar
 from streammerge.connectors.adapter import Adapter
 from streammerge.connectors.sink import OutputContext, Sink, TooLarge
 from streammerge.errors import DataError, ResourceError, UnfitValue
+from streammerge.messages import say
 from streammerge.plan.description import Pace
 from streammerge.records.batch import Batch
 from streammerge.runtime.channel import any_ready
@@ -140,7 +141,7 @@ async def write_or_reject(
             await write_or_reject(context, write, batch.slice(0, half), count)
             await write_or_reject(context, write, batch.slice(half), count)
         elif not may_reject:
-            raise ResourceError(f"{batch.place(0)}: {error.problem}", error.remedy) from None
+            raise ResourceError(say("{}: {}", batch.place(0), error.problem), error.remedy) from None
         else:
             bad = batch.bad(
                 0, error.problem, error.remedy, fatal=fatal, kind="unwritable", part=getattr(error, "at_fault", 0)

@@ -8,6 +8,7 @@ from typing import Any
 from streammerge.errors import ResourceError, UsageError, shown
 from streammerge.formats.options import OutputOptions
 from streammerge.formats.output_quoting import OutputQuoting
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Layout
 from streammerge.runtime.counts import Counts
@@ -136,7 +137,7 @@ def records_in(size: int, batch: Batch) -> int:
 def never_complete(name: str) -> UsageError:
     return UsageError(
         f"{shown(name, 400)} can be read only once it is complete, and an input never ends.",
-        "Write JSON Lines or CSV to a local file (--to jsonl), or parts with roll in a job file.",
+        say("Write JSON Lines or CSV to a local file ({--to:jsonl}), or parts with roll in a job file."),
     )
 
 

@@ -1,6 +1,5 @@
 """What the records of one input have shown so far. Any method that is given rows blocks."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from streammerge.describing.detection import (
 from streammerge.describing.input import Input
 from streammerge.describing.wanted import Wanted
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.plan.description import Description, Pace
 from streammerge.plan.names import is_slip
 from streammerge.plan.uses import Uses
@@ -215,5 +215,5 @@ def misread(input: str, name: str, true: Type | None) -> UsageError:
         f"{input}: most values of {shown(name)} are {f'{family}s' if family else 'text'}"
         f"{f' in the notation of {true.notation}' if true and true.way != 'plain' else ''}, "
         "but the first ones are not, and have been used as they seemed.",
-        f"Give its type, as in --type {shlex.quote(f'{name}=text')} or {shlex.quote(f'{name}=decimal')}.",
+        say("Give its type, as in {--type:{}=text|{}=decimal}.", name, name, about=input),
     )

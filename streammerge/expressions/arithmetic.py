@@ -10,6 +10,7 @@ from streammerge.expressions.exact import MAX_DIGITS, Exact, Rounding
 from streammerge.expressions.nodes import Computed, Constant, Frame, Node, counts, kind_of, require_number
 from streammerge.expressions.untyped import numeric_pairs
 from streammerge.expressions.values import DECIMAL, FLOAT, Values
+from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
@@ -60,7 +61,7 @@ def plus(place: Place, left: Node, right: Node) -> Computed:
         words, number = (left, right) if kinds[0] == "text" else (right, left)
         raise place.refusal(
             f"{words.place} is text and {number.place} is a number, so + could add or concatenate.",
-            "To add, declare the text field with --type FIELD=decimal. To concatenate, use concat(a, b).",
+            say("To add, declare the text field with {--type:FIELD=decimal}. To concatenate, use concat(a, b)."),
         )
     return text.concat(place, left, right)
 

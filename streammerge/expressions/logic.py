@@ -1,7 +1,6 @@
 """Comparisons and SQL's three-valued logic."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -24,6 +23,7 @@ from streammerge.expressions.nodes import (
 )
 from streammerge.expressions.untyped import numeric_pairs
 from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
+from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
@@ -64,7 +64,7 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
             raise node.place.refusal(
                 f"{typed[0].place} is {kind_of(typed[0])} and cannot be compared with "
                 f"{node.place}, which is {kind_of(node)}.",
-                "Convert one of them (toString, toInteger, toFloat, toDate), or declare a field with --type."
+                say("Convert one of them (toString, toInteger, toFloat, toDate), or declare a field with {--type}.")
                 + " Write dates and times as in '2024-01-31' and '09:30:00'." * (like is not None),
             )
     type = reduce(widen, (node.type for node in typed), None)
@@ -74,7 +74,7 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
             raise node.place.refusal(
                 f"{shown(name)} has {node.type.family}s such as {shown(node.type.example)}, "
                 "in a notation that has to be declared.",
-                f"Give its type, as in --type {shlex.quote(f'{name}={format}')}, or declare it as text.",
+                say("Give its type, as in {--type:{}={}}, or declare it as text.", name, format),
             )
     return type and (DECIMAL if type.kind in EXACT else Type(type.kind, zone=type.zone))
 
@@ -91,7 +91,7 @@ def _ordered_against(node: Node, other: Node) -> Node:
         )
         raise node.place.refusal(
             f"{other.place} has {what}, and cannot be compared with {node.place}, which is text.",
-            f"Write it as in {example}. To compare the field as text, declare it so with --type.",
+            say("Write it as in {}. To compare the field as text, declare it so with {--type}.", example),
         )
     return node
 

@@ -3,7 +3,6 @@
 A node is read as the type that its parent asks for, so a value that is only passed on is never parsed.
 """
 
-import shlex
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Protocol
@@ -15,6 +14,7 @@ from streammerge.expressions import exact, values
 from streammerge.expressions.errors import BadValue, Place, Side
 from streammerge.expressions.values import DECIMAL, EXACT, MOMENTS, VERBATIM, Values
 from streammerge.kernel.binding import Ints, Mask
+from streammerge.messages import say
 from streammerge.records.arrays.strings import Array
 from streammerge.records.rows.json_rows import member
 from streammerge.records.rows.rows import Rows
@@ -152,13 +152,14 @@ class FieldNode:
             choices = "decimal(.) or decimal(,)" if own.family == "number" else "date(%d/%m/%Y) or date(%m/%d/%Y)"
             raise self.place.refusal(
                 f"{name} has {own.family}s such as {shown(own.example)}, in a notation that is ambiguous.",
-                f"Give its type with --type {name}=TYPE, as {choices}.",
+                say("Give its type with {--type:{}=TYPE}, as {}.", self.source.name, choices),
             )
         fitting = own.certain and type_that_reads(text[int(bad.argmax())].as_py(), own)
-        declaration = shlex.quote(f"{name}={fitting}") if fitting else f"{name}=TYPE"
-        remedy = (
-            f"Correct the value, or declare what the field holds with --type {declaration}. "
-            "A text field can be converted where it fits, using iif and matches."
+        declaration = f"{self.source.name}={fitting or 'TYPE'}"
+        remedy = say(
+            "Correct the value, or declare what the field holds with {--type:{}}. "
+            "A text field can be converted where it fits, using iif and matches.",
+            declaration,
         )
         what = "a number" if own.kind == "decimal" and not own.format else f"a valid {own}"
         frame.check(bad, self.place, f"is not {what}.", remedy, text)
@@ -288,7 +289,7 @@ def as_text(node: Node) -> Node:
 def require(node: Node, kinds: Sequence[Kind], what: str, remedy: str = "") -> None:
     if node.type and node.type.kind not in kinds:
         if node.fielded and node.type.kind == "text":
-            remedy = f"If the field should be {what}, declare it with --type. {remedy}".strip()
+            remedy = say("If the field should be {}, declare it with {--type}.{}", what, remedy and " " + remedy)
         raise node.place.refusal(f"{node.place} is {node.type.kind}, but {what} is needed here.", remedy)
 
 

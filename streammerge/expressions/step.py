@@ -9,6 +9,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from streammerge.errors import UsageError, listed, shown, suggest, system_error
 from streammerge.expressions.columns import ColumnSpec
+from streammerge.messages import say
 from streammerge.options.values import size_text
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.types import parse_type
@@ -45,7 +46,7 @@ def read_step(path: str) -> Step:
             [_column(definition, number) for number, definition in enumerate(definitions, 1)],
         )
     except UsageError as error:
-        raise UsageError(f"{path}: {error.problem}", error.remedy) from None
+        raise UsageError(say("{}: {}", path, error.problem), error.remedy) from None
 
 
 def _load(path: str) -> Element:
@@ -53,7 +54,9 @@ def _load(path: str) -> Element:
         with open(path, "rb") as file:
             data = file.read(MAX_SIZE + 1)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise UsageError(f"cannot read the plan {path}: {error.strerror}.", "Check the path of --step.") from None
+        raise UsageError(
+            f"cannot read the plan {path}: {error.strerror}.", say("Check the path of {--step}.")
+        ) from None
     except OSError as error:
         raise system_error(f"read the plan {path}", error) from None
     if len(data) > MAX_SIZE:

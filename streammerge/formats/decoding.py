@@ -8,11 +8,12 @@ from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import YearWanted
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.faults import Fault
 from streammerge.records.rows.rows import Indices, Rows
 from streammerge.records.schema.layout import Layout
 
-ENCODING_REMEDY = "Name the file's encoding, as in --encoding cp1252 (Windows), latin-1 or utf-16."
+ENCODING_REMEDY = say("Name the file's encoding, as in {--encoding:cp1252} (Windows), latin-1 or utf-16.")
 
 
 class Ahead(Enum):

@@ -10,6 +10,7 @@ from typing import IO, Any, ClassVar
 from streammerge.errors import UnfitValue, shown
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
@@ -64,7 +65,7 @@ class Encoder:
 
     def _require_fields(self, batch: Batch, form: str) -> None:
         if not self.layout.fields:
-            raise batch.place(0).error(f"the record has no fields to write as {form}.", "Use --to jsonl.")
+            raise batch.place(0).error(f"the record has no fields to write as {form}.", say("Use {--to:jsonl}."))
 
 
 class LinesEncoder(Encoder):
@@ -103,7 +104,7 @@ class DictEncoder(Encoder):
             try:
                 self.write_record(as_record(item))
             except ValueError as error:
-                raise batch.place(index).error(str(error), "Correct the record, or use --to jsonl.") from error
+                raise batch.place(index).error(str(error), say("Correct the record, or use {--to:jsonl}.")) from error
 
 
 class ArrowEncoder(Encoder):
@@ -144,8 +145,11 @@ def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
             error = batch.place(index, field.part).error(
                 f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "
                 f"which is {field.type} ({arrow}).",
-                f"Declare a type that holds every value, such as --type {shown(field.name)}=text. "
-                "A computed column takes its type after its name, as NAME:text=EXPRESSION.",
+                say(
+                    "Declare a type that holds every value, such as {--type:{}=text}. "
+                    "A computed column takes its type after its name, as NAME:text=EXPRESSION.",
+                    field.name,
+                ),
             )
             raise UnfitValue.of(error, field.part)
     return values

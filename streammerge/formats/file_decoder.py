@@ -10,6 +10,7 @@ from typing import IO, Any
 from streammerge.errors import DataError, shown
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
+from streammerge.messages import say
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId, Span
@@ -55,7 +56,7 @@ class FileDecoder:
         except pa.ArrowException:  # the source words these, since one may come from decompression
             raise
         except ValueError as error:
-            raise DataError(str(error), "Copy or export it again, or check --from.", input=input.name) from error
+            raise DataError(str(error), say("Copy or export it again, or check {--from}."), input=input.name) from error
 
 
 def _layout(batch: pa.RecordBatch, input: InputId) -> Layout:

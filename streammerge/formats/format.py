@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -46,8 +47,8 @@ class Format:
     def load(self, role: Literal["decoder", "encoder"]) -> Any:
         """The class that has this role."""
         if (found := getattr(self, role)) is None:
-            verb, flag = ("read", "--from") if role == "decoder" else ("written", "--to")
-            raise UsageError(f"the format {shown(self.name)} cannot be {verb}.", f"Choose another with {flag}.")
+            verb, flag = ("read", say("{--from}")) if role == "decoder" else ("written", say("{--to}"))
+            raise UsageError(f"the format {shown(self.name)} cannot be {verb}.", say("Choose another with {}.", flag))
         return resolve_name(found) if isinstance(found, str) else found
 
     def read(self, source: IO[bytes], input: InputId, block: int, **more: Any) -> Iterator[Parsed]:

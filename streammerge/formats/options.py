@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
+from streammerge.messages import say
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.selection import Selection
@@ -76,7 +77,7 @@ class InputOptions(Selection):
 
     def __post_init__(self) -> None:
         if repeated := [name for name in self.names if self.names.count(name) > 1]:
-            raise UsageError(f"--names gives {shown(repeated[0])} twice.", "Give each field its own name.")
+            raise UsageError(say("{--names} gives {} twice.", shown(repeated[0])), "Give each field its own name.")
 
     def overlaid(self, layer: "InputOptions", given: Iterable[str]) -> "InputOptions":
         """With the options that were `given` in `layer` in place of its own. Tables are added to."""

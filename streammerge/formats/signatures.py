@@ -4,6 +4,7 @@ import re
 
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
+from streammerge.messages import say
 
 USUAL_FORMAT = "csv"  # of text that shows no other
 READABLE = "The formats that can be read are CSV, TSV, JSON Lines, JSON, Parquet, Arrow, workbooks and logs."
@@ -16,21 +17,25 @@ _DATABASE = rb"SQLite format 3\x00|(?s:.{8})DUCK(?s:.)\x00"
 _PARQUET, _ARROW = rb"PAR1\x15", rb"ARROW1\x00|\xff\xff\xff\xff"
 _COMPRESSED = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh[1-9](?:1AY|\x17rE)"}
 _OTHER_FORMATS = (
-    (_PACKED, "a workbook or archive", f"For a workbook use --from xlsx, and name a zip of one file .zip. {READABLE}"),
+    (
+        _PACKED,
+        "a workbook or archive",
+        say("For a workbook use {--from:xlsx}, and name a zip of one file .zip. {}", READABLE),
+    ),
     (_MARKUP, "XML, HTML or RTF", f"Save it as CSV. {READABLE}"),
-    (_PARQUET, "Parquet", "Use --from parquet."),
-    (_ARROW, "Arrow", "Use --from arrow."),
+    (_PARQUET, "Parquet", say("Use {--from:parquet}.")),
+    (_ARROW, "Arrow", say("Use {--from:arrow}.")),
     (b"|".join(_COMPRESSED.values()), "compressed", "Name it .gz, .zst or .bz2, or decompress it first."),
     (_DATABASE, "a database", "If it is SQLite, name a table after its path, as in shop.db#orders."),
     (_BINARY, "a binary file", READABLE),
 )
 _OTHER_ENCODINGS = (
-    (rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff", "UTF-32, not UTF-8", "Use --encoding utf-32."),
-    (rb"\xff\xfe|\xfe\xff", "UTF-16, not UTF-8", "Use --encoding utf-16."),
-    (rb"(?:[^\x00\n]\x00){2}", "not UTF-8 text", f"If it is UTF-16, use --encoding utf-16-le. {READABLE}"),
-    (rb"(?:\x00[^\x00\n]){2}", "not UTF-8 text", f"If it is UTF-16, use --encoding utf-16-be. {READABLE}"),
+    (rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff", "UTF-32, not UTF-8", say("Use {--encoding:utf-32}.")),
+    (rb"\xff\xfe|\xfe\xff", "UTF-16, not UTF-8", say("Use {--encoding:utf-16}.")),
+    (rb"(?:[^\x00\n]\x00){2}", "not UTF-8 text", say("If it is UTF-16, use {--encoding:utf-16-le}. {}", READABLE)),
+    (rb"(?:\x00[^\x00\n]){2}", "not UTF-8 text", say("If it is UTF-16, use {--encoding:utf-16-be}. {}", READABLE)),
 )
-_MARKED_UTF8 = (rb"\xef\xbb\xbf", "marked as UTF-8", "Use --encoding utf-8.")
+_MARKED_UTF8 = (rb"\xef\xbb\xbf", "marked as UTF-8", say("Use {--encoding:utf-8}."))
 
 
 def refusal(start: bytes, *, utf8: bool, header: bool) -> tuple[str, str] | None:
@@ -40,7 +45,7 @@ def refusal(start: bytes, *, utf8: bool, header: bool) -> tuple[str, str] | None
         if re.match(pattern, start):
             return f"the data is {what}.", remedy
     if utf8 and header and re.match(rb"(?![{[])[^\r\n]*\x00", start):
-        return "the data is a binary file, or not UTF-8.", f"{READABLE} For text, name its --encoding."
+        return "the data is a binary file, or not UTF-8.", say("{} For text, name its {--encoding}.", READABLE)
     return None
 
 

@@ -11,6 +11,7 @@ from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.signatures import SIGNATURE_SIZE, USUAL_FORMAT, detect_format, refusal
+from streammerge.messages import say
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord, InputId, Place, Span
@@ -147,7 +148,7 @@ class TextReader:
             yield from self.push(b"", Ahead.QUIET)  # it may be whole lines, held back only to look further ahead
         elif _BLANK.fullmatch(data):
             problem = f"more than {size_text(self._limit)} of blank lines or spaces hold no record."
-            raise self._error(Flaw(self.position.line, problem, "Remove them, or raise --max-record-size."))
+            raise self._error(Flaw(self.position.line, problem, say("Remove them, or raise {--max-record-size}.")))
         else:
             gap = len(data) - len(data.lstrip(b" \t\r\n,")) if self._decoder and self._decoder.bracketed else 0
             raise self._error(self._too_long(self.position.line + line_ends(data, 0, gap)))
@@ -216,7 +217,7 @@ class TextReader:
         return Flaw(
             line,
             f"the record is longer than {size_text(self._limit)}.",
-            "Look for a quote or bracket that never closes, or raise --max-record-size.",
+            say("Look for a quote or bracket that never closes, or raise {--max-record-size}."),
             fatal=True,
             kind="too_long",
         )

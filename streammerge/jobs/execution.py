@@ -163,6 +163,8 @@ class Execution:
         wiring, state = self.wiring, self._state
         self.keep_rejects(wiring.plan.nodes)
         state.keep("rejected", self.env.rejects)
+        if not self._cluster:  # its inputs and outputs are its workers' to read and write
+            self.run.spawn(self.hold_ups.report())
         await wiring.open()
         state.under("inputs").refuse_unclaimed()
         sinks = self._sinks(saved)
@@ -176,8 +178,6 @@ class Execution:
         self.feeds = wiring.start()
         if self._cluster:
             self._cluster.coordinator.follow(wiring, describing)
-        else:  # a cluster's inputs and outputs are its workers' to read and write
-            self.run.spawn(self.hold_ups.report())
         state.keep("finished steps", self.summarizer)
         self._documents += [
             (report_sink(self.env, path, "html"), page) for each in wiring.running() for path, page in each.documents()

@@ -16,6 +16,7 @@ from streammerge.jobs.job import Job, refuse_repeated_names
 from streammerge.jobs.keys import OF_A_STEP, OF_AN_OUTPUT, TOP, operation_keys, step_keys
 from streammerge.jobs.options import StateOptions
 from streammerge.jobs.steps import StepSpec, Tap, tap_named
+from streammerge.messages import strung
 from streammerge.operations.operation import OPERATIONS
 from streammerge.options import values
 from streammerge.options.declare import from_values, read_values
@@ -36,7 +37,7 @@ def _within(place: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(": ".join(filter(None, [place, error.part, error.problem])), error.remedy) from None
+        raise UsageError(strung(": ", filter(None, [place, error.part, error.problem])), error.remedy) from None
 
 
 def _document(path: str) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, get_args
 from streammerge.connectors.pump import Pump
 from streammerge.describing.input import Input
 from streammerge.errors import listed, shown
+from streammerge.messages import say
 from streammerge.options.urls import public
 from streammerge.options.values import size_text
-from streammerge.options.wording import AS_WORDED
 from streammerge.plan.description import Pace
 from streammerge.records.faults import FAULTS
 from streammerge.runtime.channel import Channel
@@ -95,7 +95,7 @@ class HoldUps:
         return list(map(self._worded, self._found()))
 
     def _worded(self, hold_up: HoldUp) -> HoldUp:
-        word = self._env.wording.sentence
+        word = partial(self._env.wording.spelt, about=hold_up.input)
         return replace(hold_up, problem=word(hold_up.problem), remedy=word(hold_up.remedy))
 
     def _found(self) -> list[HoldUp]:
@@ -142,7 +142,7 @@ class HoldUps:
             meaning, remedy = FAULTS[counts.rejects.latest[-1].kind]
             file = _named(public(self._env.rejects.path_for(counts.id) or ""))
             problem = f"every record that {name} now gives is rejected, the latest because {meaning}."
-            return HoldUp("rejecting", problem, f"{remedy} The reasons are in {file}.", source.name)
+            return HoldUp("rejecting", problem, say("{} The reasons are in {}.", remedy, file), source.name)
         return None
 
     def _waits(self, sources: Sequence[Input], explained: Collection[str | None]) -> Iterator[HoldUp]:
@@ -155,7 +155,7 @@ class HoldUps:
             numbers = f"number {gap[0]}" if gap[0] == gap[1] else f"numbers {gap[0]} to {gap[1]}"
             who = f"which may yet come from {listed(waits, 3)}" if waits else "which every input has gone past"
             who = "of one of its values" if gap.of_one_value else who
-            remedy = "Send what is missing, or go on without it with --gap-timeout."
+            remedy = say("Send what is missing, or go on without it with {--gap-timeout}.")
             if gap[0] != self._missing:
                 waited = max((wait.seconds for wait in waits.values()), default=0)
                 self._missing, self._missing_at = gap[0], self._now() - waited
@@ -209,7 +209,7 @@ def _met(obstacles: Obstacles, opening: str) -> HoldUp | None:
     if not (latest := obstacles.latest()):
         return None
     met, seconds = latest
-    return HoldUp(met.cause, f"{opening}{met.reason}.", met.remedy, seconds=seconds, logged=met.logged)
+    return HoldUp(met.cause, say("{}{}.", opening, met.reason), met.remedy, seconds=seconds, logged=met.logged)
 
 
 def _full_journal(journal: "Journal", others: Sequence[HoldUp], awaited: Collection[str]) -> HoldUp:
@@ -221,7 +221,7 @@ def _full_journal(journal: "Journal", others: Sequence[HoldUp], awaited: Collect
     own = [each for each in stopping if each.input == journal.name and each.cause != "rejecting"]
     shared = [each for each in stopping if each.input is None or each.input in awaited]
     if root := next(iter(own + shared), None):
-        return HoldUp("journal_full", f"{problem} The cause: {root.problem}", root.remedy, journal.name)
+        return HoldUp("journal_full", say("{} The cause: {}", problem, root.problem), root.remedy, journal.name)
     remedy = "They send faster than the job goes. Slow them down, or raise max_journal to take a longer burst."
     return HoldUp("journal_full", problem, remedy, journal.name)
 
@@ -229,7 +229,7 @@ def _full_journal(journal: "Journal", others: Sequence[HoldUp], awaited: Collect
 def _log(news: Sequence[HoldUp]) -> None:
     for each in news[:_LOGGED_AT_ONCE]:
         level = logging.INFO if each.cause == "idle" else logging.WARNING  # the user has asked for that
-        log.log(level, "%s It has been so for %.0f s. %s", each.problem, _LOGGED_AFTER, each.remedy, extra=AS_WORDED)
+        log.log(level, "%s It has been so for %.0f s. %s", each.problem, _LOGGED_AFTER, each.remedy)
     if more := [each for each in news[_LOGGED_AT_ONCE:] if each.cause != "idle"]:
         log.warning("also held up: %s.", listed(each.input or each.output or "the job" for each in more))
 

@@ -13,6 +13,7 @@ from streammerge.connectors.network.listening import port_of
 from streammerge.errors import UsageError, shown
 from streammerge.jobs.options import StateOptions
 from streammerge.jobs.steps import StepSpec, Tap, in_order, tap_named
+from streammerge.messages import say
 from streammerge.operations.merge import MERGE
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.operation import OperationOptions
@@ -206,7 +207,7 @@ class Job:
         if self.run.max_rejects is None and (sender := next((each for each in senders if each.settings.live), None)):
             raise UsageError(
                 f"a rejected record of the input {shown(sender.name)} changes the answer for others.",
-                "Say how many rejects are acceptable, with --max-rejects N.",
+                say("Say how many rejects are acceptable, with {--max-rejects:N}."),
             )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from streammerge.errors import UsageError
+from streammerge.messages import mention, say
 from streammerge.options import values
 from streammerge.options.declare import declared, fixed_values, flag_of, option
 from streammerge.options.registry import Registry
@@ -99,7 +100,9 @@ class OperationOptions(Selection):
         """An option that would be ignored is a mistake to report."""
         for name in () if allowed else names:
             if getattr(self, name) != getattr(type(self), name, {}):
-                raise UsageError(f"{flag_of(name, declared(self)[name])} needs {needs}.", "Change one or the other.")
+                raise UsageError(
+                    say("{} needs {}.", mention(flag_of(name, declared(self)[name])), needs), "Change one or the other."
+                )
 
 
 @dataclass(frozen=True)

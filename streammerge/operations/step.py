@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar, cast
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.operations.inputs.alignment import Alignment
 from streammerge.operations.inputs.binding_keys import BoundKey
 from streammerge.operations.inputs.input import StepInput
@@ -30,7 +31,7 @@ from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.runtime.state import PartName, Scope
 from streammerge.structs import dataclass
 
-_TOO_FAR = "Correct the sender's clock, or raise --max-future."
+_TOO_FAR = say("Correct the sender's clock, or raise {--max-future}.")
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class StepNode(WorkNode):
     def check(self, env: Environment, inputs: Sequence[Schema]) -> None:
         sources = (source.id for input in inputs for source in input.sources if not source.is_pattern)
         if self.options.needs_rejects and not all(map(env.rejects.path_for, sources)):
-            raise UsageError("--late reject needs somewhere to put the records.", "Add --rejects FILE.")
+            raise UsageError(say("{--late:reject} needs somewhere to put the records."), say("Add {--rejects:FILE}."))
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         step = self.step(context, self, node, feeds)

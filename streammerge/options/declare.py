@@ -5,6 +5,7 @@ from dataclasses import MISSING, Field, field, fields
 from typing import Any, ClassVar, Literal, TypeVar
 
 from streammerge.errors import UsageError, shown, suggest
+from streammerge.messages import say
 from streammerge.options.urls import public
 from streammerge.options.values import Value
 from streammerge.structs import dataclass
@@ -84,7 +85,7 @@ def read_values(
         try:
             values[name] = kind.located(kind.read(raw), folder) if kind.located else kind.read(raw)
         except UsageError as error:
-            raise UsageError(f"{label}: {error.problem}", error.remedy) from None
+            raise UsageError(say("{}: {}", label, error.problem), error.remedy) from None
         except (ValueError, TypeError):
             spelt = (
                 " ".join(map(shown, raw))

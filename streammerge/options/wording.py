@@ -1,79 +1,61 @@
 """Wording errors and warnings for what the user is working in: the command line, a job file or the library.
 
-Every message is written once, with flags. Whatever is raised or logged inside `with speaking(...)` has its flags
-spelt anew from the options' declarations. Outside any such block, the user is taken to be a program.
+Every message is written once. Whatever is raised or logged inside `with speaking(...)` has the options that it mentions
+spelt from their declarations. Outside any such block, the user is taken to be a program.
 """
 
 import json
 import logging
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Literal
 
-from streammerge.errors import Error, shown
+from streammerge.errors import Error, UsageError, shown
+from streammerge.messages import Mention, Message, either
 from streammerge.options import values
-from streammerge.options.mentions import Mention, mentions
+from streammerge.options.declare import Declaration, declarations_by_flag
 from streammerge.structs import dataclass
 
 Face = Literal["command", "job", "library"]
-_FOR = re.compile(r"--for ((?:'[^']*'|\"'\"|[^ '])+) $")
-AS_WORDED = {"worded": True}  # the `extra` of a log record whose text has been through `Wording` already
 
 
 @dataclass(frozen=True)
 class Wording:
     face: Face
     inputs: Callable[[], Collection[str]] = tuple  # the names of the run's inputs
-    paths: Callable[[], Collection[str]] = tuple  # of the files that it uses
-    owner: Callable[[str, str], str] = lambda _, input: input  # of a field that a record of this input has
 
     def reword(self, error: Error) -> None:
-        """An error may pass several runs on its way out. The outermost knows most, so each starts from the flags."""
+        """An error may pass several runs on its way out. The outermost knows most, so each starts from the mentions."""
         if error.as_written and not self.inputs():
             return
         problem, remedy = error.as_written = error.as_written or (error.problem, error.remedy)
-        input = self._one_of_several(getattr(error, "input", None), problem)
-        error.problem = self._spelt(problem, None, [*self.inputs(), *self.paths()])
-        error.remedy = self._spelt(remedy, input, ())
+        error.problem, error.remedy = self.spelt(problem), self.spelt(remedy, getattr(error, "input", None))
 
-    def sentence(self, text: str) -> str:
-        """A message that has its problem and its remedy in one, as a warning does."""
-        if "-" not in text:
+    def spelt(self, text: str, about: str | None = None) -> str:
+        """`about` is the input that its options are for, unless they say so themselves."""
+        if not isinstance(text, Message):
             return text
-        return self._spelt(text, self._one_of_several(None, text), [*self.inputs(), *self.paths()])
-
-    def _one_of_several(self, known: str | None, text: str) -> str | None:
-        """The input that a message is about, if the run has others too."""
-        if len(inputs := set(self.inputs())) < 2:
-            return None
-        named = [known] if known in inputs else [name for name in inputs if name in text and _names(text, name)]
-        return named[0] if len(named) == 1 else None
-
-    def _spelt(self, text: str, input: str | None, names: Collection[str]) -> str:
-        found, pieces, at = list(mentions(text, [name for name in names if name in text])), list[str](), 0
-        placed_at = None  # where the input was last named
-        for mention, following in zip(found, [*found[1:], None], strict=False):
-            gap, place = text[at : mention.start], mention.declaration.place
-            if given := _FOR.search(gap):  # a message about two inputs says itself which an option is for
-                gap, input = gap[: given.start()], shlex.split(given[1])[0]
-            elif input and mention.declaration.name == "types" and mention.value:
-                input = self.owner(mention.value.partition("=")[0], input)
-            is_next = bool(pieces) and gap == " "
+        inputs, known, pieces = set(self.inputs()), declarations_by_flag(), list[str]()
+        for group in _groups(text.parts):
+            if isinstance(group, str) or not all(each.flag in known for each in group):
+                pieces.append(group if isinstance(group, str) else " ".join(map(str, group)))
+                continue
+            input = group[0].input or about
+            input = input if input in inputs and len(inputs) > 1 else None
+            declarations = [_meant(each, known[each.flag]) for each in group]
+            place = declarations[0].place
             if self.face == "command":
-                is_new = placed_at is None or ". " in text[placed_at : mention.start] or (mention.value and not is_next)
-                if input and place == "input" and is_new:
-                    gap, placed_at = f"{gap}--for {_for_shell(input)} ", mention.start
-                pieces += [gap, _as_flag(mention)]
+                words = ["--for", _for_shell(input)] if input and place == "input" else []
+                pieces.append(" ".join([*words, *map(str, group)]))
             else:
-                pieces += [" and " if is_next else gap, _as_keyword(mention, self.face)]
-                shares = following and following.start == mention.stop + 1 and following.declaration.place == place
-                if not shares and (mention.value is not None or (input and place == "input")):
+                pieces.append(" and ".join(map(partial(_as_keyword, self.face), group, declarations)))
+                if group[-1].values or (input and place == "input"):
                     pieces.append(self._place(place, input))
-            at = mention.stop
-        return "".join([*pieces, text[at:]])
+        return "".join(pieces)
 
     def _place(self, place: str, input: str | None) -> str:
         if place == "output":
@@ -126,49 +108,47 @@ def _reword_record(record: logging.LogRecord) -> bool:
             return False
         if len(attempts[0]) < _MOST_REMEMBERED:
             attempts[0].add(text)
-    if not getattr(record, "worded", False):
-        text = record.getMessage()
-        if (worded := current().sentence(text)) != text:
-            record.msg, record.args = worded, ()
+    if isinstance(record.args, tuple):
+        record.args = tuple(current().spelt(each) if isinstance(each, Message) else each for each in record.args)
     return True
 
 
 logging.getLogger("streammerge").addFilter(_reword_record)
 
 
-def _names(text: str, input: str) -> bool:
-    """A name that could be an ordinary word counts only where it heads the message."""
-    if input not in text:
-        return False
-    if input.isalnum():
-        return text.startswith((f"{input}:", f"{input}, ", f"input {input} "))
-    return re.search(rf"(?<![^\s('\"]){re.escape(input)}(?=[.,:;)'\"]*(?:\s|$))", text) is not None
+def _groups(parts: Iterable[str | Mention]) -> list[str | list[Mention]]:
+    """Options with only a space between them are to be given together."""
+    groups: list[str | list[Mention]] = []
+    for part in parts:
+        if isinstance(part, Mention) and len(groups) > 1 and groups[-1] == " " and isinstance(groups[-2], list):
+            groups[-2:] = [[*groups[-2], part]]
+        else:
+            groups.append([part] if isinstance(part, Mention) else part)
+    return groups
 
 
-def _as_flag(mention: Mention) -> str:
-    if mention.value is None:
-        return mention.flag
-    joint = "=" if re.match("-.", mention.value) and mention.flag.startswith("--") else " "
-    others = "".join(before + shlex.quote(value) for before, value in mention.alternatives)
-    return f"{mention.flag}{joint}{shlex.quote(mention.value)}{others}"
+def _meant(mention: Mention, candidates: Sequence[Declaration]) -> Declaration:
+    """Of several options with one flag, the first that takes the value."""
+    for each in candidates if mention.values else ():
+        with suppress(UsageError, ValueError, TypeError):
+            each.option.value.read(mention.values[0])
+            return each
+    return candidates[0]
 
 
 def _for_shell(input: str) -> str:
     return shlex.quote(f"./{input}" if re.match("-.", input) else input)
 
 
-def _as_keyword(mention: Mention, face: Face) -> str:
-    name, option = mention.declaration.name, mention.declaration.option
-    equals = " = " if face == "job" else "="
-    if option.value is values.SWITCH:
+def _as_keyword(face: Face, mention: Mention, declaration: Declaration) -> str:
+    name, kind, equals = declaration.name, declaration.option.value, " = " if face == "job" else "="
+    if kind is values.SWITCH:
         return f"{name}{equals}{'true' if face == 'job' else 'True'}"
-    if mention.value is None:
+    if not mention.values:
         return f"`{name}`"
-    choices = [("", mention.value), *mention.alternatives]
-    if face == "library" and mention.declaration.functions:
-        functions = mention.declaration.functions
-        return "".join(before + functions.get(value, _string(value)) for before, value in choices)
-    return name + equals + "".join(before + _literal(value, option.value, face) for before, value in choices)
+    if face == "library" and declaration.functions:
+        return either(declaration.functions.get(value, _string(value)) for value in mention.values)
+    return name + equals + either(_literal(value, kind, face) for value in mention.values)
 
 
 def _literal(text: str, kind: values.Value, face: Face) -> str:

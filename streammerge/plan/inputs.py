@@ -6,6 +6,7 @@ from dataclasses import replace
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
+from streammerge.messages import say
 from streammerge.plan.description import Description
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, locate, union
@@ -27,7 +28,7 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
     renamed = as_read.mapped(lambda field: replace(field, name=names.get(field.name, field.name)))
     if len(renamed.by_name) < len(renamed.fields):
         clash = next(field.name for field in renamed if renamed.by_name[field.name] is not field)
-        problem = f"--rename: {input.id.name} would have two fields named {shown(clash)}."
+        problem = say("{--rename}: {} would have two fields named {}.", input.id.name, shown(clash))
         raise UsageError(problem, "Rename the other too.")
     declared = {}
     for name, given in options.types.items():
@@ -77,8 +78,8 @@ def check_input_options(inputs: Sequence[Schema]) -> None:
             continue
         before = union(as_read)
         for name in options.rename:
-            before.require(name, "--rename")
+            before.require(name, say("{--rename}"))
         either = union([before, *(input.layout for input in group if input.layout)])
         for name in options.types:
             if not locate(name, either)[1]:
-                either.require(name, "--type")
+                either.require(name, say("{--type}"))

@@ -5,10 +5,10 @@ bring a field at any time, so there the name is null until it is seen. But a fie
 shows that it never will be.
 """
 
-import shlex
 from collections.abc import Iterable, Sequence
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Layout, locate, loose, paths_in
 
@@ -25,8 +25,12 @@ def unseen_names(names: Iterable[str], inputs: Sequence[Schema]) -> list[str]:
         if near := next((other for other in known if is_slip(name, other)), None):
             raise UsageError(
                 f"no record has had the field {shown(name)}, but one has {shown(near)}.",
-                f"Did you mean {shown(near)}? If {shown(name)} is still to come, "
-                f"declare it, as in --type {shlex.quote(f'{name}=text')}.",
+                say(
+                    "Did you mean {}? If {} is still to come, declare it, as in {--type:{}=text}.",
+                    shown(near),
+                    shown(name),
+                    name,
+                ),
             )
     return unseen
 

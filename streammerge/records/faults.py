@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from streammerge.messages import say
+
 Fault = Literal[
     "malformed",
     "too_long",
@@ -23,19 +25,21 @@ class Explanation(NamedTuple):
 
 FAULTS: dict[Fault, Explanation] = {
     "malformed": Explanation("it cannot be parsed", "Correct the sender, or the input's format."),
-    "too_long": Explanation("it is too long", "Correct the sender, or raise --max-record-size."),
+    "too_long": Explanation("it is too long", say("Correct the sender, or raise {--max-record-size}.")),
     "bad_key": Explanation(
-        "its key does not fit the key's type", "Correct the sender, or declare the key's type with --type."
+        "its key does not fit the key's type", say("Correct the sender, or declare the key's type with {--type}.")
     ),
     "new_field": Explanation(
-        "it has a field that the output cannot take", "Declare every field with --names, or write JSON Lines."
+        "it has a field that the output cannot take", say("Declare every field with {--names}, or write JSON Lines.")
     ),
-    "out_of_order": Explanation("it is out of order", "Allow for disorder with --window or --lateness."),
+    "out_of_order": Explanation("it is out of order", say("Allow for disorder with {--window} or {--lateness}.")),
     "too_far_ahead": Explanation(
-        "its key is too far ahead", "Correct the sender, or raise --max-future or --max-jump."
+        "its key is too far ahead", say("Correct the sender, or raise {--max-future} or {--max-jump}.")
     ),
-    "late": Explanation("its place had gone by", "Allow for more with --window or --lateness, or use --late emit."),
-    "repeated": Explanation("its key is repeated", "Correct the sender, or choose a policy with --duplicates."),
+    "late": Explanation(
+        "its place had gone by", say("Allow for more with {--window} or {--lateness}, or use {--late:emit}.")
+    ),
+    "repeated": Explanation("its key is repeated", say("Correct the sender, or choose a policy with {--duplicates}.")),
     "bad_value": Explanation("one of its values cannot be used", "Correct the sender, or the job."),
     "unwritable": Explanation("the output cannot hold it", "Correct the sender, or choose another output."),
 }

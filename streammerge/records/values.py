@@ -26,11 +26,5 @@ def levelled(rows: Rows, layout: Layout) -> Rows:
     return beside([others, TableRows(columns, len(rows))]).shaped(order)
 
 
-def fields_in(rows: Rows) -> list[str]:
-    """The fields that some record has itself, and not only as a null that its step has filled in."""
-    sparse = rows.sparse()
-    return list(sparse.fields())
-
-
 def objects_of(rows: Rows, layout: Layout | None) -> list[Any]:
     return (rows if isinstance(rows, ObjectRows) or not layout else levelled(rows, layout)).objects()

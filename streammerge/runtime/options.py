@@ -1,6 +1,7 @@
 """The options of a run as a whole."""
 
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.options import values
 from streammerge.options.declare import Options, option
 from streammerge.options.urls import is_url
@@ -36,6 +37,6 @@ class RunOptions(Options):
 
     def __post_init__(self) -> None:
         if self.rejects == "-":
-            raise UsageError("--rejects cannot be standard output.", "Give the name of a file.")
+            raise UsageError(say("{--rejects} cannot be standard output."), "Give the name of a file.")
         if self.temp_dir and is_url(self.temp_dir) and not self.cluster:
-            raise UsageError("--temp-dir can be a URL only with --cluster.", "Give a folder on this machine.")
+            raise UsageError(say("{--temp-dir} can be a URL only with {--cluster}."), "Give a folder on this machine.")

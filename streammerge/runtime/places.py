@@ -67,9 +67,6 @@ class Places:
         entries = r"(?:lock|checkpoint(?:\.new)?|(?:records|journals)/.*)"
         self._patterns.append(re.compile(re.escape(os.path.join(_real(folder), "")) + entries, re.DOTALL))
 
-    def paths(self) -> list[str]:
-        return [*self._read.values(), *self._written.values()]
-
     def output_at(self, path: str) -> str | None:
         """The output that this file is, under whatever name. A draft counts as its output."""
         real = _real(path)

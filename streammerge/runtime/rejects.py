@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any, Protocol
 
 from streammerge.errors import DataError
+from streammerge.messages import say
 from streammerge.options.urls import public
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord, InputId
@@ -108,11 +109,11 @@ class Rejects:
             if record.fatal and not (path and input.sender):
                 return index, record.at_fault.error(record.problem, remedy)
             if not path:
-                options = "--rejects FILE --max-rejects N" if limit == 0 else "--rejects FILE"
-                remedy += f" To set bad records aside and go on, use {options}."
+                options = say("{--rejects:FILE} {--max-rejects:N}") if limit == 0 else say("{--rejects:FILE}")
+                remedy += say(" To set bad records aside and go on, use {}.", options)
                 return index, record.at_fault.error(record.problem, remedy)
             if limit is not None and totals[path] >= limit:
-                remedy += f" No more than {limit} may be rejected; --max-rejects sets that."
+                remedy += say(" No more than {} may be rejected; {--max-rejects} sets that.", limit)
                 return index, record.at_fault.error(record.problem, remedy)
             totals[path] += 1
         return len(records), None

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from streammerge.errors import DataError, ResourceError, system_error
+from streammerge.messages import say
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId
@@ -98,7 +99,7 @@ class Spool:
             while done < len(data):
                 done += os.pwrite(ticket.segment.file.fileno(), memoryview(data)[done:], ticket.offset + done)
         except OSError as error:
-            raise system_error(f"spill to {self.folder}", error, "Make room, or choose a --temp-dir.") from error
+            raise system_error(f"spill to {self.folder}", error, say("Make room, or choose a {--temp-dir}.")) from error
         return ticket
 
     def read(self, ticket: Ticket) -> Batch:
@@ -135,7 +136,7 @@ class Spool:
             if self.size + size > self._quota:
                 raise ResourceError(
                     f"the records spilled to {self.folder} have reached the limit of {size_text(self._quota)}.",
-                    "Raise --max-spool, or choose a --temp-dir with more room.",
+                    say("Raise {--max-spool}, or choose a {--temp-dir} with more room."),
                 )
             # Segments grow with the spool, so that there are never more than a few hundred.
             full = max(min(64 << 20, self._quota // 16), self.size // 32)

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
+from streammerge.messages import say
 from streammerge.runtime.channel import Channel
 
 CHECK_THE_SENDER = "Check what writes to it."
-_DECLARE_FIELDS = (
-    "Its fields are not known until it has a record. Check what writes to it, or declare them with --names."
+_DECLARE_FIELDS = say(
+    "Its fields are not known until it has a record. Check what writes to it, or declare them with {--names}."
 )
 
 

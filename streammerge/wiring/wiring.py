@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streammerge.describing.describer import Describer
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import listed
+from streammerge.messages import say
 from streammerge.plan.binding import BoundNode, BoundPlan, bind
 from streammerge.plan.blame import blame, working_for
 from streammerge.plan.description import Pace
@@ -292,7 +293,7 @@ class Wiring:
         if not names:
             return self._unseen.clear()
         reason = f"no record has had {listed(dict.fromkeys(names))} yet, so that counts as null"
-        remedy = "Check the spelling. If it is still to come, declare it with --type."
+        remedy = say("Check the spelling. If it is still to come, declare it with {--type}.")
         if (self.plan.nodes[0], reason) not in self._said:
             self._said.add((self.plan.nodes[0], reason))
             log.warning("%s. %s", reason, remedy)

@@ -187,5 +187,7 @@ def test_a_senders_bad_values_are_set_aside_and_the_rest_go_on():
     column = compile_column(
         parse_column("n=toLong(in_a.v)"), Sources({"a": Layout((Field("v", TEXT),)), "b": Layout()})
     )
-    good, bad = Assembler([Evaluated(column)], [True, True])(batch, np.arange(5), None, np.full(5, ABSENT))
+    good, bad = Assembler([Evaluated(column)], [True, True], records=((0, 1), (1, 1)))(
+        batch, np.arange(5), None, np.full(5, ABSENT)
+    )
     assert (good.rows.objects(), [each.place.number for each in bad]) == ([{"n": 1}, {"n": 4}], [2, 3, 5])

@@ -261,7 +261,7 @@ class TestStateOfACommand:
         [
             (b'"begun": true', b'"begun": false', "damaged"),
             (b"stream", b"", "damaged"),
-            (b"state 2", b"state 99", "version 99"),
+            (b"state 3", b"state 99", "version 99"),
         ],
     )
     def test_a_damaged_or_newer_checkpoint_is_refused(self, merge, tmp_path, old, new, reason):

@@ -12,6 +12,7 @@ from streammerge.connectors.files.settings import FileOutput, Roll
 from streammerge.connectors.files.sinks import Direct, WholeFile, is_stream
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.options.urls import is_url, public
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Layout
@@ -58,7 +59,7 @@ def sink_at(path: str, context: OutputContext) -> EncodedSink:
     if context.resumes:
         return Appended(path, context)
     if context.options.append:
-        raise UsageError("--append needs --follow.", "Without it, the output is replaced whole or not at all.")
+        raise UsageError(say("{--append} needs {--follow}."), "Without it, the output is replaced whole or not at all.")
     return WholeFile(path, context)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from streammerge.errors import DataError, UsageError, shown, suggest, system_error
 from streammerge.formats.names import from_name
+from streammerge.messages import say
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
 
@@ -98,7 +99,7 @@ class FileBytes(RawBytes):
 def replaced(name: str) -> DataError:
     return DataError(
         "the file was replaced or cut short while it was being read.",
-        "Run again when it is complete, or use --follow.",
+        say("Run again when it is complete, or use {--follow}."),
         input=name,
     )
 

@@ -13,6 +13,7 @@ from streammerge.describing.input import Input, ReadContext
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
+from streammerge.messages import say
 from streammerge.options.urls import is_url, public
 from streammerge.plan.description import Pace
 from streammerge.runtime.environment import Environment
@@ -59,7 +60,7 @@ def _files(spec: InputSpec, env: Environment) -> list[InputFile]:
         from streammerge.connectors.object_store.source import objects_at
 
         if spec.options.follow:
-            raise UsageError(f"{public(path)} is an object, which cannot be followed.", "Leave --follow out.")
+            raise UsageError(f"{public(path)} is an object, which cannot be followed.", say("Leave {--follow} out."))
         found = objects_at(path)
     elif is_glob(path):
         # A glob may match the job's own output. The first time, that may be a file that it is about to destroy.

@@ -26,6 +26,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.formats.encoding import Encoding
 from streammerge.formats.names import FORMATS
 from streammerge.kernel.binding import Ints
+from streammerge.messages import say
 from streammerge.operations.sort.sorter import Sorter
 from streammerge.options.urls import is_url, public
 from streammerge.records.batch import Batch
@@ -36,7 +37,7 @@ MOST_FILES = 100_000
 _OPEN_AT_ONCE = 32, 2  # text files; and those that gather large groups or uploads in memory
 _SORT_MEMORY = 96 << 20
 _LONGEST_NAME = 240  # bytes, which leaves room for the name of its draft
-_REMEDY = "Route by another field, or compute one with --column."
+_REMEDY = say("Route by another field, or compute one with {--column}.")
 
 
 class Routed(Sink):

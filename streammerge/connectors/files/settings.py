@@ -11,6 +11,7 @@ from streammerge.connectors.files.file_bytes import is_glob, matches
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS, from_name, names_another_format
 from streammerge.formats.options import OutputOptions, formats_with
+from streammerge.messages import say
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.tables import SQLITE_EXTENSIONS
@@ -139,14 +140,14 @@ def named_format(path: str, options: OutputOptions) -> str | None:
         )
     if not options.format and names_another_format(path):
         formats = ", ".join(formats_with("encoder"))
-        remedy = f"Change its extension, or to keep the name, add --to csv. The formats are {formats}."
+        remedy = say("Change its extension, or to keep the name, add {--to:csv}. The formats are {}.", formats)
         if path.lower().endswith(SQLITE_EXTENSIONS):
-            remedy = f"Name a table, as in {shown(path)}#orders. For a text file with this name, add --to csv."
+            remedy = say("Name a table, as in {}#orders. For a text file with this name, add {--to:csv}.", shown(path))
         raise UsageError(f"the format of {shown(path)} cannot be written.", remedy)
     if compression and format and FORMATS[format].binary:
         raise UsageError(f"{shown(path)}: only text formats can be compressed this way.", "Drop the last extension.")
     if options.delimiter and format not in (None, "csv", "tsv"):
-        raise UsageError(f"--output-delimiter needs CSV output, not {format}.", "Add --to csv.")
+        raise UsageError(say("{--output-delimiter} needs CSV output, not {}.", format), say("Add {--to:csv}."))
     if options.quote and format not in (None, "csv", "tsv"):
-        raise UsageError(f"--output-quote needs CSV or TSV output, not {format}.", "Add --to tsv.")
+        raise UsageError(say("{--output-quote} needs CSV or TSV output, not {}.", format), say("Add {--to:tsv}."))
     return format or ("csv" if options.delimiter else None)

@@ -14,6 +14,7 @@ from streammerge.connectors.files.encoded import EncodedSink, existing, writing
 from streammerge.connectors.sink import OutputContext, never_complete
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
+from streammerge.messages import say
 from streammerge.options.wording import current
 from streammerge.records.schema.layout import Layout
 
@@ -102,8 +103,8 @@ class Direct(EncodedSink):
         self.continues = self._is_file and bool(status and status.st_size)
         self._descriptor: int | None = None
         if self.continues and not context.options.append:
-            state = "" if current().face == "library" else " or --state"  # only a job or a command has it
-            raise UsageError(f"{shown(path, 400)} already has data.", f"Remove it, or add --append{state}.")
+            state = "" if current().face == "library" else say(" or {--state}")  # only a job or a command has it
+            raise UsageError(f"{shown(path, 400)} already has data.", say("Remove it, or add {--append}{}.", state))
 
     async def open(self, saved: Any) -> None:
         if self._is_file:

@@ -26,6 +26,7 @@ from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition, TextReader
+from streammerge.messages import say
 from streammerge.options.urls import public
 from streammerge.plan.description import Pace
 from streammerge.records.arrays.arrow import pa
@@ -238,6 +239,6 @@ class FileSource(Source):
                 raise system_error(f"read {self.name}", error) from error
             raise DataError(
                 f"the file is damaged, cut short or not {self.compression or self.format}: {shown(error, 200)}",
-                "Copy or export it again, or check its name and --from.",
+                say("Copy or export it again, or check its name and {--from}."),
                 input=self.name,
             ) from error

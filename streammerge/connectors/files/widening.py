@@ -8,7 +8,6 @@ from streammerge.records.schema.casts import arrow_type
 from streammerge.records.schema.layout import Field, Layout, check_field_count
 from streammerge.records.schema.tally import Tally
 from streammerge.records.schema.types import Type, widen
-from streammerge.records.values import fields_in
 
 
 def fitting(layout: Layout, rows: Rows, name: str, *, typed: bool) -> tuple[int, Layout]:
@@ -34,7 +33,9 @@ def with_growth(layout: Layout, grown: Layout) -> Layout:
 
 
 def _grown(layout: Layout, rows: Rows, name: str, *, typed: bool) -> Layout:
-    fields = layout.by_name | {new: Field(new, json=True) for new in fields_in(rows) if new not in layout.by_name}
+    fields = layout.by_name | {
+        new: Field(new, json=True) for new in list(rows.sparse().fields()) if new not in layout.by_name
+    }
     check_field_count(len(fields), name)
     tallies = {field.name: Tally() for field in fields.values() if typed and not _is_fixed(field)}
     for field, column in rows.columns_of(tallies):

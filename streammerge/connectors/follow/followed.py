@@ -16,6 +16,7 @@ from streammerge.formats.decoding import Ahead
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
 from streammerge.formats.text_reader import TextPosition, TextReader
+from streammerge.messages import say
 from streammerge.plan.description import Pace
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
@@ -112,7 +113,9 @@ class Followed(Source):
             raise system_error(f"follow {track.location.name}", error) from error
         except Unreadable as error:
             problem = f"{shown(contents.file.path, 400)} is damaged: {shown(error, 200)}."
-            raise ResourceError(problem, "Put a whole copy in its place, or remove it and use --lost skip.") from error
+            raise ResourceError(
+                problem, say("Put a whole copy in its place, or remove it and use {--lost:skip}.")
+            ) from error
 
     async def _parse(self, track: Track, chunk: bytes, ahead: Ahead) -> None:
         reading = self._readings[track]

@@ -21,6 +21,7 @@ from streammerge.connectors.follow.survey import Findings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
 from streammerge.connectors.follow.view import Site
 from streammerge.errors import ResourceError, shown, system_error
+from streammerge.messages import say
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
 
@@ -186,7 +187,7 @@ class Tracker:
     def _report(self, name: str, reason: str) -> None:
         problem = f"{shown(name, 400)} may have lost lines that no rotated file holds: {reason}."
         if self._spec.options_of(name_in(self._spec.folder, name)).lost != "skip":
-            remedy = "Put the file that has them back in its folder, or go on without them with --lost skip."
+            remedy = say("Put the file that has them back in its folder, or go on without them with {--lost:skip}.")
             raise ResourceError(problem, remedy)
         log.warning("%s Going on, and skipping them.", problem)
 

@@ -29,7 +29,7 @@ class Refusal(Exception):
         return _HEADERS.get(self.status, {})
 
     def response(self) -> Response:
-        body = {"error": self.problem, "remedy": current().sentence(self.remedy), "line": self.line}
+        body = {"error": self.problem, "remedy": current().spelt(self.remedy), "line": self.line}
         return JSONResponse({key: value for key, value in body.items() if value}, self.status, self.headers)
 
 

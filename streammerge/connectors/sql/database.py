@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.errors import DataError, Error, ResourceError, UsageError, shown, suggest
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.options.urls import reason_without_secrets
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
@@ -111,7 +112,9 @@ class Database:
                     f"{shown(self.name, 400)} refuses it: {reason}.", "Correct the record, or the table."
                 ) from None
             remedies = {
-                UsageError: "Check the table, or leave a field out with -c." if self.writes else "Check the query.",
+                UsageError: say("Check the table, or leave a field out with {-c}.")
+                if self.writes
+                else "Check the query.",
                 Unavailable: "Run it again when the database is free.",
             }
             raise raises(f"{shown(self.name, 400)}: {reason}.", remedies.get(raises, "")) from None
@@ -134,7 +137,9 @@ class Database:
     def quote(self, name: str) -> str:
         preparer = self._dialect.identifier_preparer
         if not name or "\0" in name:
-            raise UsageError(f"a table or a column cannot be named {shown(name)}.", "Give it a name, as with --names.")
+            raise UsageError(
+                f"a table or a column cannot be named {shown(name)}.", say("Give it a name, as with {--names}.")
+            )
         end = preparer.final_quote
         return f"{preparer.initial_quote}{name.replace(end, end * 2)}{end}"
 
@@ -166,7 +171,8 @@ class Database:
         advice = suggest(table or "", [f"{schema}.{name}" if schema else name for name in names], "tables")
         if table is None:
             return UsageError(
-                f"{shown(self.name, 400)} is a database.", f"Add # and a table's name, or give --query. {advice}"
+                f"{shown(self.name, 400)} is a database.",
+                say("Add # and a table's name, or give {--query}. {}", advice),
             )
         return UsageError(f"{shown(self.name, 400)}: there is no table {shown(table)}.", advice or "It has no tables.")
 
@@ -253,7 +259,7 @@ class Database:
                 raise UsageError(f"{shown(self.name, 400)}: there is no schema {shown(schema)}.", "Create it first.")
         for name in (name for name in (own, *columns) if self.quote(name) and len(name.encode()) > most):
             raise UsageError(
-                f"the name {shown(name)} is longer than {most} bytes.", "Choose a shorter one, as with --rename."
+                f"the name {shown(name)} is longer than {most} bytes.", say("Choose a shorter one, as with {--rename}.")
             )
 
     def stage(self, stage: str, query: str, keys: Sequence[tuple[str, TableColumn]]) -> None:

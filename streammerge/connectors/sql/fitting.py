@@ -12,6 +12,7 @@ import numpy as np
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.errors import shown
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
@@ -92,14 +93,16 @@ def misfit(column: Column, name: str, target: TableColumn) -> tuple[str, str]:
     problem = f"{shown(name)} {shown(value)} does not fit its column exactly, which is {target.declared or 'untyped'}."
     if target.kind != "text" and type.way == "ambiguous":
         choices = ("decimal(.)", "decimal(,)") if target.kind in NUMBERS else ("date(%d/%m/%Y)", "date(%m/%d/%Y)")
-        remedy = "Give its type, as in --type '{0}={1}' or '{0}={2}'.".format(name, *choices)
+        remedy = say("Give its type, as in {--type:{}={}|{}={}}.", name, choices[0], name, choices[1])
         return f"{shown(name)} {shown(value)} is in a notation that is ambiguous.", remedy
     if target.kind in NUMBERS and re.fullmatch(_WITH_ZEROS, value) and type.basis != "declared":
         return (
             problem,
-            f"If it is a code, make the column text. If it is a number, say so with --type {shown(name)}=decimal.",
+            say("If it is a code, make the column text. If it is a number, say so with {--type:{}=decimal}.", name),
         )
-    return problem, "Correct the value, give its notation with --type, round it with -c, or change the column's type."
+    return problem, say(
+        "Correct the value, give its notation with {--type}, round it with {-c}, or change the column's type."
+    )
 
 
 def _where(condition: Array, values: Array) -> Array:

@@ -22,6 +22,7 @@ from streammerge.connectors.sql.transaction import Transaction
 from streammerge.connectors.sql.writer import IN_ORDER
 from streammerge.errors import UsageError, shown
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.column import Column
@@ -98,8 +99,10 @@ class SqlSink(Sink):
         raise UsageError(
             f"{shown(self.settings.default_name, 400)} has {shown(f'{{{marks[0]}}}')}, "
             "but only the path of a file can have a field in it.",
-            "Write to one table, or give each its own output with --where. "
-            "If the braces are a part of the name, make the table first.",
+            say(
+                "Write to one table, or give each its own output with {--where}. "
+                "If the braces are a part of the name, make the table first."
+            ),
         )
 
     def _look(self, layout: Layout) -> Mapper:

@@ -12,6 +12,7 @@ from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.errors import DataError, UsageError, shown, suggest
 from streammerge.kernel.binding import Mask
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.operations.diff.options import FLAGS
 from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch
@@ -66,7 +67,7 @@ class Mapper:
         keys: Sequence[str] = settings.key or (self._diff.keys if self._diff else ())
         keys = keys or (database.primary_key(settings.table) if exists and self._diff else [])
         if self._diff and not keys:
-            raise UsageError(f"{self._name} has no primary key to apply the diff by.", "Give the key with -k.")
+            raise UsageError(f"{self._name} has no primary key to apply the diff by.", say("Give the key with {-k}."))
         keys = [layout.require(name, "the key", "the records").name for name in keys] if self._diff else []
         self._fields, self._parts = layout.names, [field.part for field in layout]
         if exists:
@@ -85,7 +86,7 @@ class Mapper:
         if field := layout.find("flag"):
             return DiffFields(tuple(layout.without([field.name]).names), (), field.name)
         raise UsageError(
-            "--write apply takes a diff, and these records have no field named flag.",
+            say("{--write:apply} takes a diff, and these records have no field named flag."),
             "To make a table equal to them, use streammerge sync.",
         )
 
@@ -93,7 +94,7 @@ class Mapper:
         by_name = {column.name: column for column in columns}
         found = match(Layout(tuple(map(Field, by_name))), layout)
         for name in layout.without(found).names:
-            remedy = f"{suggest(name, by_name, 'columns')} Add the column, or use --rename or -c."
+            remedy = say("{} Add the column, or use {--rename} or {-c}.", suggest(name, by_name, "columns"))
             raise UsageError(f"{self._name} has no column for the field {shown(name)}.", remedy)
         return [by_name[found[name]] for name in layout.names]
 
@@ -152,7 +153,7 @@ def _flags(batch: Batch, diff: DiffFields) -> Texts:
 
 
 def exists_already(name: str) -> UsageError:
-    remedy = "Use --write append or --write replace, or choose another name."
+    remedy = say("Use {--write:append} or {--write:replace}, or choose another name.")
     return UsageError(f"the table {shown(name, 400)} exists already.", remedy)
 
 

@@ -12,6 +12,7 @@ from streammerge.connectors.messages import InputContext, MessageLog
 from streammerge.errors import DataError, UsageError
 from streammerge.formats.decoding import ENCODING_REMEDY
 from streammerge.formats.options import InputOptions
+from streammerge.messages import say
 from streammerge.runtime.disk import attempt
 from streammerge.runtime.threads import to_the_end
 
@@ -53,7 +54,7 @@ async def _copy(pipe: PipeReader, cutter: Cutter, journal: Journal, *, presumed:
                 if payload := cutter.push(chunk):
                     # Else a piped CSV file would become nothing but rejects.
                     if presumed and payload.strip() and not payload.lstrip().startswith(b"{"):
-                        raise UsageError(_NOT_JSON, "Name its format, as in --from csv.")
+                        raise UsageError(_NOT_JSON, say("Name its format, as in {--from:csv}."))
                     presumed = presumed and not payload.strip()
                     await journal.put(payload)
         if last := cutter.finish(whole=True):

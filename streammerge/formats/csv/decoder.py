@@ -11,12 +11,13 @@ from streammerge.formats.csv import quoting
 from streammerge.formats.csv.header import Dialect, read_header
 from streammerge.formats.decoding import Ahead, Decoded, Decoder, Flaw
 from streammerge.kernel import csv
+from streammerge.messages import say
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.schema.layout import MAX_FIELDS, Field, Layout
 
 _PATIENCE = 0.02
-_NOT_QUOTED = "If no cell of this file is quoted, use --quote none."
-_TOO_WIDE = f"the row has more than {MAX_FIELDS:,} cells.", "Check the file's line ends and --delimiter."
+_NOT_QUOTED = say("If no cell of this file is quoted, use {--quote:none}.")
+_TOO_WIDE = f"the row has more than {MAX_FIELDS:,} cells.", say("Check the file's line ends and {--delimiter}.")
 
 
 class CsvDecoder(Decoder):
@@ -123,11 +124,11 @@ def _flaw(scan: csv.Scan, index: int, dialect: Dialect) -> Flaw:
     problem = f"the row has {count} cell{'s' * (count != 1)} for {width} field{'s' * (width != 1)}."
     if scan.flags[index] & csv.AFTER_QUOTE:
         problem = "a quoted cell goes on after its closing quote."
-        remedy = f'Close the quote, or double a quote inside it (""). {_NOT_QUOTED}'
+        remedy = 'Close the quote, or double a quote inside it (""). ' + _NOT_QUOTED
     elif dialect.quote == "none":
-        remedy = """Correct the row, or if cells are quoted, use --quote '"'."""
+        remedy = say('Correct the row, or if cells are quoted, use {--quote:"}.')
     elif count < width:
         remedy = "Add the missing cells, or quote a value that holds a line break."
     else:
-        remedy = "Quote a value that holds the separator, or check --delimiter and --skip-rows."
+        remedy = say("Quote a value that holds the separator, or check {--delimiter} and {--skip-rows}.")
     return Flaw(line, problem, remedy, record)

@@ -7,12 +7,13 @@ from streammerge.formats.csv.header import DELIMITERS
 from streammerge.formats.encoder import LinesEncoder
 from streammerge.kernel import csv
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.arrays.lines import columns_in, csv_cell, delimited
 from streammerge.records.batch import Batch
 from streammerge.records.rows.csv_rows import CsvRows
 
 _NEEDS_QUOTES = "holds the separator or a line break, and the output has no quoting."
-_REMEDY = """To quote the cells that need it, use --output-quote '"'."""
+_REMEDY = say('To quote the cells that need it, use {--output-quote:"}.')
 
 
 class CsvEncoder(LinesEncoder):

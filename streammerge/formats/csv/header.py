@@ -1,7 +1,6 @@
 """Reading the top of a CSV file: its separator, its field names, and whether a title stands above them."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from streammerge.formats.csv.titles import are_names, header_under_title
 from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Flaw, line_ends
 from streammerge.formats.options import InputOptions
 from streammerge.kernel import csv
+from streammerge.messages import say
 from streammerge.records.schema.layout import MAX_FIELDS
 from streammerge.structs import dataclass
 
@@ -93,7 +93,7 @@ def _read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, l
 
     if any(_too_wide(data, start, mark) for mark in delimiter or DELIMITERS):
         return flaw(
-            f"the first line has more than {MAX_FIELDS:,} fields.", "Check the file's line ends and --delimiter."
+            f"the first line has more than {MAX_FIELDS:,} fields.", say("Check the file's line ends and {--delimiter}.")
         )
     lines, enough = _first_lines(data, start, before, ahead, delimiter)
     if not lines:
@@ -114,22 +114,25 @@ def _read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, l
     narrower = _under_title(lines, chosen, delimiter or ("\t" if tabs and chosen == "\t" else None))
     if real := narrower or _under_wide_title(lines, chosen):
         why = "it fills fewer cells than" if narrower else "the names of the fields seem to be on"
-        correcting = "correct it" if options.delimiter else "correct it or give the --delimiter"
-        naming = f"give the names yourself: {_naming(dialect.names, line + before)}"
+        correcting = "correct it" if options.delimiter else say("correct it or give the {--delimiter}")
+        naming = "give the names yourself: " + _naming(dialect.names, line + before)
         return flaw(
             f"{shown(first.text.replace(_MASK, chr(34)))} looks like a title: {why} line {line + real.before}.",
-            f"If that line is the header, use --skip-rows {line - 1 + real.before}. "
-            f"If not, {correcting if narrower else naming}.",
+            say(
+                "If that line is the header, use {--skip-rows:{}}. If not, {}.",
+                line - 1 + real.before,
+                correcting if narrower else naming,
+            ),
             first.stop,
         )
     alone = csv.scan(first.text.encode(), dialect.syntax, final=True)
     if not alone.used or alone.any_flags & csv.AFTER_QUOTE:
-        remedy = "Correct the header, or if a quote is only a character in this file, use --quote none."
+        remedy = say("Correct the header, or if a quote is only a character in this file, use {--quote:none}.")
         return flaw("a quote in the header is not closed where its name ends.", remedy, first.stop)
     if repeated := [name for name, count in Counter(dialect.names).items() if count > 1]:
         return flaw(
             f"the header has the name {shown(repeated[0])} more than once.",
-            f"Rename one, or give all the names yourself: {_naming(dialect.names, line + before)}.",
+            say("Rename one, or give all the names yourself: {}.", _naming(dialect.names, line + before)),
             first.stop,
         )
     length = len(first.text.encode())
@@ -143,7 +146,7 @@ def _naming(names: Sequence[str], line: int) -> str:
         name = " ".join(re.sub(r"""[,'"\\\0]""", " ", name).split())[:40].strip() or f"field_{number}"
         given[f"{name}_{number}" if name in given else name] = None
     spelt = ",".join(given) if len(names) <= _MOST_NAMES_SHOWN else "NAMES"
-    return f"--skip-rows {line} --names " + (shlex.quote(spelt) if len(names) > 1 else f"'{spelt}'")
+    return say("{--skip-rows:{}} {--names:{}}", line, spelt)
 
 
 def scan_undecided(data: bytes, delimiters: str, *, final: bool, spaced: bool = True) -> csv.Scan:

@@ -8,10 +8,11 @@ from typing import Literal
 
 from streammerge.formats.decoding import Ahead, after_last_line
 from streammerge.kernel import csv
+from streammerge.messages import say
 
 # "likely" is quoted so far, but nothing has ruled out the other reading, so each record is checked.
 Quoting = Literal['"', "likely", "none"]
-REMEDY = """If a quote is only a character in this file, use --quote none. If cells are quoted, use --quote '"'."""
+REMEDY = say('If a quote is only a character in this file, use {--quote:none}. If cells are quoted, use {--quote:"}.')
 
 _SAMPLE_LINES = 1000
 _SAMPLE_BYTES = 1 << 20

@@ -12,6 +12,7 @@ from streammerge.formats import decoding
 from streammerge.formats.decoding import Ahead, Decoded, Decoder, Flaw
 from streammerge.kernel import json
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.rows.json_rows import JsonRows
 from streammerge.records.rows.rows import Indices
 from streammerge.records.schema.layout import MAX_FIELDS, Layout
@@ -132,7 +133,9 @@ def _problem(text: bytes, flags: int) -> tuple[str, str]:
         return f"the JSON is nested deeper than {json.MAX_DEPTH} levels.", "Flatten it."
     if flags == json.TOO_WIDE:
         return f"the record has more than {MAX_FIELDS:,} fields.", "Nest them under one field."
-    spread = " For an array, or objects that span lines, use --from json." if text[:1] == b"[" or text == b"{" else ""
+    spread = (
+        say(" For an array, or objects that span lines, use {--from:json}.") if text[:1] == b"[" or text == b"{" else ""
+    )
     reason = "it is not one object"
     try:
         msgspec.json.decode(text.rstrip(_SPACE), type=dict[str, msgspec.Raw])

@@ -19,6 +19,7 @@ from streammerge.formats.log.years import NO_YEAR, Calendar
 from streammerge.formats.parsed import YearWanted
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import lines_of
+from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import STRING, Array
@@ -98,7 +99,7 @@ class LogDecoder(Decoder):
         if not (too_many or ahead is Ahead.END):
             return Decoded()
         problem = f"no line{f' of the first {LONGEST_PREAMBLE:,}' * too_many} opens an entry with a timestamp."
-        remedy = "Give its format, as in --time-format '%d/%m/%Y %H:%M:%S', or name another format with --from."
+        remedy = say("Give its format, as in {--time-format:%d/%m/%Y %H:%M:%S}, or name another format with {--from}.")
         return Decoded(flaws=[Flaw(self.line, problem, remedy, fatal=True)])
 
     def _entries(self, data: bytes) -> tuple[Ints, Ints, Ints, Ints, int]:
@@ -146,6 +147,9 @@ def _unclear_zone(written: str, line: int) -> Flaw:
     return Flaw(
         line,
         f"the zone {name} may mean {' or '.join(meanings)}." if meanings else f"the zone {name} is not known.",
-        f"Give this log's zone by its name or its offset, as in --timezone={meanings[0] if meanings else '+02:00'}.",
+        say(
+            "Give this log's zone by its name or its offset, as in {--timezone:{}}.",
+            meanings[0] if meanings else "+02:00",
+        ),
         fatal=True,
     )

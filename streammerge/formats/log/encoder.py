@@ -3,6 +3,7 @@
 from streammerge.errors import UsageError
 from streammerge.formats.encoder import LinesEncoder
 from streammerge.kernel.texts import Texts, joined
+from streammerge.messages import say
 from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch
 from streammerge.records.rows.json_rows import JsonRows
@@ -12,7 +13,7 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.shaped import Shaped
 from streammerge.records.rows.views import Beside, Mixed
 
-_REMEDY = "Use --to jsonl or --to csv."
+_REMEDY = say("Use {--to:jsonl} or {--to:csv}.")
 
 
 class LogEncoder(LinesEncoder):

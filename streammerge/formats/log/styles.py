@@ -4,6 +4,7 @@ import re
 
 from streammerge.errors import UsageError, shown
 from streammerge.formats.log.zones import MEANINGS
+from streammerge.messages import say
 from streammerge.structs import dataclass
 
 LONGEST_STAMP = 128  # bytes
@@ -109,14 +110,14 @@ def style_of(format: str) -> Style:
     if not dated or len(set(names)) < len(names) or len(format) > LONGEST_STAMP // 2:
         known = " ".join(f"%{letter}" for letter in sorted([*_DIRECTIVES, *_SYNONYMS], key=str.lower))
         raise UsageError(
-            f"--time-format: {shown(format)} is not the format of a timestamp.",
+            say("{--time-format}: {} is not the format of a timestamp.", shown(format)),
             f"Give each part once, with at least a month and a day, as in '%d/%m/%Y %H:%M:%S'. It may use {known}.",
         )
     if "half" in names or "hour" not in names:
         return Style(pattern)
     if _DIRECTIVES["I"] in pattern:
         raise UsageError(
-            f"--time-format: {shown(format)} cannot tell the morning from the afternoon.",
+            say("{--time-format}: {} cannot tell the morning from the afternoon.", shown(format)),
             "Add %p where the log has AM or PM, or use %H for a 24-hour clock.",
         )
     # A PM that the format does not mention still counts.

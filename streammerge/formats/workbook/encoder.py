@@ -11,6 +11,7 @@ import xlsxwriter
 
 from streammerge.errors import UnfitValue, UsageError, shown
 from streammerge.formats.encoder import Encoder
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import FLAG, MARKS
@@ -31,7 +32,9 @@ class WorkbookEncoder(Encoder):
         self._formats: dict[tuple[str, str | None], Any] = {}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         if len(self.layout.fields) > _MOST_COLUMNS:
-            raise UsageError(f"a sheet has at most {_MOST_COLUMNS:,} columns.", "Choose some with -c, or write CSV.")
+            raise UsageError(
+                f"a sheet has at most {_MOST_COLUMNS:,} columns.", say("Choose some with {-c}, or write CSV.")
+            )
 
     @cached_property
     def _sheet(self) -> Any:
@@ -50,7 +53,9 @@ class WorkbookEncoder(Encoder):
         self._require_fields(batch, "a sheet")
         if (room := _MOST_ROWS - 1 - self._row) < len(batch):
             problem = f"a sheet has room for only {_MOST_ROWS - 1:,} records."
-            raise batch.place(room).error(problem, "Write CSV or Parquet, or several workbooks with split --size.")
+            raise batch.place(room).error(
+                problem, say("Write CSV or Parquet, or several workbooks with split {--size}.")
+            )
         sheet, columns = self._sheet, [_cells(batch, field) for field in self.layout]
         for column, (name, cells) in enumerate(zip(self.layout.names, columns, strict=True)) if not self._row else ():
             width = max(len(name), *(len(str(value or "")) for value, _ in cells[:_MEASURED]))
@@ -115,7 +120,7 @@ def _cells(batch: Batch, field: Field) -> list[Cell]:
             cells.append((json == "true", ""))
         elif len(text.encode("utf-16-le")) > 2 * _LONGEST_TEXT:
             problem = f"{shown(field.name)} is longer than the {_LONGEST_TEXT:,} characters that a cell can hold."
-            error = batch.place(len(cells)).error(problem, "Shorten it with -c, or write CSV.")
+            error = batch.place(len(cells)).error(problem, say("Shorten it with {-c}, or write CSV."))
             raise UnfitValue(error.problem, error.remedy, input=error.input, line=error.line, record=error.record)
         else:
             typed = _moment(plain or "", kind) if kind in _MOMENTS else None if json[0] in '"[{' else _number(json)

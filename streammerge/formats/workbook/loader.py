@@ -30,6 +30,7 @@ from python_calamine import (
 
 from streammerge.errors import DataError, Error, UsageError, listed, shown, suggest
 from streammerge.formats.workbook.package import uncomputed_formula, unpacked_size, with_errors_as_text
+from streammerge.messages import say
 
 MOST_MEMORY = 2 << 30
 MOST_UNPACKED = 1 << 30
@@ -113,7 +114,10 @@ def main(name: str | None = None) -> None:
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         problem = f"the file is damaged, too large or not a workbook: {shown(error, 200)}."
         pickle.dump(
-            DataError(problem, "Export it again, or as CSV. If it is text with a workbook's name, use --from csv."), out
+            DataError(
+                problem, say("Export it again, or as CSV. If it is text with a workbook's name, use {--from:csv}.")
+            ),
+            out,
         )
 
 

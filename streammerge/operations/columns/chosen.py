@@ -10,6 +10,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.expressions.columns import ColumnSpec
 from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
+from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
 from streammerge.operations.columns.specs import Function, Spec, is_star
 from streammerge.plan.schema import Schema
@@ -135,7 +136,7 @@ def chosen_columns(
     beyond = tuple(field for each in starred for field in each.beyond)
     layout = Layout(tuple(fields), any(e.open for e in starred), any(e.tentative for e in starred), beyond)
     if clash := next((field.name for field in fields if layout.by_name[field.name] is not field), None):
-        raise UsageError(f"two columns are named {shown(clash)}.", "Name one of them: -c NAME=EXPRESSION.")
+        raise UsageError(f"two columns are named {shown(clash)}.", say("Name one of them: {-c:NAME=EXPRESSION}."))
     return layout, parts
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from streammerge.errors import UsageError
 from streammerge.expressions.sources import Sources
+from streammerge.messages import say
 from streammerge.operations.columns.assembly import ABSENT, Assembler, Part
 from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, visible_layout
 from streammerge.operations.columns.specs import Function, specs_of
@@ -36,7 +37,7 @@ class BoundSelection(Bound):
 
 def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     if selection.columns == ():
-        raise UsageError("the list of columns is empty.", "Name a column, or leave --column out.")
+        raise UsageError("the list of columns is empty.", say("Name a column, or leave {--column} out."))
     specs, own = specs_of(selection), input.layout
     sources = Sources({"a": _in_one_zone(visible_layout(input), input)})
     parts: list[Part] = [PassedOn("a", None)]

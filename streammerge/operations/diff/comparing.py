@@ -90,7 +90,7 @@ class Comparer:
             if len(found):
                 changes[name] = pairs[found]
                 if name not in said and (note := rule.explain(a.take(found), b.take(found))):
-                    notes[name] = f"records count as changed in {shown(name)}: {note}"
+                    notes[name] = f"records count as changed in {shown(name)}: " + note
         return {name: changes[name] for name in dict.fromkeys([*self.names, *changes]) if name in changes}, notes
 
     def _both(self, form: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from streammerge.errors import DataError
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer, describe_changes
 from streammerge.operations.diff.marks import change_rows
 from streammerge.operations.diff.options import FLAGS, DiffOptions, Share
@@ -167,8 +168,8 @@ def check_deletions(flags: Counter[str], limit: Share | None, name: str, *, at_e
     if flags["deleted"] > (limit.amount * total / 100 if limit.percent else limit.amount):
         count = f"{flags['deleted']:,} of {total:,}" if at_end else f"at least {flags['deleted']:,}"
         raise DataError(
-            f"{count} records are deleted, which is more than --max-deleted {limit}.",
-            "Check that the export is complete, or raise --max-deleted.",
+            say("{} records are deleted, which is more than {--max-deleted:{}}.", count, limit),
+            say("Check that the export is complete, or raise {--max-deleted}."),
             input=name,
         )
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.operations.operation import SORTED_HELP, Key, LayoutOptions, MatchOptions, key_option, newest_option
 from streammerge.options import values
 from streammerge.options.declare import option
@@ -96,8 +97,8 @@ class DiffOptions(MatchOptions, LayoutOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.compare is not None and self.ignore:
-            raise UsageError("--compare and --ignore cannot be combined.", "Give one of them.")
-        self.refuse_unless(self.duplicates == "error", "--duplicates to be left out", "newest")
+            raise UsageError(say("{--compare} and {--ignore} cannot be combined."), "Give one of them.")
+        self.refuse_unless(self.duplicates == "error", say("{--duplicates} to be left out"), "newest")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Literal
 from streammerge.errors import UsageError, shown
 from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
+from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer, Side
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.rule import Form
@@ -26,22 +27,22 @@ def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions,
         return known.require(name, option).name
 
     keys = list(filter(None, key_fields(options, layout)))
-    ignored = [named(name, "--ignore") for name in options.ignore]
-    tolerances = {named(name, "--tolerance"): amount for name, amount in options.tolerance.items()}
+    ignored = [named(name, say("{--ignore}")) for name in options.ignore]
+    tolerances = {named(name, say("{--tolerance}")): amount for name, amount in options.tolerance.items()}
     if options.compare is None:
         names = known.without([*keys, *ignored]).names
     else:
-        names = list(dict.fromkeys(named(name, "--compare") for name in options.compare))
+        names = list(dict.fromkeys(named(name, say("{--compare}")) for name in options.compare))
     if idle := [
         name for name in tolerances if name not in names and (name in known.by_name or options.compare is not None)
     ]:
-        raise UsageError(f"--tolerance: {shown(idle[0])} is not compared.", "Name a field that is.")
+        raise UsageError(say("{--tolerance}: {} is not compared.", shown(idle[0])), "Name a field that is.")
     for name in tolerances:
         field = known.by_name.get(name, Field(name))
         if (type := field.type) and not field.guessed and type.kind != "text" and type.family != "number":
             raise UsageError(
-                f"--tolerance: {shown(name)} is {type}, not a number.",
-                "Compare it exactly, or leave it out with --ignore.",
+                say("{--tolerance}: {} is {}, not a number.", shown(name), type),
+                say("Compare it exactly, or leave it out with {--ignore}."),
             )
     return Comparer(
         names,

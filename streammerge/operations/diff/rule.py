@@ -1,6 +1,5 @@
 """How one field of a diff is compared: by the identities of its values, and then within a tolerance."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
@@ -12,6 +11,7 @@ import numpy as np
 from streammerge.errors import UsageError, shown
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.operations.sides.near_misses import Sides
 from streammerge.records.arrays import json_values, strings
 from streammerge.records.arrays.arrow import pc
@@ -127,11 +127,11 @@ class Rule:
     def _ambiguous(self, values: Sequence[str]) -> UsageError:
         side = next(side for side, type in enumerate(self.sides.types) if _is_ambiguous(type))
         name, input, type = self.sides.field, self.sides.inputs[side], self.ways[0][side].type
-        one, other = (shlex.quote(f"{name}={choice}") for choice in _CHOICES[type.family or ""])
+        one, other = (f"{name}={choice}" for choice in _CHOICES[type.family or ""])
         return UsageError(
             f"{input}: {shown(name)} has {type.family}s such as {shown(values[side])}, in a notation that is "
             f"ambiguous, and whether that equals {shown(values[1 - side])} depends on it.",
-            f"Give its type, as in --type {one} or {other}.",
+            say("Give its type, as in {--type:{}|{}}.", one, other, about=input),
         )
 
 

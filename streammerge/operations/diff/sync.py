@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from streammerge.errors import UsageError, shown, suggest
+from streammerge.messages import say
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.wiring import Diff, refuse_failed_export
 from streammerge.plan.schema import Schema
@@ -20,7 +21,7 @@ class Sync(Diff):
             for name in source.layout.without(match(source.layout, table.layout).values()).names:
                 raise UsageError(
                     f"{source.name} has the field {shown(name)}, and {table.name} has no such column.",
-                    f"{suggest(name, table.layout.names, 'columns')} Add the column, or use --rename or -c.",
+                    say("{} Add the column, or use {--rename} or {-c}.", suggest(name, table.layout.names, "columns")),
                 )
 
     @classmethod

@@ -1,11 +1,11 @@
 """The wiring of a diff."""
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
 from streammerge.errors import DataError, UsageError, shown
+from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.flagging import Flagger, Outcome, check_deletions, diff, report_no_matches
 from streammerge.operations.diff.options import FLAGS, DiffOptions
@@ -32,7 +32,7 @@ from streammerge.runtime.channel import Channel
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
 
-_REPEAT_REMEDY = "Add a field to the key, or choose --duplicates first, last or pair, or --newest FIELD."
+_REPEAT_REMEDY = say("Add a field to the key, or choose {--duplicates:first|last|pair}, or {--newest:FIELD}.")
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Diff(Step[DiffOptions, BoundDiff]):
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundDiff:
         options = cast(DiffOptions, node.options)
         cls.check(options, inputs)
-        generated = [(Field(options.changes, TEXT, json=True), "--changes")] if options.changes else []
+        generated = [(Field(options.changes, TEXT, json=True), say("{--changes}"))] if options.changes else []
         if options.flag_field:
-            generated.append((Field(options.flag_field, TEXT), "--flag-field"))
+            generated.append((Field(options.flag_field, TEXT), say("{--flag-field}")))
         aligned = align(options, inputs, generated=generated, needs_fields=True)
         own = replace(aligned.combined, ragged=options.layout == "keep")
         purpose: Purpose = "order" if options.sorted else "match"
@@ -156,7 +156,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
                 raise UsageError(
                     f"{shown(name)} proves to be in two notations that read the same text differently, "
                     "and some records have been compared already.",
-                    f"Give each input's, as in --for {shlex.quote(self.schemas[1].name)} --type '{name}=decimal(,)'.",
+                    say("Give each input's, as in {--type:{}=decimal(,)}.", name, about=self.schemas[1].name),
                 )
 
     def _count(self, outcome: Outcome) -> None:
@@ -165,7 +165,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         if self._report and outcome.examples:
             self._report.add(outcome.examples)
         for name, note in outcome.notes.items():
-            self.watch_keys.near_misses.say(name, note)
+            self.watch_keys.near_misses.note(name, note)
         for side, (batch, unpaired) in enumerate(outcome.sides):
             self.watch_keys.see(side, batch, unpaired)
         check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=False)
@@ -186,6 +186,6 @@ def refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None
     if input.sources and all(source.is_failed_export for source in input.sources) and not options.allow_empty:
         raise DataError(
             f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
-            "Export it again, or if that is right, use --allow-empty.",
+            say("Export it again, or if that is right, use {--allow-empty}."),
             input=input.name,
         )

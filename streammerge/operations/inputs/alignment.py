@@ -7,6 +7,7 @@ from datetime import datetime
 
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
+from streammerge.messages import say
 from streammerge.operations.inputs.intake import Fitting
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.schema import Schema
@@ -41,10 +42,10 @@ def align(
     combined = combine(named, policy)
     if named and not any(input.may_bring_any_field for input in inputs):
         for name in options.defaults:
-            combined.require(name, "--default")
+            combined.require(name, say("{--default}"))
     hidden = _field_of(dropped, combined)
     layout = replace(combined.without(hidden), label=label, ragged=options.layout == "keep")
-    for field, option in [*([(Field(label, TEXT), "--label")] if label else []), *generated]:
+    for field, option in [*([(Field(label, TEXT), say("{--label}"))] if label else []), *generated]:
         layout = layout.with_generated(field, option)
 
     def fitting(input: Schema, own: Layout | None) -> Fitting:
@@ -64,8 +65,8 @@ def align(
     ]
     if options.layout is None and policy == "union" and (notes := differences(members, types=False)):
         lines = "\n  ".join(notes)
-        warnings["layouts"] = (
-            f"the layouts differ, so all their fields are written (give --layout to choose):\n  {lines}"
+        warnings["layouts"] = say(
+            "the layouts differ, so all their fields are written (give {--layout} to choose):\n  {}", lines
         )
     unknown = any(input.objects and not input.layout for input in inputs)  # its records may have any field
     layout = replace(layout, open=layout.open or (unknown and policy in ("union", "keep")))
@@ -102,7 +103,9 @@ def _field_of(name: str | None, layout: Layout) -> list[str]:
         return []
     field, path = locate(name, layout)
     if path:
-        raise UsageError(f"--drop-key cannot take {shown(name)} out of its field.", "Leave --drop-key out.")
+        raise UsageError(
+            say("{--drop-key} cannot take {} out of its field.", shown(name)), say("Leave {--drop-key} out.")
+        )
     return [field.name if field else name]
 
 
@@ -147,8 +150,8 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
                 read_value(given, type if type.format else Type(type.kind))
         except ValueError:
             raise UsageError(
-                f"--default: {shown(given)} does not fit {shown(field.name)}, which is {type}.",
-                f"Give another value, or use --type {shown(field.name)}=text.",
+                say("{--default}: {} does not fit {}, which is {}.", shown(given), shown(field.name), type),
+                say("Give another value, or use {--type:{}=text}.", field.name),
             ) from None
         return given if given or type.kind == "text" else None
     if missing == "null":

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Literal, cast
 
 from streammerge.errors import UsageError, shown, suggest
+from streammerge.messages import say
 from streammerge.operations.operation import Key
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
@@ -65,7 +65,7 @@ def bind_key(
     keys = [_folded(key, folding) for key in keys] or [None]
     if all(input.objects for input in inputs) or not all(isinstance(key, tuple) for key in keys):
         if None in keys and not all(input.objects for input in inputs):
-            raise UsageError("this operation needs a key.", "Name its field, as in -k id.")
+            raise UsageError("this operation needs a key.", say("Name its field, as in {-k:id}."))
         return BoundKey(purpose, keys, folding)
     from streammerge.records.keys.bound_part import Comparison
 
@@ -181,10 +181,14 @@ def bind_newest(key: Key, inputs: Sequence[Schema], layout: Layout | None) -> Bo
             has_records = input.has_records and not input.may_bring_any_field
             if has_records and input.layout and not (input.objects or locate(name, input.layout)[0]):
                 raise UsageError(
-                    f"--newest: there is no field {shown(name)} in {input.name}.",
-                    f"{suggest(name, input.layout.names)} If it has another name there, use --rename.",
+                    say("{--newest}: there is no field {} in {}.", shown(name), input.name),
+                    say(
+                        "{} If it has another name there, use {--rename}.",
+                        suggest(name, input.layout.names),
+                        about=input.name,
+                    ),
                 )
-    return bind_second_key("order", key, "--newest", inputs, layout)
+    return bind_second_key("order", key, say("{--newest}"), inputs, layout)
 
 
 def bind_second_key(purpose: Purpose, key: Key, flag: str, inputs: Sequence[Schema], layout: Layout | None) -> BoundKey:
@@ -211,6 +215,7 @@ def refuse_compact_dates(key: BoundKey) -> None:
             name, kind = part.part.field, "date" if format == "%Y%m%d" else "datetime"
             raise UsageError(
                 f"the numbers in {shown(name)} all spell dates, and as times they would count as seconds.",
-                f"Give its type, as in --type {shlex.quote(f'{name}={kind}({format})')}, "
-                f"or for seconds --type {shlex.quote(f'{name}=int')}.",
+                say(
+                    "Give its type, as in {--type:{}={}({})}, or for seconds {--type:{}=int}.", name, kind, format, name
+                ),
             )

@@ -1,7 +1,6 @@
 """The stage between an input and its operator: it fits and keys the records, and checks promises."""
 
 import math
-import shlex
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,6 +8,7 @@ from itertools import filterfalse
 from typing import Any
 
 from streammerge.errors import shown
+from streammerge.messages import say
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keys.keyer import Keyer, Time
 from streammerge.records.keys.keyspec import KeyPart
@@ -169,9 +169,13 @@ class Intake:
             column = batch.rows.read(field.name, field.type)
             for index in by_value(column, KeyPart(field.name), field.type).misfits:
                 value = column.slice(index, index + 1).cells().to_strings()[0]
-                fitting = shlex.quote(f"{field.name}={type_that_reads(value, field.type) or 'text'}")
+                if field.type.kind == "bool" and (value or "").lower() in ("0", "1", "t", "f"):  # as tables export them
+                    continue
+                fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
                 problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
-                bad[index] = batch.bad(index, problem, f"Correct the record, or use --type {fitting}.", part=field.part)
+                bad[index] = batch.bad(
+                    index, problem, say("Correct the record, or use {--type:{}}.", fitting), part=field.part
+                )
         return bad
 
     def _unknown_fields(self, batch: Batch) -> dict[int, BadRecord]:
@@ -179,9 +183,9 @@ class Intake:
         bad = {}
         for name in batch.rows.fields() if reserved or known is not None else ():
             if name in reserved:
-                problem, remedy = "has the name of a generated field", "Give it another name with --rename."
+                problem, remedy = "has the name of a generated field", say("Give it another name with {--rename}.")
             elif known is not None and name not in known:
-                problem, remedy = "is new, and the layout is already fixed", "Use --layout union to allow it."
+                problem, remedy = "is new, and the layout is already fixed", say("Use {--layout:union} to allow it.")
             else:
                 continue
             for index in batch.rows.having(name):
@@ -214,9 +218,11 @@ class Intake:
             problem, remedy = keyer.explain_disorder(before, after, input.name)
             if lag:
                 unit, size = ("m", 60) if lag <= 7200 * SECOND else ("h", 3600)
-                remedy = f"To put it in its place, add --lateness {math.ceil(lag / (size * SECOND))}{unit}. {remedy}"
+                remedy = say(
+                    "To put it in its place, add {--lateness:{}{}}. {}", math.ceil(lag / (size * SECOND)), unit, remedy
+                )
             elif self.endless:
-                remedy = f"To repair slight disorder, add --window N. {remedy}"
+                remedy = say("To repair slight disorder, add {--window:N}. {}", remedy)
             found[indices[index]] = whole.bad(index, problem, remedy, fatal=True, kind="out_of_order")
             if not input.sender:
                 break

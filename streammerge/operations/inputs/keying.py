@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.operations.inputs.binding_keys import BoundKey
 from streammerge.operations.operation import Key
 from streammerge.records.keys.keyer import Keyer, ObjectKeyer
@@ -124,5 +124,5 @@ def _refuse_other_reading(old: BoundPart, new: BoundPart) -> None:
         name = new.part.field
         raise UsageError(
             f"the key {shown(name)} proves to be in two notations, and its first values have been matched as text.",
-            f"Give its type, as in --type {shlex.quote(f'{name}=decimal')}.",
+            say("Give its type, as in {--type:{}=decimal}.", name),
         )

@@ -6,6 +6,7 @@ from typing import cast
 
 from streammerge.errors import UsageError, shown
 from streammerge.expressions.sources import SIDES
+from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.specs import is_star, uses_through
 from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key, key_names, refuse_compact_dates
@@ -52,9 +53,9 @@ class BoundJoin(BoundStep):
 def bind_join(name: str, options: JoinOptions, inputs: Sequence[Schema]) -> BoundJoin:
     terms, (a, b), keys = Terms.of(options), inputs, dict[str, BoundKey]()
     if options.lookup and options.validate.startswith("1") and a.endless:
-        raise UsageError("--validate cannot check an endless A under --lookup.", "Use --validate m:1.")
+        raise UsageError(say("{--validate} cannot check an endless A under {--lookup}."), say("Use {--validate:m:1}."))
     if options.refresh and (b.pace > Pace.STORED or any(source.objects for source in b.sources)):
-        raise UsageError("--refresh needs a B that can be read again.", "Give a file or a table.")
+        raise UsageError(say("{--refresh} needs a B that can be read again."), "Give a file or a table.")
     if terms.keys[0] is not None or not options.times:
         purpose: Purpose = "order" if options.sorted and not options.times else "match"
         keys["key"] = bind_key(purpose, terms.keys, inputs, folding=options.folding)
@@ -95,12 +96,11 @@ def _bind_times(options: JoinOptions, times: Sequence[Key], inputs: Sequence[Sch
         if input.order == "by pair" and options.in_order and not options.lateness:
             raise UsageError(
                 f"{shown(input.name)} gives each pair as soon as it has it, and so not in time order.",
-                "Give this join a --lateness that is at least as long as the range of the earlier one.",
+                say("Give this join a {--lateness} that is at least as long as the range of the earlier one."),
             )
     names = [key_names(time)[0] if key_names(time) else "" for time in times]
-    remedy = (
-        f"Give its notation, as in --type '{shown(names[0])}=datetime(%d/%m/%Y %H:%M)', "
-        "date(%m/%d/%Y) or datetime(epoch-ms)."
+    remedy = say(
+        "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms).", names[0]
     )
     try:
         key = bind_key("order", times, inputs)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from streammerge.errors import UsageError, shown
 from streammerge.expressions.sources import Sources
+from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part
 from streammerge.operations.columns.chosen import (
     AWithKeys,
@@ -93,6 +94,6 @@ def _suffixed(name: str, a: Layout, b: Layout) -> str:
             return _suffixed(suffixed, a, b)
         raise UsageError(
             f"both sides have a field {shown(name)}, and the name {shown(suffixed)} is taken too.",
-            "Choose the columns with -c, or give one another name with --rename.",
+            say("Choose the columns with {-c}, or give one another name with {--rename}."),
         )
     return suffixed

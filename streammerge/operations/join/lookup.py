@@ -10,6 +10,7 @@ import numpy as np
 
 from streammerge.errors import ResourceError, UsageError
 from streammerge.kernel.binding import Ints, Mask
+from streammerge.messages import say
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.join.pairs import Pairing, Pairs, Sizes, in_runs
 from streammerge.operations.merge.duplicates import Distinct
@@ -55,8 +56,12 @@ async def load(input: Channel, run: Run, rejects: Rejects, distinct: Distinct | 
             await run.compute(held.pack)
         if held.size + _INDEX * (count := count + len(batch)) > run.budget.memory:
             raise ResourceError(
-                f"{input.name} does not fit in the {size_text(run.budget.memory)} of memory that --lookup may use.",
-                "Raise --memory, make the smaller input B, or leave out --lookup.",
+                say(
+                    "{} does not fit in the {} of memory that {--lookup} may use.",
+                    input.name,
+                    size_text(run.budget.memory),
+                ),
+                say("Raise {--memory}, make the smaller input B, or leave out {--lookup}."),
             )
     if not count:
         return None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.operations.join.ranges import RANGE, Range
 from streammerge.operations.operation import SORTED_HELP, Key, MatchOptions, key_option
 from streammerge.options import values
@@ -81,28 +82,36 @@ class JoinOptions(MatchOptions):
 
     def __post_init__(self) -> None:
         if self.sorted and self.lookup:
-            raise UsageError("--sorted and --lookup cannot be combined.", "Give one of them.")
-        self.refuse_unless(not self.key, "-k to be left out", "key_a", "key_b")
+            raise UsageError(say("{--sorted} and {--lookup} cannot be combined."), "Give one of them.")
+        self.refuse_unless(not self.key, say("{-k} to be left out"), "key_a", "key_b")
         if bool(self.key_a) != bool(self.key_b):
-            raise UsageError("--key-a and --key-b go together.", "Give both, or -k if the sides name the key alike.")
-        self.refuse_unless(self.lookup, "--lookup", "refresh")
+            raise UsageError(
+                say("{--key-a} and {--key-b} go together."), say("Give both, or {-k} if the sides name the key alike.")
+            )
+        self.refuse_unless(self.lookup, say("{--lookup}"), "refresh")
         self.refuse_unless(self.how not in ("right", "outer"), "a join that writes no unpaired record of B", "refresh")
-        self.refuse_unless(not self.time, "--time to be left out", "time_a", "time_b")
+        self.refuse_unless(not self.time, say("{--time} to be left out"), "time_a", "time_b")
         if bool(self.time_a) != bool(self.time_b):
-            raise UsageError("--time-a and --time-b go together.", "Give both, or --time if the sides name it alike.")
-        self.refuse_unless(bool(self.times), "--time", "asof", "within", "lateness", "idle_timeout", "late")
+            raise UsageError(
+                say("{--time-a} and {--time-b} go together."), say("Give both, or {--time} if the sides name it alike.")
+            )
+        self.refuse_unless(bool(self.times), say("{--time}"), "asof", "within", "lateness", "idle_timeout", "late")
         if self.times:
             self._check_time(self.times)
 
     def _check_time(self, times: Sequence[Key]) -> None:
         if not (self.asof or self.within):
-            raise UsageError("--time needs a way to pair.", "Add --asof, or --within and a duration such as 10m.")
-        self.refuse_unless(False, "a join without --time", "lookup", "validate")
+            raise UsageError(
+                say("{--time} needs a way to pair."), say("Add {--asof}, or {--within} and a duration such as 10m.")
+            )
+        self.refuse_unless(False, say("a join without {--time}"), "lookup", "validate")
         if any(isinstance(time, tuple) and (len(time) > 1 or time[0].descending) for time in times):
             raise UsageError("a join's time is one ascending field.", "Give any other field in the key.")
         if self.asof and self.how in ("right", "outer"):
             raise UsageError(
-                f"--asof cannot be combined with --how {self.how}.", "It takes inner, left, semi and anti."
+                say("{--asof} cannot be combined with {--how:{}}.", self.how), "It takes inner, left, semi and anti."
             )
         if self.asof and self.within and self.within.low != -self.within.high:
-            raise UsageError("with --asof, --within is one duration.", "Give the greatest age, as in --within 2h.")
+            raise UsageError(
+                say("with {--asof}, {--within} is one duration."), say("Give the greatest age, as in {--within:2h}.")
+            )

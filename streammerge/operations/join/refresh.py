@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from streammerge.describing.input import InputNode
 from streammerge.errors import Error, shown
+from streammerge.messages import say
 from streammerge.plan.nodes import Node
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.obstacles import Obstacle, Sign
@@ -34,7 +35,7 @@ class Watch:
             await asyncio.sleep(_LOOK)
         reason, remedy = (
             f"{self._name} has changed, and the lookup goes on with it as it was",
-            "Restart, or add --refresh.",
+            say("Restart, or add {--refresh}."),
         )
         log.warning("%s. %s", reason, remedy)
         self._sign.show(Obstacle("stale", reason, remedy, logged=False))

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from streammerge.errors import DataError
+from streammerge.messages import say
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon
 from streammerge.operations.join.binding import BoundJoin, bind_join, uses_of_join
@@ -125,7 +126,7 @@ class Join(Step[JoinOptions, BoundJoin]):
 
     def _distinct(self, side: int) -> Distinct | None:
         validate, keyer = self.settings.validate, self.stages[side].intake.keyer
-        remedy = f"--validate {validate} allows no repeat there. Correct it, or add a field to the key."
+        remedy = say("{--validate:{}} allows no repeat there. Correct it, or add a field to the key.", validate)
         return (
             Distinct("error", keyer, remedy, self.context.counts)
             if keyer and validate.split(":")[side] == "1"
@@ -191,7 +192,9 @@ class Join(Step[JoinOptions, BoundJoin]):
             )
             if self.context.uses().every_name and before != after:
                 raise DataError(
-                    "its fields have changed, and the output's have not.", "Choose them with --column.", input=name
+                    "its fields have changed, and the output's have not.",
+                    say("Choose them with {--column}."),
+                    input=name,
                 )
             intake = bound.intake(1, feed.schema, {"key": self.keys["key"].keyer(1, bound.keys["key"])}, None)
             context = replace(self.context, env=own, rejects=Rejects(own.rejects, Counts()))

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keys import Keys
@@ -11,7 +12,7 @@ from streammerge.records.origin import BadRecord
 from streammerge.runtime.counts import Counts
 from streammerge.structs import dataclass
 
-_REMEDY = "To keep one record of each key, use --duplicates first or last, or --newest FIELD."
+_REMEDY = say("To keep one record of each key, use {--duplicates:first|last}, or {--newest:FIELD}.")
 
 
 @dataclass

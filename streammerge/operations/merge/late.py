@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from streammerge.messages import say
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
@@ -17,7 +18,7 @@ log = logging.getLogger("streammerge")
 class Lateness:
     policy: Literal["emit", "reject", "error", "unchecked"]  # the last: it may be a repeat, and so is a bad record
     counts: Counts
-    allowances: str = "--lateness, --window"
+    allowances: str = say("{--lateness}, {--window}")
 
     def refusals(self, batch: Batch, indices: Sequence[int], keys: Callable[[int], str]) -> list[BadRecord]:
         """Count late records. Gives nothing if they are to be written all the same."""
@@ -25,7 +26,7 @@ class Lateness:
             log.warning("%s: %s is late, and is written out of order.", batch.place(indices[0]), keys(indices[0]))
         if indices:
             self.counts.events["late"] += len(indices)
-        remedy = f"Allow for more with {self.allowances} or a longer timeout, or choose --late emit."
+        remedy = say("Allow for more with {} or a longer timeout, or choose {--late:emit}.", self.allowances)
         fatal = self.policy == "error"
         why = "its place has gone by" + (", and it may be a repeat" if self.policy == "unchecked" else "")
         return [

@@ -7,6 +7,7 @@ import numpy as np
 
 from streammerge.errors import UsageError
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.keys import Keys, ListKeys
@@ -34,7 +35,7 @@ class NextNumbers:
         """Keep the counts of some values under other keys."""
         moved = {moves.get(value, value): number for value, number in self.next.items()}
         if len(moved) < len(self.next):
-            raise UsageError("the new type of --per makes one value of two that each have a count.", UNDO)
+            raise UsageError(say("the new type of {--per} makes one value of two that each have a count."), UNDO)
         self.next, self._changed, self._log = moved, set(moved), []
 
     def snapshot(self) -> list[Batch]:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Literal, get_args
 
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.operations.operation import SEQUENCE_NUMBER, Key, LayoutOptions, key_option, newest_option
 from streammerge.options import values
 from streammerge.options.declare import option
@@ -74,17 +75,23 @@ class MergeOptions(LayoutOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         is_sorted, is_sequence = self.chosen == "sorted", self.chosen == "sequence"
-        self.refuse_unless(is_sorted, "-s sorted", "newest")
-        self.refuse_unless(not self.duplicates, "--duplicates to be left out", "newest")
-        self.refuse_unless(is_sorted or is_sequence, "-s sorted or -s sequence", "key", "duplicates", "window", "late")
-        self.refuse_unless(is_sorted, "-s sorted", "idle_timeout", "lateness")
-        self.refuse_unless(is_sequence, "-s sequence", "per", "start", "expect", "drop_key", "gaps", "gap_timeout")
+        self.refuse_unless(is_sorted, say("{-s:sorted}"), "newest")
+        self.refuse_unless(not self.duplicates, say("{--duplicates} to be left out"), "newest")
+        self.refuse_unless(
+            is_sorted or is_sequence, say("{-s:sorted} or {-s:sequence}"), "key", "duplicates", "window", "late"
+        )
+        self.refuse_unless(is_sorted, say("{-s:sorted}"), "idle_timeout", "lateness")
+        self.refuse_unless(
+            is_sequence, say("{-s:sequence}"), "per", "start", "expect", "drop_key", "gaps", "gap_timeout"
+        )
         if not is_sequence:
             return
         self.refuse_unless(self.duplicates in ("error", "first"), "to be error or first in a sequence", "duplicates")
-        self.refuse_unless(not self.per, "--per to be left out, as that takes any order", "window")
+        self.refuse_unless(not self.per, say("{--per} to be left out, as that takes any order"), "window")
         self.refuse_unless(isinstance(self.key, tuple), "a key that is a field", "drop_key")
         if isinstance(self.key, tuple):
             part = self.key[0]
             if len(self.key) > 1 or part.descending or (part.type and part.type.kind != "int"):
-                raise UsageError("a sequence's key is one ascending integer field.", "Use -s sorted for other keys.")
+                raise UsageError(
+                    "a sequence's key is one ascending integer field.", say("Use {-s:sorted} for other keys.")
+                )

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from streammerge.errors import DataError
+from streammerge.messages import say
 from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.records.batch import Batch
@@ -88,7 +89,7 @@ def refuse_repeats(
     if options.duplicates == "first":
         counts.events.update({"duplicates": len(indices)} if indices else {})
         return []
-    remedy = "To keep the first of each number, use --duplicates first."
+    remedy = say("To keep the first of each number, use {--duplicates:first}.")
     return [batch.bad(index, f"{key(index)} is repeated.", remedy, fatal=True, kind="repeated") for index in indices]
 
 
@@ -135,7 +136,7 @@ class Sequencer:
     def check_total(self) -> None:
         if self.options.expect not in (None, self.count.written):
             raise DataError(
-                f"the sequence has {self.count.written:,} records, but --expect is {self.options.expect:,}.",
+                say("the sequence has {:,} records, but {--expect} is {:,}.", self.count.written, self.options.expect),
                 f"It ends before {self.name} {self.count.next}. Check that no input is missing or cut short.",
             )
 
@@ -189,7 +190,11 @@ class Sequencer:
         problem = "{} {} is below the start, {}."
         bad = [
             batch.bad(
-                i, problem.format(self.name, numbers[i], self.options.start), "Set --start.", fatal=True, kind="late"
+                i,
+                problem.format(self.name, numbers[i], self.options.start),
+                say("Set {--start}."),
+                fatal=True,
+                kind="late",
             )
             for i in early
         ]
@@ -220,7 +225,7 @@ class Sequencer:
             if not len(window.output) and (lowest := window.lowest()) and is_far(lowest, 0):
                 far.append(lowest)
                 window.take_lowest()
-        problem, remedy = "{} {} is too far ahead of the next, {}.", "Correct the sender, or raise --max-jump."
+        problem, remedy = "{} {} is too far ahead of the next, {}.", say("Correct the sender, or raise {--max-jump}.")
         return [
             b.bad(0, problem.format(self.name, b.keys.at(0), self.count.next), remedy, fatal=True, kind="too_far_ahead")
             for b in far
@@ -281,11 +286,13 @@ class Sequencer:
 
     def _gap_error(self, after: Batch, heads: Mapping[Channel, Batch]) -> DataError:
         number = after.keys.at(0)
-        remedy = "Look for a lost record or input, or go on past gaps with --gaps skip."
+        remedy = say("Look for a lost record or input, or go on past gaps with {--gaps:skip}.")
         if self.count.next == self.options.start:
-            remedy = f"If the sequence starts at {number}, use --start {number}. To go on past gaps, use --gaps skip."
+            remedy = say(
+                "If the sequence starts at {}, use {--start:{}}. To go on past gaps, use {--gaps:skip}.", number, number
+            )
         if any(head.keys.first_disorder() for head in heads.values()):
-            remedy = "An input is out of order: sort it first, or repair that with --window N."
+            remedy = say("An input is out of order: sort it first, or repair that with {--window:N}.")
         return after.place(0).error(
             f"{Gaps.missing(self.name, self.count.next, number)}: the next is {number}.", remedy
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.next_numbers import UNDO, NextNumbers, keys_in, values_of
 from streammerge.operations.merge.options import MergeOptions
@@ -95,9 +96,11 @@ class SequencerPer:
         if self._waiting and not (options.gaps == "skip" or options.gap_timeout):
             value, waiting = min(self._waiting.items(), key=lambda item: min(item[1].values()))
             record, missing = self._record(waiting[after := min(waiting)]), self._counts.next.get(value, options.start)
-            remedy = "Look for a lost record or input, or go on past gaps with --gaps skip."
+            remedy = say("Look for a lost record or input, or go on past gaps with {--gaps:skip}.")
             if missing == options.start:
-                remedy = f"If each count starts at {after}, use --start {after}. To go on past gaps, use --gaps skip."
+                remedy = say(
+                    "If each count starts at {}, use {--start:{}}. To go on past gaps, use {--gaps:skip}.", after, after
+                )
             others = f" {len(self._waiting) - 1:,} other values have a gap too." * (len(self._waiting) > 1)
             raise record.place(0).error(
                 f"{self._gaps.missing(self._label(record), missing, after)}: the next is {after}.{others}", remedy
@@ -109,7 +112,7 @@ class SequencerPer:
                     await self._put_out()
         await self._put_out()
         if options.expect not in (None, self._written):
-            problem = f"the sequences have {self._written:,} records, but --expect is {options.expect:,}."
+            problem = say("the sequences have {:,} records, but {--expect} is {:,}.", self._written, options.expect)
             raise DataError(problem, "Check that no input is missing or cut short.")
 
     async def _take(self, channel: Channel, batch: Batch) -> None:
@@ -132,7 +135,7 @@ class SequencerPer:
         if self._held * _FOR_A_WAITING_RECORD > max(self._run.budget.memory, 64 << 20):
             raise ResourceError(
                 f"{self._held:,} records are waiting for their turn, and the list of them does not fit in memory.",
-                "Raise --memory, add --gap-timeout, or sort the input by its value and number first.",
+                say("Raise {--memory}, add {--gap-timeout}, or sort the input by its value and number first."),
             )
         await self._put_out()
 
@@ -222,10 +225,10 @@ class SequencerPer:
         early = [index for index in stale if numbers.at(index) < start]
         late = [index for index in stale if numbers.at(index) >= start and is_late(index)]
         bad += [
-            batch.bad(i, f"{key(i)} is below the start, {start}.", "Set --start.", fatal=True, kind="late")
+            batch.bad(i, f"{key(i)} is below the start, {start}.", say("Set {--start}."), fatal=True, kind="late")
             for i in early
         ]
-        remedy = "Correct the sender, or raise --max-jump."
+        remedy = say("Correct the sender, or raise {--max-jump}.")
         bad += [batch.bad(i, f"{key(i)} is too far ahead.", remedy, fatal=True, kind="too_far_ahead") for i in far]
         has_forgotten = bool(late) and (self._has_forgotten or any(each.forgotten for each in self._skipped.values()))
         refused = lateness_of(self._options, self._context.counts, knows_repeats=not has_forgotten).refusals(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from streammerge.errors import UsageError
 from streammerge.formats.format import LOG_SLACK
+from streammerge.messages import say
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import (
     BoundKey,
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from streammerge.records.keys.column_keyer import ColumnKeyer
 
 _PURPOSES: dict[str, Purpose] = {"sorted": "order", "sequence": "count"}
-_NEED_NOT_WAIT = "Check what writes to it, or let the merge go on without a quiet input with --idle-timeout."
+_NEED_NOT_WAIT = say("Check what writes to it, or let the merge go on without a quiet input with {--idle-timeout}.")
 _PATIENCE = 1.0  # seconds for which a silent input's fields are waited for
 
 
@@ -62,7 +63,7 @@ class Merge(Step[MergeOptions, BoundStep]):
         if options.newest:
             keys["newest"] = bind_newest(options.newest, inputs, aligned.layout)
         if options.per:
-            keys["per"] = bind_second_key("match", options.per, "--per", inputs, aligned.layout)
+            keys["per"] = bind_second_key("match", options.per, say("{--per}"), inputs, aligned.layout)
         if options.lateness and not any(input.from_senders for input in inputs):
             require_time(keys["key"])
         ordered = options.chosen == "sorted" and not options.forgives_disorder

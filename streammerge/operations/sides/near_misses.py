@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shlex
 from collections.abc import Sequence
 from dataclasses import field
 from itertools import product
@@ -16,6 +15,7 @@ from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGERS, MARKER, classified
+from streammerge.messages import mention, say, strung
 from streammerge.operations.step import Step
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -53,7 +53,7 @@ class Sides:
         chosen = np.flatnonzero(alike)[:_PAIRS_TRIED]
         for pair in zip(a.take(chosen).to_strings(), b.take(chosen).to_strings(), strict=True):
             if why := self._only_spelling(*pair):
-                return f"{self._example(*pair)} {why}."
+                return say("{} {}.", self._example(*pair), why)
         return None
 
     def marker_for_null(self, a: Texts, b: Texts) -> str | None:
@@ -61,9 +61,12 @@ class Sides:
         for side, (own, other) in enumerate([(a, b), (b, a)]):
             if (nulls := other.nulls()) is not None and (found := nulls & classified(own).among(MARKER)).any():
                 marker, input = (own[int(found.argmax())] or b"").decode(), self.inputs[side]
-                return (
-                    f"{marker} in {input} is text, and the other input has no value there. "
-                    f"To read it as null, add --for {shlex.quote(input)} --null {shlex.quote(marker)}."
+                return say(
+                    "{} in {} is text, and the other input has no value there. To read it as null, add {--null:{}}.",
+                    marker,
+                    input,
+                    marker,
+                    about=input,
                 )
         return None
 
@@ -81,9 +84,8 @@ class Sides:
             other, declared = holds.index("numbers"), "bool"
         else:
             declared = _DECLARATIONS.get(family or "", "text")
-        return (
-            f"{self._example(*examples)} differ, as one input has {holds[0]} and the other "
-            f"{holds[1]}. If they are the same thing, declare it, as in {self._option(declared, other)}."
+        return f"{self._example(*examples)} differ, as one input has {holds[0]} and the other {holds[1]}. " + say(
+            "If they are the same thing, declare it, as in {}.", self._option(declared, other)
         )
 
     def _only_spelling(self, a: str, b: str) -> str | None:
@@ -91,11 +93,13 @@ class Sides:
             spellings = {(type.format, type.way != "plain" and type.notation, type.zone) for type in self.types if type}
             if len(spellings) > 1:  # the inputs mean different things by it
                 return None
-            return f"differ only in that one is a string. To compare their values, add {self._option('decimal')}"
+            return "differ only in that one is a string. To compare their values, add " + self._option("decimal")
         for extra in _FOLDINGS[1:]:
             if (self.folding | extra).apply(a) == (self.folding | extra).apply(b):
                 what = " and ".join(map(_OVERLOOKED.__getitem__, extra.names))
-                return f"differ only in {what}. To overlook that, add {' '.join(f'--{name}' for name in extra.names)}"
+                return f"differ only in {what}. To overlook that, add " + strung(
+                    " ", (mention(f"--{name}") for name in extra.names)
+                )
         return self._one_number(a, b) or _look_alike(a, b)
 
     def _one_number(self, a: str, b: str) -> str | None:
@@ -107,19 +111,18 @@ class Sides:
             except ValueError:
                 continue
             if first == second and marks == (None, None):
-                return f"differ only in zeros or a sign. To read them as numbers, add {self._option('decimal')}"
+                return "differ only in zeros or a sign. To read them as numbers, add " + self._option("decimal")
             if first == second:
                 side = None if marks[0] == marks[1] else marks.index(",")
                 option = self._option(f"decimal({marks[side or 0]})", side)
-                return f"may be one number in two notations. To read them so, add {option}"
+                return "may be one number in two notations. To read them so, add " + option
         return None
 
     def _example(self, a: str, b: str) -> str:
         return f"{shown(a)} in {self.inputs[0]} and {shown(b)} in {self.inputs[1]}"
 
     def _option(self, type: str, side: int | None = None) -> str:
-        only = "" if side is None else f"--for {shlex.quote(self.inputs[side])} "
-        return f"{only}--type {shlex.quote(f'{self.field}={type}')}"
+        return say("{--type:{}={}}", self.field, type, about=None if side is None else self.inputs[side])
 
 
 def _look_alike(a: str, b: str) -> str | None:
@@ -174,7 +177,7 @@ class NearMisses:
     _unpaired: tuple[_Keys, _Keys] = field(default_factory=lambda: (_Keys(), _Keys()))
     _looked_at: int = 0
 
-    def say(self, name: str, message: str) -> None:
+    def note(self, name: str, message: str) -> None:
         if name not in self.said:
             self.said[name] = message
             log.warning("%s", message)
@@ -222,7 +225,7 @@ class NearMisses:
         self.key, of_keys = other.key, {part.field for part in other.key}
         for name, message in other.said.items():
             if name not in of_keys:
-                self.say(name, message)
+                self.note(name, message)
         for own, more in zip((*self._seen, *self._unpaired), (*other._seen, *other._unpaired), strict=True):
             for columns in more.batches:
                 own.add(columns)
@@ -233,7 +236,7 @@ class NearMisses:
             unequal = a.differ(b)
             found = part.near_miss(*[a.filter(unequal), b.filter(unequal)][::step]) or part.mismatch(*whole[::step])
             if found:
-                self.say(part.field, f"keys miss each other in {shown(part.field)}: {found}")
+                self.note(part.field, f"keys miss each other in {shown(part.field)}: " + found)
 
 
 class KeyWatch:

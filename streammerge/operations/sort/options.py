@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from streammerge.messages import say
 from streammerge.operations.operation import Key, LayoutOptions, key_option, newest_option
 from streammerge.options import values
 from streammerge.options.declare import option
@@ -25,4 +26,4 @@ class SortOptions(LayoutOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.refuse_unless(self.duplicates == "keep", "--duplicates to be left out", "newest")
+        self.refuse_unless(self.duplicates == "keep", say("{--duplicates} to be left out"), "newest")

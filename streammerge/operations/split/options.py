@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from streammerge.errors import UsageError
+from streammerge.messages import say
 from streammerge.operations.operation import SEQUENCE_NUMBER, Key, LayoutOptions, key_option
 from streammerge.options import values
 from streammerge.options.declare import option
@@ -34,13 +35,15 @@ class SplitOptions(LayoutOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.refuse_unless(self.strategy == "grouped", "-s grouped", "key")
-        self.refuse_unless(self.strategy == "blocks", "-s blocks", "size")
-        self.refuse_unless(bool(self.number), "--number", "start")
+        self.refuse_unless(self.strategy == "grouped", say("{-s:grouped}"), "key")
+        self.refuse_unless(self.strategy == "blocks", say("{-s:blocks}"), "size")
+        self.refuse_unless(bool(self.number), say("{--number}"), "start")
         if self.strategy == "blocks" and not self.size:
-            raise UsageError("-s blocks needs a size.", "Give the records in each part with --size N.")
+            raise UsageError(say("{-s:blocks} needs a size."), say("Give the records in each part with {--size:N}."))
         if self.parts and self.parts > MAX_PARTS:
-            raise UsageError(f"a split has at most {MAX_PARTS:,} parts.", "Split in two steps, or use -s blocks.")
+            raise UsageError(
+                f"a split has at most {MAX_PARTS:,} parts.", say("Split in two steps, or use {-s:blocks}.")
+            )
 
     def output_paths(self, paths: Sequence[str]) -> Sequence[str]:
         """With {n} filled in. Blocks without -n keep their one pattern."""
@@ -49,7 +52,9 @@ class SplitOptions(LayoutOptions):
             width = 5 if self.size else len(str((self.parts or 1) - 1))
             return [numbered(paths[0], n, width) for n in range(self.parts)] if self.parts else paths
         if any(NUMBER_MARK in path for path in paths) or not paths or self.parts not in (None, len(paths)):
-            raise UsageError("a split needs to know its parts.", "Give -o for each part, or -n N -o 'part-{n}.csv'.")
+            raise UsageError(
+                "a split needs to know its parts.", say("Give {-o} for each part, or {-n:N} {-o:{}}.", "part-{n}.csv")
+            )
         return paths
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from streammerge.messages import say
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import bind_key
 from streammerge.operations.split.dealer import Dealer, by_key, in_turn
@@ -25,7 +26,7 @@ class Split(Step[SplitOptions, BoundStep]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundStep:
         options = cast(SplitOptions, node.options)
-        number = [(Field(options.number, Type("int")), "--number")] if options.number else []
+        number = [(Field(options.number, Type("int")), say("{--number}"))] if options.number else []
         aligned, keys = align(options, inputs, generated=number), {}
         if options.strategy == "grouped":
             keys["key"] = bind_key("match", [options.key], inputs, layout=aligned.layout)

@@ -85,9 +85,7 @@ class BoundPart:
 
     def identities(self, rows: Rows) -> Texts:
         column = self.column(rows)
-        reading = (
-            self.reading or agree([column.type], [self.holds_values or column.form != "text"], self.part.folding)[0]
-        )
+        reading = self.reading or agree([column.type], [self.holds_values], self.part.folding)[0]
         found, others = evident_identities(column.cells(), reading)
         if others is None:
             return found

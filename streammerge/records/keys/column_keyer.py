@@ -10,6 +10,7 @@ from streammerge.errors import shown
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGER, classified
+from streammerge.messages import either, mention, say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -88,7 +89,7 @@ class ColumnKeyer:
         culprit, parts = self.bound[at], [each.part for each in self.bound]
 
         def spec(part: KeyPart) -> str:
-            return shlex.quote(",".join(map(str, [*parts[:at], part, *parts[at + 1 :]])))
+            return ",".join(map(str, [*parts[:at], part, *parts[at + 1 :]]))
 
         part = culprit.part
         fitting = [replace(part, descending=not part.descending, nulls_first=not part.nulls_first)]
@@ -106,8 +107,8 @@ class ColumnKeyer:
         return (
             f"{self.name} {self.show(after, 0)} follows {self.show(before, 0)}, "
             f"but this input must be {order} (as {_type_name(culprit.type)}).",
-            f"Sort it first (streammerge sort -k {spec(part)} {shlex.quote(input)}), "
-            f"or give the order it has ({' or '.join(f'-k {spec(other)}' for other in fitting)}).",
+            f"Sort it first (streammerge sort -k {shlex.quote(spec(part))} {shlex.quote(input)}), "
+            + say("or give the order it has ({}).", either(say("{-k:{}}", spec(other)) for other in fitting)),
         )
 
     def measured_times(self, rows: Rows) -> tuple[Ints, int] | None:
@@ -159,10 +160,10 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
     noun = "a number" if type.kind == "decimal" else f"an ISO {type.kind}"
     if own.way == "read":
         noun = f"in the notation of {own.notation}"
-    as_text = shlex.quote(str(replace(each.part, type=TEXT)))
+    as_text = str(replace(each.part, type=TEXT))
     return (
         f"{name} {shown(value)} is not {noun}, as this key's other values are.",
-        f"Correct the record, or order the key as text ({each.part.flag} {as_text}).",
+        say("Correct the record, or order the key as text ({}).", mention(each.part.flag, as_text)),
     )
 
 

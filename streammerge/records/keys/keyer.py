@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import Any, Protocol
 
 from streammerge.errors import UsageError, shown, suggest
+from streammerge.messages import say
 from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.keys.keyspec import SYNTAX, KeyPart
 from streammerge.records.results import refuse_async
@@ -64,7 +65,9 @@ def as_time(value: Any, type: Type | None, part: KeyPart) -> Time:
 
 
 def not_a_time() -> UsageError:
-    return UsageError("--lateness needs a key that is a time, or a number of seconds.", "Use --window N instead.")
+    return UsageError(
+        say("{--lateness} needs a key that is a time, or a number of seconds."), say("Use {--window:N} instead.")
+    )
 
 
 def together(words: Sequence[str]) -> str:

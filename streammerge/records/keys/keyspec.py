@@ -3,6 +3,7 @@
 import re
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.types import Type, is_type_name, parse_type
 from streammerge.structs import dataclass
@@ -27,7 +28,7 @@ class KeyPart:
     descending: bool = False
     nulls_first: bool = True  # in the output, whatever the direction
     folding: Folding = Folding()
-    flag: str = "-k"  # the option that gave it
+    flag: str = say("{-k}")  # the option that gave it
 
     def __str__(self) -> str:
         words = [

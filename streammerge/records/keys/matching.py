@@ -17,6 +17,7 @@ import numpy as np
 from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.keys.array_keys import ArrayFinder, ArrayKeys
 from streammerge.records.keys.keyer import Keyer, Misfit, Null, ObjectKeyer, Time
 from streammerge.records.keys.keys import Keys, ListKeys
@@ -113,7 +114,7 @@ class MatchKeyer:
 
     def explain_disorder(self, before: Rows, after: Rows, input: str) -> tuple[str, str]:
         problem, remedy = self.plain.explain_disorder(before, after, input)
-        return problem, f"{remedy} Without --sorted, any order will do."
+        return problem, say("{} Without {--sorted}, any order will do.", remedy)
 
     def spellings(self, rows: Rows) -> None:
         """The matching keys tell them apart already."""

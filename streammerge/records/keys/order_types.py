@@ -1,22 +1,21 @@
 """Choosing the type by which an untyped key is ordered. It must never be text by accident."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from streammerge.errors import UsageError, shown
+from streammerge.messages import mention, say
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.notations import Family
 from streammerge.records.schema.types import TEXT, Type
 
 _ORDERS = {"number": Type("decimal"), "date": Type("datetime"), "time": Type("time")}
 _FORMATS = {
-    "number": "'{0}:decimal(.)' for 1,234.5, or '{0}:decimal(,)' for 1.234,5",
-    "date": "'{0}:date(%d/%m/%Y)' or '{0}:datetime(%m/%d/%Y %H:%M)'",
-    "time": "'{0}:time(%H:%M %Z)'",
+    "number": ("decimal(.)", "decimal(,)"),
+    "date": ("date(%d/%m/%Y)", "datetime(%m/%d/%Y %H:%M)"),
+    "time": ("time(%H:%M %Z)",),
 }
-_ONE_FORMAT = {"number": "decimal(.)", "date": "date(%d/%m/%Y)", "time": "time(%H:%M %Z)"}
 
 
 class Shown(NamedTuple):
@@ -57,8 +56,12 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
             raise UsageError(
                 f"the key {shown(part.field)} has {typed[0].family}s in {typed[0].input} "
                 f"and {each.family}s in {each.input}, which have no common order.",
-                f"Declare what one of them holds, as in --for {shlex.quote(numbers)} "
-                f"--type '{part.field}=datetime(epoch-ms)' or datetime(%s) or date(%Y%m%d).",
+                say(
+                    "Declare what one of them holds, as in {--type:{}=datetime(epoch-ms)} "
+                    "or datetime(%s) or date(%Y%m%d).",
+                    part.field,
+                    about=numbers,
+                ),
             )
     family = weights.most_common(1)[0][0]
     if len({each.type.zone for each in typed}) > 1 and all((e.type.reads or e.type.kind) == "date" for e in typed):
@@ -70,12 +73,13 @@ def refuse_unreadable(part: KeyPart, each: Shown) -> None:
     type, field, flag = each.type, part.field, part.flag
     if type.family and type.way in ("ambiguous", "unread"):
         why = "is ambiguous" if type.way == "ambiguous" else "has to be declared"
-        as_text = f"take it as text ({flag} {field}:text)"
+        as_text, formats = say("take it as text ({})", mention(flag, f"{field}:text")), _FORMATS[type.family]
+        typed = mention(flag, *(f"{field}:{format}" for format in formats))
         raise UsageError(
             f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.example)}, "
             f"in a notation that {why}.",
-            f"No type reads a percent sign. Remove it with a computed column, or {as_text}."
+            say("No type reads a percent sign. Remove it with a computed column, or {}.", as_text)
             if "%" in type.example
-            else f"Give the type, as in {flag} {_FORMATS[type.family].format(field)}, or {as_text}. "
-            f"To give this input's alone, use --type {shlex.quote(f'{field}={_ONE_FORMAT[type.family]}')}.",
+            else say("Give the type, as in {}, or {}. ", typed, as_text)
+            + say("To give this input's alone, use {--type:{}={}}.", field, formats[0], about=each.input),
         )

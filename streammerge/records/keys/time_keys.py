@@ -16,6 +16,7 @@ import numpy as np
 from streammerge.errors import UsageError
 from streammerge.kernel.binding import Ints, Mask, NDArray
 from streammerge.kernel.texts import Texts
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys, number_bytes, number_of
 from streammerge.records.keys.keyer import Keyer, Misfit, ObjectKeyer, Time
@@ -36,11 +37,11 @@ NO_TIMES = NO_TIME, _BEFORE_ALL
 _ABSURD = Decimal(10**40)
 _UNITS = {"datetime": 1, "time": 1, "date": 86_400 * SECOND}  # of an encoded part; any other counts seconds
 _NO_TIME = "is not a datetime, a date or a number of seconds."
-_ORDER_REMEDY = (
-    "Sort it by time first, or allow for disorder with --lateness. "
-    "Files may be in any order only without --sorted, which live inputs and their options imply."
+_ORDER_REMEDY = say(
+    "Sort it by time first, or allow for disorder with {--lateness}. "
+    "Files may be in any order only without {--sorted}, which live inputs and their options imply."
 )
-_REMEDY = "Correct the record, or give the field's format with --type."
+_REMEDY = say("Correct the record, or give the field's format with {--type}.")
 
 
 @dataclass

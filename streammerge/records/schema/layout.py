@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from streammerge.errors import DataError, UsageError, listed, shown, suggest
+from streammerge.messages import say
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.types import Type, together, type_from_json, type_to_json
 from streammerge.structs import dataclass
@@ -73,13 +74,13 @@ class Layout:
     def require(self, name: str, option: str, where: str = "any input") -> Field:
         if field := self.find(name):
             return field
-        raise UsageError(f"{option}: there is no field {shown(name)} in {where}.", suggest(name, self.names))
+        raise UsageError(say("{}: there is no field {} in {}.", option, shown(name), where), suggest(name, self.names))
 
     def with_generated(self, field: Field, option: str) -> "Layout":
         """Add a last field that an option asks for."""
         if self.find(field.name):
             raise UsageError(
-                f"the data already has a field {shown(field.name)}.", f"Choose another name with {option}."
+                f"the data already has a field {shown(field.name)}.", say("Choose another name with {}.", option)
             )
         return replace(self, fields=(*self.fields, field))
 
@@ -181,14 +182,14 @@ def combine(layouts: Sequence[tuple[str, Layout]], policy: Policy) -> Layout:
         if layouts and not names:
             raise DataError(
                 "the inputs have no field in common.",
-                "Compare them with streammerge inspect, then use --rename or --layout union.",
+                say("Compare them with streammerge inspect, then use {--rename} or {--layout:union}."),
             )
         return Layout(shared.only(names).fields)
     if policy == "strict":
         if problems := differences(layouts, types=True):
             raise DataError(
-                "the layouts differ, and --layout strict allows no difference:\n  " + "\n  ".join(problems),
-                "Align them with --rename or --type, or use --layout union or common.",
+                say("the layouts differ, and {--layout:strict} allows no difference:\n  ") + "\n  ".join(problems),
+                say("Align them with {--rename} or {--type}, or use {--layout:union|common}."),
             )
         return Layout(shared.fields)
     return shared

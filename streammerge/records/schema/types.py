@@ -199,6 +199,9 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
     if kind == "float" and (a.long or b.long) and not any(each.kind == kind and each.certain for each in (a, b)):
         kind = "decimal"
     alike = a.family == b.family and a.notation == b.notation
+    differ = not alike and any(
+        each.way == "read" and each.notation != "007" for each in (a, b)
+    )  # codes are no notation
     return replace(
         a,
         kind=kind,
@@ -211,9 +214,7 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         scale=max(a.scale, b.scale),
         least_scale=min(filter(None, [a.least_scale, b.least_scale]), default=0),
         is_levelled=False,
-        by_value=a.by_value
-        or b.by_value
-        or (a.family == "number" == b.family and (a.certain or b.certain or (not alike and "read" in (a.way, b.way)))),
+        by_value=a.by_value or b.by_value or (a.family == "number" == b.family and (a.certain or b.certain or differ)),
         long=a.long or b.long,
         zoned=a.zoned or b.zoned,
         as_date=a.as_date if a.as_date == b.as_date else None,

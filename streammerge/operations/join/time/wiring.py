@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from streammerge.messages import say
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.join.options import JoinOptions
 from streammerge.operations.join.pairs import Pairing
@@ -17,7 +18,7 @@ from streammerge.operations.step import Step
 from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
 
-_NEED_NOT_WAIT = "Check what writes to it, or let its time run on with --idle-timeout."
+_NEED_NOT_WAIT = say("Check what writes to it, or let its time run on with {--idle-timeout}.")
 
 
 class Timing:
@@ -28,7 +29,7 @@ class Timing:
             input.scope.keep("held", Side(input, self._in_time_order(input), self._keying.identity(index)))
             for index, input in enumerate(step.stages)
         ]
-        shared = sides, pairing, Lateness(options.late, step.context.counts, "--lateness"), options.idle_timeout
+        shared = sides, pairing, Lateness(options.late, step.context.counts, say("{--lateness}")), options.idle_timeout
         self.operator: TimeJoin
         if options.within and not options.asof:
             self.operator = WithinJoin(*shared, options.within)
