@@ -22,7 +22,7 @@ def test_the_usual_spellings_of_an_option(quick_cli, words):
 @pytest.mark.parametrize(
     ("words", "phrases"),
     [
-        ("a.csv --kye id", ["there is no option '--kye'", "--key"]),
+        ("a.csv --kye id", ["there is no option --kye", "--key"]),
         ("a.csv -k", ["-k needs a value"]),
         ("a.csv -k --quiet", ["-k needs a value"]),
         ("a.csv -k id --to csv --to json", ["--to is given twice"]),
