@@ -31,6 +31,14 @@ class Error(Exception):
         """Say more of what has happened, and of what to do."""
         self.problem, self.remedy = self.problem + " " + problem, strung(" ", filter(None, [self.remedy, remedy]))
 
+    def word_as(self, problem: str, remedy: str) -> None:
+        self.as_written = self.as_written or (self.problem, self.remedy)
+        self.problem, self.remedy = problem, remedy
+
+    def blame(self, part: str | None) -> None:
+        """An error travels downstream, so only the first part that it fails is named."""
+        self.part = part if self.part is None else self.part
+
     def __str__(self) -> str:
         first = ": ".join(filter(None, [self.part, self.where, self.problem]))
         return "\n".join(filter(None, [first, self.remedy]))

@@ -1,6 +1,7 @@
 """The shape of the package. `lint-imports` checks its layers."""
 
 import ast
+from collections import defaultdict
 from graphlib import TopologicalSorter
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,23 @@ def test_no_module_imports_itself_by_any_route():
             for alias in node.names if isinstance(node, ast.ImportFrom) else ():
                 graph[name].add(module if (module := f"{node.module}.{alias.name}") in paths else node.module)
     assert set(TopologicalSorter(graph).static_order()) >= set(paths)
+
+
+def test_no_field_is_written_from_another_package():
+    """This goes by the fields' names, so it misses one whose name a class of the writer's own package has too."""
+    owners, writes = defaultdict(set), set()
+    for path in PACKAGE.rglob("*.py"):
+        package = path.relative_to(PACKAGE).parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            for line in node.body if isinstance(node, ast.ClassDef) else ():
+                if isinstance(line, ast.AnnAssign | ast.Assign):
+                    owners[ast.unparse(getattr(line, "target", None) or line.targets[0])].add(package)
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                is_own = ast.unparse(node.value) == "self"
+                owners[node.attr].add(package) if is_own else writes.add((package, ast.unparse(node)))
+    of_libraries = {"record.args", "console.width", "file.closed"}
+    names = {write: write[1].rpartition(".")[2] for write in writes if write[1] not in of_libraries}
+    assert [write for write, name in names.items() if owners[name] and write[0] not in owners[name]] == []
 
 
 def test_every_descriptor_has_its_name_and_loads():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from typing import Self
 
 from streammerge.cluster.coordinator import Coordinator
 from streammerge.cluster.pieces import file_of
@@ -44,15 +45,16 @@ class _RemoteInput(DeclaredInput):
                 raise UsageError(
                     say("{--cluster} reads files, and {} is a stream.", shown(file.name)), "Save it to a file first."
                 )
-            source.deferred, source.coordinator = True, self.coordinator
-            inputs.append(source.start())
+            inputs.append(source.read_by(self.coordinator).start())
         return inputs
 
 
 class _RemoteFile(FileSource):
     """Only its sample is read here."""
 
-    coordinator: Coordinator
+    def read_by(self, coordinator: Coordinator) -> Self:
+        self.deferred, self.coordinator = True, coordinator
+        return self
 
     async def scan(self, survey: Survey) -> None:
         await self.coordinator.scan(file_of(self), survey)

@@ -20,6 +20,7 @@ from streammerge.formats.decoding import Ahead
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition
 from streammerge.plan.description import Pace
+from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord, Place, Span
 from streammerge.runtime.obstacles import Obstacles
 
@@ -136,7 +137,7 @@ class MessageSource(Source):
             parsed.bad = [replace(bad, place=replace(bad.place, number=line + n)) for n, bad in enumerate(parsed.bad)]
             line += len(parsed.bad)
             if parsed.batch:
-                parsed.batch.origin = Span(self.id, range(line, line + len(parsed.batch)))
+                parsed.batch = Batch(parsed.batch.rows, Span(self.id, range(line, line + len(parsed.batch))))
                 line += len(parsed.batch)
         return results, line
 

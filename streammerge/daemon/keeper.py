@@ -71,7 +71,7 @@ class Keeper:
             self.last = self._continued(saved, now, start) | now | {"failed": False}
             if saved["job"]["outputs"] == now["job"]["outputs"] and (saved["outputs"] or saved["begun"]):
                 self._env.resume()
-        self.state.saved = dict(self.last["parts"])
+        self.state.start_from(self.last["parts"])
 
     def create(self) -> None:
         """A new folder gets its checkpoint before anything else. This blocks."""

@@ -2,8 +2,8 @@
 
 1. The description comes from the state, from the input's stored types, or from its sample.
 2. A sample is a guess. If all the records can be looked at, and the guess will not do, they are surveyed first.
-3. Every batch is checked before it is passed on. If one does not fit, the description is corrected first: by a survey
-   of all the records, or for a live input by what that batch has shown.
+3. While it is a guess, each batch is checked before it is passed on, and a survey corrects it if one does not fit.
+4. An input that cannot be surveyed keeps its first types. Its batches are watched only for new fields and first values.
 """
 
 import asyncio

@@ -84,14 +84,14 @@ def is_unusual(type: Type | None) -> bool:
 
 def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] | None) -> bool:
     """Whether more values leave the type that a sample gave as it is. If so, they are added to those `passed`."""
-    type = sampled.type()
-    if type and not type.family:
+    if not sampled.has_only_integers and (type := sampled.type()) and not type.family:
         return not looks_typed(column.with_type(Type("text", nulls=nulls)))
     column.count(tally := Tally(), nulls)
     both = Tally()
     both.merge(sampled)
     both.merge(tally)
-    if is_fit := _reading(both.type()) == _reading(type):
+    are_integers = sampled.has_only_integers and both.has_only_integers  # as most keys are, which is quick to see
+    if is_fit := are_integers or _reading(both.type()) == _reading(sampled.type()):
         passed.merge(tally)
     return is_fit
 

@@ -71,7 +71,7 @@ class Examination:
         if description.objects:
             layout = layout.mapped(lambda field: replace(field, type=field.type or rows.detect(field.name)))
         else:
-            self.sample.only, self.sample.skips_others = set(map(loose, layout.names)), True
+            self.sample = replace(self.sample, only=set(map(loose, layout.names)), skips_others=True)
             self.sample.add(rows)
             layout = typed_by(self.sample, layout, self.given, is_whole=description.complete)
         if description.complete and not description.objects:

@@ -32,8 +32,8 @@ class Wording:
         """An error may pass several runs on its way out. The outermost knows most, so each starts from the mentions."""
         if error.as_written and not self.inputs():
             return
-        problem, remedy = error.as_written = error.as_written or (error.problem, error.remedy)
-        error.problem, error.remedy = self.spelt(problem), self.spelt(remedy, getattr(error, "input", None))
+        problem, remedy = error.as_written or (error.problem, error.remedy)
+        error.word_as(self.spelt(problem), self.spelt(remedy, getattr(error, "input", None)))
 
     def spelt(self, text: str, about: str | None = None) -> str:
         """`about` is the input that its options are for, unless they say so themselves."""

@@ -22,6 +22,5 @@ def working_for(part: str) -> Iterator[None]:
 
 
 def blame(error: BaseException | None) -> None:
-    """An error travels downstream, so only the first part that it fails is named."""
-    if isinstance(error, Error) and error.part is None:
-        error.part = _part.get()
+    if isinstance(error, Error):
+        error.blame(_part.get())

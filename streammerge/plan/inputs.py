@@ -25,7 +25,7 @@ def schema_of(input: Description) -> Schema:
 def _with_options(as_read: Layout, input: Description, options: InputOptions) -> tuple[Layout, Shape]:
     """Apply --rename, --type, --null and --timezone. A field may be typed under its old name or its new."""
     names = {field.name: new for old, new in options.rename.items() if (field := as_read.find(old))}
-    renamed = as_read.mapped(lambda field: replace(field, name=names.get(field.name, field.name)))
+    renamed = as_read.mapped(lambda field: replace(field, name=names[field.name]) if field.name in names else field)
     if len(renamed.by_name) < len(renamed.fields):
         clash = next(field.name for field in renamed if renamed.by_name[field.name] is not field)
         problem = say("{--rename}: {} would have two fields named {}.", input.id.name, shown(clash))
@@ -42,13 +42,16 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
             return None
         # A field with no type still needs one to carry the zone and the null markers.
         cells = FORMATS[input.format or "csv"].cells
+        if type and (type.zone, type.nulls, type.cells) == (options.timezone, options.nulls, cells):
+            return type
         return replace(type or BLANK, zone=options.timezone, nulls=options.nulls, cells=cells)
 
     def with_types(field: Field) -> Field:
         members = field.members and tuple(
             replace(m, type=typed(f"{field.name}.{m.name}", m.type)) for m in field.members
         )
-        return replace(field, type=typed(field.name, field.type), members=members)
+        type = typed(field.name, field.type)
+        return field if type is field.type and not members else replace(field, type=type, members=members)
 
     layout = renamed.mapped(with_types)
     if as_read.tentative:  # a field that is declared need not have come

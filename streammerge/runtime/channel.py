@@ -74,7 +74,7 @@ class Channel:
         self.visited = False  # its consumer has come to it
         self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
         self.passed_over = False  # its consumer takes it for idle, until it has records again
-        self.on_demand: Callable[[], None] | None = None  # is called when it comes to be awaited
+        self.on_demand: Callable[[], None] | None = None
         self._budget = budget
         self._keyed = keyed  # else it leads out of a step, whose keys mean nothing to the next
         self._now = asyncio.get_running_loop().time
@@ -259,6 +259,9 @@ class Channel:
         for spilled in self._spilled:
             yield spilled.read()
         yield from self._back
+
+    def when_awaited(self, call: Callable[[], None] | None) -> None:
+        self.on_demand = call
 
     def snapshot(self) -> list[Any]:
         return [*self._front, *(each.batch or each.ticket for each in self._spilled), *self._back]

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from itertools import count
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from streammerge.records.origin import InputId
-from streammerge.runtime.channel import Channel
 from streammerge.runtime.options import RunOptions
 from streammerge.runtime.reject_tally import RejectTally
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
+
+if TYPE_CHECKING:
+    from streammerge.runtime.channel import Channel  # which loads asyncio
 
 _COUNTED = ("read", "skipped", "rejected")
 
@@ -101,7 +103,7 @@ class InputRegistry:
 class Written:
     """Counts the records that a node has put out. Those that are still in its channels are saved with those."""
 
-    channels: Sequence[Channel]
+    channels: Sequence["Channel"]
     taken_before: int = 0
 
     @property

@@ -1,6 +1,5 @@
 """The fate of bad records: a rejects file, or the end of the run."""
 
-import hashlib
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -62,7 +61,9 @@ class RejectFiles:
                 [text for _, text in sorted(record.parts, key=itemgetter(1))],
             )
         ).encode(errors="replace")
-        digest = int.from_bytes(hashlib.blake2b(identity, digest_size=6).digest())
+        from hashlib import blake2b  # which loads OpenSSL
+
+        digest = int.from_bytes(blake2b(identity, digest_size=6).digest())
         met = self._met.setdefault(digest, Counter())
         met[node] += 1
         if len(self._met) > 2 * _REMEMBERED:

@@ -46,6 +46,9 @@ class State:
     saved: Snapshot = field(default_factory=dict)
     parts: dict[PartName, Stateful] = field(default_factory=dict)
 
+    def start_from(self, saved: Snapshot) -> None:
+        self.saved = dict(saved)
+
     def snapshot(self) -> Snapshot:
         return self.saved | {name: part.snapshot() for name, part in self.parts.items()}
 

@@ -10,11 +10,13 @@ _BRIEFLY = 1.0  # seconds
 
 def urgency_of(plan: Plan, input: Node, watched: Sequence[bool]) -> Urgency:
     """`watched` says of each output whether its records can be seen before the run ends."""
-    streaming, held = {input}, set[Node]()  # the nodes that the input's records reach as they come, and otherwise
-    for node in plan.nodes:
-        for index, port in enumerate(plan.inputs_of(node)):
-            if port.node in streaming:
-                (streaming if node.streams(index) else held).add(node)
+    streaming, held = [input], set[Node]()  # the nodes that the input's records reach as they come, and otherwise
+    for each in streaming:
+        for node, index in plan.readers[each]:
+            if not node.streams(index):
+                held.add(node)
+            elif node not in streaming:
+                streaming.append(node)
     reached = [is_seen for port, is_seen in zip(plan.outputs, watched, strict=True) if port.node in streaming]
     has_timeout = any(node.idle_timeout for node in streaming)
     return Urgency(bool(reached), any(reached) or (bool(reached) and has_timeout), bool(held) or not all(reached))

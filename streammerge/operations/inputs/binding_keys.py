@@ -22,6 +22,7 @@ from streammerge.structs import dataclass
 if TYPE_CHECKING:
     from streammerge.records.keys.bound_part import BoundPart, Comparison
     from streammerge.records.keys.order_types import Shown
+    from streammerge.records.schema.meaning import Reading
 
 Purpose = Literal["order", "match", "count"]
 
@@ -77,9 +78,9 @@ def bind_key(
     ]
     for index, comparison in enumerate(comparisons if purpose != "count" else ()):
         sides = [(input, own[index]) for input, own in zip(inputs, parts, strict=True)]
-        _decide(comparison, purpose, sides)
-        if folding is not None:
-            _agree(sides)
+        comparison.take_from(_decided(purpose, sides))
+        for own, reading in zip(parts, _agreed_readings(sides) if folding is not None else (), strict=False):
+            own[index] = replace(own[index], reading=reading)
     shared = [_bind_shared(part, each, layout, inputs) for part, each in zip(own_keys[0], comparisons, strict=True)]
     nulls = sorted({repr(input.options.nulls) for input in inputs if input.options} - {"None"})
     unseen = [name for key, input in zip(keys, inputs, strict=True) for name in unseen_names(key_names(key), [input])]
@@ -111,53 +112,49 @@ def _bind_part(part: KeyPart, comparison: Comparison, input: Schema, optional: b
         remedy = suggest(part.field, paths_in(input.layout)) + (f" {SYNTAX}" if ":" in part.field else "")
         raise UsageError(f"the key {shown(part.field)} is not a field of {input.name}.", remedy)
     if not found and input.options:
-        bound.spelling = replace(BLANK, zone=input.options.timezone, nulls=input.options.nulls)
-    bound.from_sender, bound.holds_values = input.from_senders, not found or found.holds_values
-    return bound
+        bound = replace(bound, spelling=replace(BLANK, zone=input.options.timezone, nulls=input.options.nulls))
+    return replace(bound, from_sender=input.from_senders, holds_values=not found or found.holds_values)
 
 
 def _bind_shared(part: KeyPart, comparison: Comparison, layout: Layout | None, inputs: Sequence[Schema]) -> BoundPart:
     """Under `--layout keep`, records have the names that their inputs gave them."""
     bound, found = _located(part, comparison, layout)
-    bound.holds_values = not found or found.holds_values
-    if layout and layout.ragged:
-        owns = dict.fromkeys(input.layout for input in inputs if input.layout)
-        bound.aliases = sorted({match(own, layout).get(bound.field, bound.field) for own in owns} - {bound.field})
-    return bound
+    owns = dict.fromkeys(input.layout for input in inputs if input.layout) if layout and layout.ragged else {}
+    aliases = sorted({match(own, layout or Layout()).get(bound.field, bound.field) for own in owns} - {bound.field})
+    return replace(bound, holds_values=not found or found.holds_values, aliases=aliases)
 
 
-def _decide(comparison: Comparison, purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> None:
+def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Comparison:
+    from streammerge.records.keys.bound_part import Comparison
+    from streammerge.records.keys.order_types import order_type
+
     owns = [sides[0][1].part.type or BLANK, *(each.own_type() for _, each in sides)]
     if declared := [type for type in owns if type.basis == "declared"]:
-        comparison.type = Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared")
         _refuse_ambiguous(sides)
-    elif purpose == "match":
-        comparison.untyped = comparison.by_text = True
+        return Comparison(Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared"))
+    if purpose == "match":
         # Two sides in one ambiguous notation match as text, whichever it is.
         types = [each.spelling for _, each in sides if each.spelling.basis != "blank"]
         if len({type.family for type in types}) == 1 and len({type.notation for type in types}) > 1:
             _refuse_ambiguous(sides)
-    else:
-        from streammerge.records.keys.order_types import order_type
-
-        # A sender's first record must not be able to stop a daemon, so the other inputs decide if they can.
-        sides = [side for side in sides if not side[1].from_sender and side[1].spelling.basis != "blank"] or sides
-        refuses = not any(each.from_sender for _, each in sides)
-        comparison.untyped, comparison.type = True, order_type(sides[0][1].part, _shown(sides), refuses=refuses)
+        return Comparison(None, untyped=True, by_text=True)
+    # A sender's first record must not be able to stop a daemon, so the other inputs decide if they can.
+    sides = [side for side in sides if not side[1].from_sender and side[1].spelling.basis != "blank"] or sides
+    refuses = not any(each.from_sender for _, each in sides)
+    return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=refuses), untyped=True)
 
 
-def _agree(sides: Sequence[tuple[Schema, BoundPart]]) -> None:
-    """Give each side the reading by which its values match the other's."""
+def _agreed_readings(sides: Sequence[tuple[Schema, BoundPart]]) -> list[Reading]:
+    """For each side, the one by which its values match the other's. There are none until some side has a value."""
     from streammerge.records.schema.meaning import agree
 
     types, are_live = [each.own_type() for _, each in sides], [any(s.live for s in i.sources) for i, _ in sides]
     for index, type in enumerate(types if not all(are_live) else ()):
         if are_live[index] and not (type.family or type.certain):
             types[index] = replace(type, basis="blank")  # that a live input begins with words says little
-    if any(type.basis != "blank" for type in types):
-        readings = agree(types, [each.holds_values for _, each in sides], sides[0][1].part.folding)
-        for (_, each), reading in zip(sides, readings, strict=True):
-            each.reading = reading
+    if all(type.basis == "blank" for type in types):
+        return []
+    return agree(types, [each.holds_values for _, each in sides], sides[0][1].part.folding)
 
 
 def _refuse_ambiguous(sides: Sequence[tuple[Schema, BoundPart]]) -> None:

@@ -157,7 +157,8 @@ class Intake:
 
     def _finished(self, rows: Rows) -> Rows:
         shape, label = self.fitting.shape, self.fitting.label
-        rows = (rows.shaped(shape) if shape else rows).lean()
+        rows = rows.shaped(shape) if shape else rows
+        rows = rows.lean() if self.keyer else rows  # an operator with keys may hold its records for long
         return beside([rows, rows.constant(*label)]) if label else rows
 
     def _misfits(self, batch: Batch) -> dict[int, BadRecord]:

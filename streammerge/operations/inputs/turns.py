@@ -19,7 +19,7 @@ class Turns:
     async def of(self, channel: Channel) -> AsyncIterator[None]:
         """A turn lasts until the operator has taken the input's last record from this channel."""
         self._waiting[channel] = given = asyncio.Event()
-        channel.on_demand = partial(self._give, channel)
+        channel.when_awaited(partial(self._give, channel))
         if self._free > 0 or channel.awaited_since is not None:
             self._give(channel)
         await given.wait()
@@ -31,5 +31,5 @@ class Turns:
 
     def _give(self, channel: Channel) -> None:
         self._free -= 1
-        channel.on_demand = None
+        channel.when_awaited(None)
         self._waiting.pop(channel).set()

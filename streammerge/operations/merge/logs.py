@@ -14,7 +14,7 @@ class Logs:
 
     def rejoined(self, batch: Batch) -> Batch:
         """Join to its entry each line that came late, if that entry has not gone out. The two have one key."""
-        if not any(input.feed.schema.is_log and input.channel.live for input in self.inputs):
+        if not any(input.channel.live and input.feed.schema.is_log for input in self.inputs):
             return batch
         from streammerge.records.rows.log_rows import as_one_entry, continuations
 

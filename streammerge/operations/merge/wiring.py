@@ -199,7 +199,9 @@ class Merge(Step[MergeOptions, BoundStep]):
         if options.chosen != "greedy" and not options.per:
             self.run.starvation.watch(channel, _NEED_NOT_WAIT if options.chosen == "sorted" else CHECK_THE_SENDER)
         self._include(channel, input.feed.key)
-        if any(schema.is_pattern and schema.key == input.feed.key[:1] for schema in self.schemas):
+        if input.feed.schema.endless and any(
+            each.is_pattern and each.key == input.feed.key[:1] for each in self.schemas
+        ):
             self.run.spawn(self._retire_when_done(input, channel))
 
     def _include(self, channel: Channel, key: PartName) -> None:

@@ -40,7 +40,7 @@ class Comparison:
             self.type = self.type or type
 
 
-@dataclass
+@dataclass(frozen=True)
 class BoundPart:
     part: KeyPart
     field: str

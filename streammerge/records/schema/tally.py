@@ -107,6 +107,10 @@ class Tally:
             setattr(self, flag, getattr(self, flag) or getattr(other, flag))
         self.widen(other.digits, other.scale, other.least_scale)
 
+    @property
+    def has_only_integers(self) -> bool:
+        return list(+self.forms) == ["12"] and not (self.strings or self.spaced)
+
     def type(self) -> Type | None:
         """None if there has been no value."""
         forms = +self.forms
@@ -118,7 +122,7 @@ class Tally:
         family, count = families.most_common(1)[0]
         if not family or 2 * count <= total:
             return TEXT
-        fits = {name: sum(forms[form] for form in n.forms) for name, n in NOTATIONS.items() if n.family == family}
+        fits = {name: sum(filter(None, map(forms.get, n.forms))) for name, n in NOTATIONS.items() if n.family == family}
         notation = max(fits, key=fits.__getitem__)
         strays = fits[notation] < total or notation == "007"
         doubted = next((form for form in reversed(NOTATIONS[notation].forms) if form in self.examples), None)
