@@ -74,6 +74,8 @@ class Describer(Feed):
         self.description = replace(description, awaited=awaited)
         if input.rereadable and (description.complete or not uses.values):
             return None  # there is nothing to check
+        if input.rereadable and not description.objects and self._run.budget.readers == 1:  # a core would be idle
+            input.channel.hold_two_blocks()
         self._run.starvation.inputs.add(input.channel)
         self.channel = self._run.channel_after(input.channel)
         self._run.let_spill(

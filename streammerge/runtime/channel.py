@@ -74,6 +74,7 @@ class Channel:
         self.visited = False  # its consumer has come to it
         self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
         self.passed_over = False  # its consumer takes it for idle, until it has records again
+        self._capacity = 1  # in blocks
         self.on_demand: Callable[[], None] | None = None
         self._budget = budget
         self._keyed = keyed  # else it leads out of a step, whose keys mean nothing to the next
@@ -99,7 +100,7 @@ class Channel:
     def full(self) -> bool:
         if len(self) < self._wanted and self._wanted_bytes < _LARGEST_SAMPLE:
             return False
-        return bool(self._spilled) or self._front_load + self._back_load >= 1
+        return bool(self._spilled) or self._front_load + self._back_load >= self._capacity
 
     @property
     def has_spilled(self) -> bool:
@@ -259,6 +260,10 @@ class Channel:
         for spilled in self._spilled:
             yield spilled.read()
         yield from self._back
+
+    def hold_two_blocks(self) -> None:
+        """So that its producer makes one while its consumer works on the other."""
+        self._capacity = 2
 
     def when_awaited(self, call: Callable[[], None] | None) -> None:
         self.on_demand = call
