@@ -123,3 +123,34 @@ def test_a_slow_output_holds_its_input_back_rather_than_filling_the_disk(tmp_pat
     (tmp_path / "job.toml").write_text(toml({"merge": {}, "inputs": [{"path": "a.csv"}], "outputs": outputs}))
     with tiny_blocks(256):
         assert run_virtually(sm.run_job(tmp_path / "job.toml")).written == 10_000
+
+
+def test_each_step_has_its_own_counts(job, tmp_path):
+    again = JOIN | {"name": "again", "inputs": ["named", "b"], "how": "semi"}
+    assert job([JOIN, again], summary="counts.json").code == 0
+    steps = json.loads((tmp_path / "counts.json").read_text())["steps"]
+    assert [(step["name"], step["written"], step["unpaired"]) for step in steps] == [
+        ("named", 2, {"a": 2, "b": 0}),
+        ("again", 2, {"a": 0, "b": 0}),
+    ]
+
+
+def test_a_part_of_a_split_feeds_a_step(job, tmp_path):
+    steps = [{"operation": "split", "inputs": ["a"], "parts": 2}, JOIN | {"inputs": ["split.1", "b"]}]
+    assert job(steps, [{"path": "odd.csv", "input": "split.0"}, {"path": "out.csv"}]).code == 0
+    assert (tmp_path / "odd.csv").read_text().split() == ["id,qty", "1,5", "3,7"]
+    assert (tmp_path / "out.csv").read_text().split() == ["id,qty,name", "2,x,tray"]
+
+
+def test_what_an_expression_gives_is_a_value_for_the_next_step(job, tmp_path):
+    (tmp_path / "a.csv").write_text("id;p\n1;2,500\n2;1.234,5\n3;\n")
+    steps = [merge("filled", "a", columns=["id", "q=nvl(p, 0)"]), merge("doubled", "filled", columns=["d=q * 2"])]
+    assert job(steps, [{"path": "out.jsonl"}, {"path": "b.jsonl", "input": "b"}]).code == 0
+    assert records_of(tmp_path / "out.jsonl") == [{"d": 5}, {"d": 2469}, {"d": 0}]
+
+
+def test_a_run_whose_sample_proves_wrong_starts_again(quick_cli, tmp_path):
+    keys = [*map(str, range(2000)), *(f"k{number}" for number in range(300_000))]
+    (tmp_path / "a.csv").write_text("\n".join(["id", *keys, ""]))
+    assert quick_cli("sort", "a.csv", "-k", "id", "-o", "out.csv").code == 0
+    assert (tmp_path / "out.csv").read_text().split() == ["id", *sorted(keys)]
