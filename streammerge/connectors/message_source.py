@@ -133,12 +133,11 @@ class MessageSource(Source):
             return [Parsed(bad=[whole])], line + 1
         if self.format != "json":
             return results, max(reader.position.line, line + 1)
-        for parsed in results:  # one line may hold many records
-            parsed.bad = [replace(bad, place=replace(bad.place, number=line + n)) for n, bad in enumerate(parsed.bad)]
-            line += len(parsed.bad)
-            if parsed.batch:
-                parsed.batch = Batch(parsed.batch.rows, Span(self.id, range(line, line + len(parsed.batch))))
-                line += len(parsed.batch)
+        for index, parsed in enumerate(results):  # one line may hold many records
+            bad = [replace(each, place=replace(each.place, number=line + n)) for n, each in enumerate(parsed.bad)]
+            first, line = line + len(bad), line + len(bad) + len(parsed.batch or ())
+            batch = parsed.batch and Batch(parsed.batch.rows, Span(self.id, range(first, line)))
+            results[index] = replace(parsed, batch=batch, bad=bad)
         return results, line
 
 

@@ -114,7 +114,7 @@ class Followed(Source):
         except Unreadable as error:
             problem = f"{shown(contents.file.path, 400)} is damaged: {shown(error, 200)}."
             raise ResourceError(
-                problem, say("Put a whole copy in its place, or remove it and use {--lost:skip}.")
+                problem, say("Put a whole copy in its place, or remove it and use {--lost:skip}.", about=self.name)
             ) from error
 
     async def _parse(self, track: Track, chunk: bytes, ahead: Ahead) -> None:

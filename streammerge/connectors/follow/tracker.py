@@ -186,8 +186,10 @@ class Tracker:
 
     def _report(self, name: str, reason: str) -> None:
         problem = f"{shown(name, 400)} may have lost lines that no rotated file holds: {reason}."
-        if self._spec.options_of(name_in(self._spec.folder, name)).lost != "skip":
-            remedy = say("Put the file that has them back in its folder, or go on without them with {--lost:skip}.")
+        if self._spec.options_of(input := name_in(self._spec.folder, name)).lost != "skip":
+            remedy = say(
+                "Put the file that has them back in its folder, or go on without them with {--lost:skip}.", about=input
+            )
             raise ResourceError(problem, remedy)
         log.warning("%s Going on, and skipping them.", problem)
 

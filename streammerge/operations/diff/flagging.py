@@ -23,7 +23,9 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import DiffFields
+from streammerge.records.schema.layout import Layout
 from streammerge.records.schema.types import TEXT
+from streammerge.records.values import levelled
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
@@ -52,6 +54,7 @@ class Flagger:
     comparer: Comparer
     options: DiffOptions
     fields: DiffFields
+    layout: Layout  # of the output
     report: Report | None
     said: Collection[str]  # the fields whose near misses the user knows of
     tells_changes: bool  # some output shows or applies them
@@ -87,7 +90,8 @@ class Flagger:
             numbers = np.full(len(flags), len(pairs))
             numbers[pairs] = np.arange(len(pairs))
             if name := self.options.changes:
-                parts.append(describe_changes(name, changes, before, after, objects=objects).take(numbers[kept]))
+                values = (rows if objects else levelled(rows, self.layout) for rows in (before, after))
+                parts.append(describe_changes(name, changes, *values, objects=objects).take(numbers[kept]))
             if self.tells_changes:
                 marks = change_rows(
                     self.fields, self.comparer.names, changes, before, numbers[kept], _FLAG_TEXTS.take(flags[kept])

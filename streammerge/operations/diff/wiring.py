@@ -133,7 +133,14 @@ class Diff(Step[DiffOptions, BoundDiff]):
         is_guess = not (self._has_surveyed or all(each.complete or each.live for each in self.schema.sources))
         said, tells_changes = self.watch_keys.near_misses.said, self.context.uses().changes
         return Flagger(
-            self.bound.comparer, self.settings, self.bound.fields, self._report, said, tells_changes, is_guess
+            self.bound.comparer,
+            self.settings,
+            self.bound.fields,
+            self.schema.layout or Layout(),
+            self._report,
+            said,
+            tells_changes,
+            is_guess,
         )
 
     async def _survey(self) -> None:
