@@ -39,11 +39,11 @@ def _recased(place: Place, node: Node, ascii: Callable[[Array], Array], full: Ca
 
 
 def upper(place: Place, text: Node) -> Node:
-    return _recased(place, text, pc.ascii_upper, str.upper)
+    return _recased(place, text, strings.ascii_upper, str.upper)
 
 
 def lower(place: Place, text: Node) -> Node:
-    return _recased(place, text, pc.ascii_lower, str.lower)
+    return _recased(place, text, strings.ascii_lower, str.lower)
 
 
 def trim(place: Place, text: Node) -> Node:

@@ -93,6 +93,19 @@ def joined(*pieces: Array | str, separator: str = "") -> Array:
     return pc.binary_join_element_wise(*operands, literal(separator))
 
 
+def ascii_upper(array: Array) -> Array:
+    return pc.ascii_upper(_from_its_first_byte(array))
+
+
+def ascii_lower(array: Array) -> Array:
+    return pc.ascii_lower(_from_its_first_byte(array))
+
+
+def _from_its_first_byte(array: Array) -> Array:
+    """Arrow's changes of case give the wrong bytes if the first offset is not 0, as after a cast of a slice."""
+    return pa.concat_arrays([array])
+
+
 def patched(array: Array, mask: Array, change: Callable[[Array], Array]) -> Array:
     """Apply a costly change only to the values that need it."""
     mask = mask.fill_null(False)

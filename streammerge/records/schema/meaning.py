@@ -131,7 +131,7 @@ def identities(column: Column, reading: Reading) -> Array:
         if type.stored is not None and strings.has_any(text, b"n"):  # as Arrow spells it
             text = pc.replace_substring_regex(text, "^nan$", "NaN")
     elif type.kind == "bool":
-        text = strings.patched(text, strings.fullmatch(text, FORMS["true"].pattern), pc.ascii_lower)
+        text = strings.patched(text, strings.fullmatch(text, FORMS["true"].pattern), strings.ascii_lower)
     if not (reading.declared and not type.family):
         text = _moments(text, reading)
     return folded(text, reading.folding)
@@ -235,7 +235,7 @@ def folded(text: Array, folding: Folding) -> Array:
         text = strings.empty_to_null(pc.utf8_trim_whitespace(text))
     if not (folding.ignore_case or folding.normalize):
         return text
-    text = pc.ascii_lower(text) if folding.ignore_case else text
+    text = strings.ascii_lower(text) if folding.ignore_case else text
     return strings.patched(text, pc.invert(pc.string_is_ascii(text)), strings.each(folding.apply))
 
 
