@@ -6,6 +6,8 @@ In a template, `{}` takes the next argument, `{--flag}` mentions an option, and 
 alternatives to that. Arguments are never searched for options, so users' text stays as it is.
 """
 
+import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from string import Formatter
@@ -20,8 +22,16 @@ class Mention(NamedTuple):
     def __str__(self) -> str:
         if not self.values:
             return self.flag
-        is_like_a_flag = self.values[0].startswith("-") and len(self.values[0]) > 1
-        return f"{self.flag}{'=' if is_like_a_flag else ' '}{either(map(shlex.quote, self.values))}"
+        joint = "=" if self.flag.startswith("--") and re.match("-.", self.values[0]) else " "
+        return self.flag + joint + either(map(for_shell, self.values))
+
+
+def for_shell(text: str) -> str:
+    """One word of a command. What a terminal would act on, or not show, is escaped."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = os.fsencode(text).decode("latin-1").encode("unicode_escape").decode()
+    return "$'" + escaped.replace("'", "\\'") + "'"
 
 
 class Message(str):

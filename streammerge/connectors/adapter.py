@@ -174,18 +174,18 @@ class Adapter:
 def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:
     """For an output that writes each field of a declared number type as numbers."""
     for field in layout:
-        if (type := field.type) and type.certain and type.family == "number" and type.way == "ambiguous":
+        if (type := field.type) and type.certain and type.family == "number" and type.spelling.way == "ambiguous":
             having = (
                 each
                 for each in schema.sources
                 for own in each.layout or ()
-                if own.type and own.type.example == type.example
+                if own.type and own.type.spelling.example == type.spelling.example
             )
             one, other = (f"{field.name}={type.kind}({mark})" for mark in ".,")
             input = next(having, schema.sources[0]).id.name
             raise UsageError(
                 f"{input}: {shown(field.name)} has numbers such as "
-                f"{shown(type.example)}, in a notation that is ambiguous.",
+                f"{shown(type.spelling.example)}, in a notation that is ambiguous.",
                 say("Give its decimal mark, as in {--type:{}|{}}.", one, other, about=input),
             )
 

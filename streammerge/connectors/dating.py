@@ -176,9 +176,11 @@ def _moments(rows: Rows, options: InputOptions) -> list[datetime]:
         declared = options.types.get(name) or options.types.get(options.rename.get(name, name))
         found = column.type if column.type and column.type.family else _detected(column)
         type = declared_over(declared, found) if declared else found
-        if type and type.family == "date" and type.way != "unread":
-            notations = TWO_FACED.get(type.notation or "", [type.notation])  # if it is in doubt, both readings count
-            return [end for each in notations for end in _ends(column.with_type(replace(type, notation=each)))]
+        if type and type.family == "date" and type.spelling.way != "unread":
+            notations = TWO_FACED.get(
+                type.spelling.notation or "", [type.spelling.notation]
+            )  # if it is in doubt, both readings count
+            return [end for each in notations for end in _ends(column.with_type(type.spelt(notation=each)))]
     return []
 
 

@@ -38,7 +38,7 @@ async def open_logs(spec: InputSpec, context: ReadContext) -> list[Input]:
     for log in logs:
         key = (spec.name,) if log.name == spec.name else (spec.name, log.name)
         source = MessageSource(context, key, log.name, options, options.format, pace_of_logs(spec), sender=True)
-        source.obstacles = Obstacles(part_of=shared)
+        source.obstacles.join(shared)
         inputs.append(await source.open(log, journalled=spec.settings.journalled))
     return inputs
 
@@ -82,9 +82,7 @@ class MessageSource(Source):
         for data in self._documents(payloads):
             some, line = self._parse_one(data, line)
             results += some
-        for parsed in results:
-            parsed.bad = list(map(_with_true_reason, parsed.bad))
-        return results, line
+        return [replace(parsed, bad=list(map(_with_true_reason, parsed.bad))) for parsed in results], line
 
     def _documents(self, payloads: list[bytes]) -> list[bytes]:
         """The payloads, joined where a fault in one cannot spread to the next."""

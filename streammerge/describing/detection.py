@@ -8,9 +8,10 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout, check_field_count, loose
 from streammerge.records.schema.meaning import looks_typed
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.notations import NOTATIONS
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from streammerge.records.survey import Survey
 
 _SENDERS_FIELDS = 1000  # any further ones count as late
@@ -63,7 +64,7 @@ def _type_of(tally: Tally, stored: Type | None, *, is_whole: bool) -> Type | Non
     if not (seen or tally.stored):
         return replace(stored, basis="blank") if is_whole else stored
     if seen and stored.kind == "decimal":
-        return replace(stored, long=seen.long)
+        return stored.measured(long=seen.measures.long)
     return stored.spelt_like(seen) if seen else stored
 
 
@@ -79,13 +80,20 @@ def is_open_to_doubt(type: Type | None) -> bool:
 
 def is_unusual(type: Type | None) -> bool:
     """Whether a sample's values may mean something else once the rest of their field is known."""
-    return bool(type and (type.way != "plain" or type.example or (type.strays and type.notation != "007")))
+    return bool(
+        type
+        and (
+            type.spelling.way != "plain"
+            or type.spelling.example
+            or (type.spelling.strays and type.spelling.notation != "007")
+        )
+    )
 
 
 def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] | None) -> bool:
     """Whether more values leave the type that a sample gave as it is. If so, they are added to those `passed`."""
     if not sampled.has_only_integers and (type := sampled.type()) and not type.family:
-        return not looks_typed(column.with_type(Type("text", nulls=nulls)))
+        return not looks_typed(column.with_type(Type("text", Spelling(nulls=nulls))))
     column.count(tally := Tally(), nulls)
     both = Tally()
     both.merge(sampled)
@@ -109,17 +117,17 @@ def types_in(layout: Layout) -> Iterator[tuple[str, Type | None]]:
 
 
 def _reading(type: Type | None) -> Type | None:
-    return type and type.unmeasured()
+    return type and replace(type, measures=Measures(zoned=type.measures.zoned))
 
 
 def was_misread(passed: Tally, guessed: Type | None, true: Type | None) -> bool:
     """Whether the values that have passed under the type that a sample gave mean something else under the true one."""
     if not (guessed and true):
         return False
-    if (guessed.family, guessed.quoted) != (true.family, true.quoted):
+    if (guessed.family, guessed.spelling.quoted) != (true.family, true.spelling.quoted):
         return True
     if passed.markers and guessed.has_markers != true.has_markers:
         return True
-    if true.notation == guessed.notation or not true.notation:
+    if true.spelling.notation == guessed.spelling.notation or not true.spelling.notation:
         return False
-    return not set(+passed.forms) <= set(NOTATIONS[true.notation].forms)
+    return not set(+passed.forms) <= set(NOTATIONS[true.spelling.notation].forms)

@@ -117,7 +117,7 @@ class Examination:
     def is_ambiguous(self) -> bool:
         layout = self._layout
         used = layout if self.wanted.uses.compared else (field for field, _ in self.wanted.typed_fields(layout))
-        return any(field.type and field.type.way == "ambiguous" for field in used)
+        return any(field.type and field.type.spelling.way == "ambiguous" for field in used)
 
     def check(self, rows: Rows, *, counts_all: bool) -> bool:
         """Whether these records fit the sample. With `counts_all`, those that do will not be seen again."""
@@ -213,7 +213,7 @@ def misread(input: str, name: str, true: Type | None) -> UsageError:
     family = true and true.family
     return UsageError(
         f"{input}: most values of {shown(name)} are {f'{family}s' if family else 'text'}"
-        f"{f' in the notation of {true.notation}' if true and true.way != 'plain' else ''}, "
+        f"{f' in the notation of {true.spelling.notation}' if true and true.spelling.way != 'plain' else ''}, "
         "but the first ones are not, and have been used as they seemed.",
         say("Give its type, as in {--type:{}=text|{}=decimal}.", name, name, about=input),
     )

@@ -29,7 +29,7 @@ class Wanted:
         renames, types = (input.options.rename, input.options.types) if input.options else ({}, {})
         olds = {loose(new): old for old, new in renames.items()}
         # Such a type says all there is to know. Any other leaves the notation to be detected.
-        settled = {as_read(name) for name, type in types.items() if type.format or not type.family}
+        settled = {as_read(name) for name, type in types.items() if type.spelling.format or not type.family}
         named = frozenset([*map(as_read, (*uses.named, *types)), *renames])
         return Wanted(uses, named, frozenset(map(as_read, uses.values)) - settled, input)
 

@@ -14,6 +14,7 @@ from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import NUMBERS, TEXT, Type
 
 _EXACT = {
@@ -29,9 +30,11 @@ _FLOAT = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 def _exact_type(integral: bool, digits: int, scale: int) -> Type:
     """Digits and scale are what the samples suggest. They choose a column type in binary output."""
     if integral:
-        return Type("int", digits=min(digits + (digits == 19), MAX_DIGITS))  # 19 digits may be more than 64 bits
+        return Type(
+            "int", measures=Measures(digits=min(digits + (digits == 19), MAX_DIGITS))
+        )  # 19 digits may be more than 64 bits
     scale = min(scale, MAX_DIGITS)
-    return Type("decimal", digits=min(digits, MAX_DIGITS - scale), scale=scale, least_scale=scale)
+    return Type("decimal", measures=Measures(digits=min(digits, MAX_DIGITS - scale), scale=scale, least_scale=scale))
 
 
 def _limited(frame: Frame, place: Place, numbers: Exact) -> Exact:
@@ -97,11 +100,11 @@ def operate(place: Place, operator: str, left: Node, right: Node) -> Computed:
     if operator == "/":
         type = FLOAT
     elif operator == "*":
-        type = _exact_type(integral, a.digits + b.digits, a.scale + b.scale)
+        type = _exact_type(integral, a.measures.digits + b.measures.digits, a.measures.scale + b.measures.scale)
     elif operator == "div":
-        type = _exact_type(True, a.digits + b.scale, 0)
+        type = _exact_type(True, a.measures.digits + b.measures.scale, 0)
     else:
-        type = _exact_type(integral, max(a.digits, b.digits), max(a.scale, b.scale))
+        type = _exact_type(integral, max(a.measures.digits, b.measures.digits), max(a.measures.scale, b.measures.scale))
     return Computed(place, type, exactly, fielded)
 
 
@@ -122,7 +125,9 @@ def signed(place: Place, operator: str, node: Node) -> Node:
         units = -numbers.units if operator == "-" else abs(numbers.units)
         return _limited(frame, place, numbers._replace(units=units))
 
-    return Computed(place, _exact_type(own.kind == "int", own.digits, own.scale), compute, node.fielded)
+    return Computed(
+        place, _exact_type(own.kind == "int", own.measures.digits, own.measures.scale), compute, node.fielded
+    )
 
 
 def absolute(place: Place, number: Node) -> Node:
@@ -131,7 +136,7 @@ def absolute(place: Place, number: Node) -> Node:
 
 def to_whole(how: Rounding, place: Place, number: Node) -> Computed:
     require_number(number)
-    type = _exact_type(True, (number.type or DECIMAL).digits, 0)
+    type = _exact_type(True, (number.type or DECIMAL).measures.digits, 0)
     return Computed(place, type, lambda f: _limited(f, place, exact.rounded(number.read(f, DECIMAL), how)))
 
 
@@ -150,4 +155,4 @@ def round_to(place: Place, number: Node, digits: Node | None = None) -> Node:
     fixed = int(digits.text or 0) if isinstance(digits, Constant) and kind_of(digits) == "int" else None
     if fixed is not None and fixed <= 0:
         return replace(integral, compute=compute)
-    return Computed(place, _exact_type(False, (number.type or DECIMAL).digits, fixed or 0), compute)
+    return Computed(place, _exact_type(False, (number.type or DECIMAL).measures.digits, fixed or 0), compute)

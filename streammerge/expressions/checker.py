@@ -153,11 +153,16 @@ def _computed_as(type: Type | None) -> Type | None:
     """
     if type is None or (type.basis == "blank" and (type.stored is None or type.kind == "text")):
         return None
-    if type.kind != "text" or not type.reads or type.notation == "007" or (type.quoted and type.way == "plain"):
+    if (
+        type.kind != "text"
+        or not type.reads
+        or type.spelling.notation == "007"
+        or (type.spelling.quoted and type.spelling.way == "plain")
+    ):
         return type
-    if type.way == "unread" and type.family != "number":
+    if type.spelling.way == "unread" and type.family != "number":
         return type
-    return replace(type, kind=type.reads, basis="detected", stored=None, strays=True)
+    return replace(type, kind=type.reads, basis="detected", stored=None).spelt(strays=True)
 
 
 def _binary(place: Place, operator: str, left: Node, right: Node) -> Computed:

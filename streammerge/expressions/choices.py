@@ -65,7 +65,7 @@ def _choice(place: Place, conditions: Sequence[Node | None], branches: Sequence[
     if type and type.kind == "text":
         type = replace(type, stored=None)  # a nested column cannot be rebuilt from its JSON
     fields = [node.source.type for node in branches if isinstance(node, FieldNode) and node.source.type]
-    zone = next((each.zone for each in (type, *fields) if each), "UTC")
+    zone = next((each.spelling.zone for each in (type, *fields) if each), "UTC")
     type = type and _of_values(
         type, [*fields, *(node.type for node in branches if isinstance(node, Choice) and node.type)]
     )
@@ -75,13 +75,17 @@ def _choice(place: Place, conditions: Sequence[Node | None], branches: Sequence[
 
 def _of_values(type: Type, fields: Sequence[Type]) -> Type:
     """The type of what these fields give. A notation that cannot be read stays, to be refused where it matters."""
-    if unread := next((each for each in fields if each.way in ("ambiguous", "unread")), None):
-        return replace(type, reads=unread.reads, notation=unread.notation, example=unread.example, strays=True)
+    if unread := next((each for each in fields if each.spelling.way in ("ambiguous", "unread")), None):
+        return replace(type, reads=unread.reads).spelt(
+            notation=unread.spelling.notation, example=unread.spelling.example, strays=True
+        )
     if type.kind == "text":
-        return replace(type, format=None, mixed=False, notation=type.notation if type.way == "plain" else None)
-    strays = any(each.strays for each in fields)
-    return replace(
-        type, format=None, reads=type.kind, notation=None, strays=strays, example="", mixed=False, is_levelled=False
+        return type.spelt(
+            format=None, mixed=False, notation=type.spelling.notation if type.spelling.way == "plain" else None
+        )
+    strays = any(each.spelling.strays for each in fields)
+    return replace(type, reads=type.kind, is_levelled=False).spelt(
+        format=None, notation=None, strays=strays, example="", mixed=False
     )
 
 

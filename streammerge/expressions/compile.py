@@ -126,12 +126,12 @@ def _own_name(node: Node, checker: Checker, written: str) -> str:
 def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldNode]) -> Compiled:
     if wanted:
         type, text = declared(node, wanted)
-        return Compiled(name, type, None, lambda frame: Column(text(frame), "text", replace(type, nulls=())))
+        return Compiled(name, type, None, lambda frame: Column(text(frame), "text", type.spelt(nulls=())))
     if isinstance(node, Computed):
         return Compiled(name, node.type, None, node.column)
 
     own = node.source.type if isinstance(node, FieldNode) else node.type
-    if own and own.strays and own.family:  # what is only mostly numbers is written as text
+    if own and own.spelling.strays and own.family:  # what is only mostly numbers is written as text
         own = replace(own, kind="text", reads=own.meant)
 
     def passed_on(frame: Frame) -> Column:
@@ -146,4 +146,4 @@ def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[Field
 
 def _is_cell(field: Field) -> bool:
     """Whether its values are text in the usual notation, as those of a constant are."""
-    return not (field.json or (field.type and (field.type.stored is not None or field.type.format)))
+    return not (field.json or (field.type and (field.type.stored is not None or field.type.spelling.format)))

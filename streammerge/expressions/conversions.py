@@ -23,7 +23,8 @@ from streammerge.expressions.values import DECIMAL, FLOAT, INT
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array
-from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Type, parse_type
+from streammerge.records.schema.measures import Measures
+from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type, parse_type
 
 _GUARD = "Correct the value, or convert only what fits, using iif and matches."
 _FORMATS = "Give a strptime format, such as '%d/%m/%Y'."
@@ -31,7 +32,7 @@ _KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
 
 
 def _from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
-    result = replace(type, format=None, basis="detected")
+    result = replace(type, basis="detected").spelt(format=None)
     return Computed(place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy))
 
 
@@ -51,11 +52,15 @@ def to_float(place: Place, value: Node) -> Node:
 
 def to_moment(kind: Kind, place: Place, value: Node, format: Node | None = None) -> Node:
     own = value.type or TEXT
-    type = Type(kind, zone=own.zone, scale=own.scale if own.kind in DATES else 0, zoned=own.zoned)
+    type = Type(
+        kind,
+        Spelling(zone=own.spelling.zone),
+        measures=Measures(scale=own.measures.scale if own.kind in DATES else 0, zoned=own.measures.zoned),
+    )
     if format:
         spelling = constant_text(format, "a format such as '%d/%m/%Y'")
         try:
-            type = replace(type, format=parse_type(f"{kind}({spelling})").format, zoned="%z" in spelling)
+            type = type.spelt(format=parse_type(f"{kind}({spelling})").spelling.format).measured(zoned="%z" in spelling)
         except UsageError:
             raise format.place.refusal(f"{format.place} is not a date format.", _FORMATS) from None
         return _from_text(place, value, type)
@@ -81,7 +86,7 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
     Every value must fit. One that is already spelt as the type wants keeps its spelling.
     """
     own = node.type or TEXT
-    type = replace(type, zone=own.zone)
+    type = type.spelt(zone=own.spelling.zone)
     if type.kind == "text":
         return type, lambda frame: node.read(frame, TEXT)
     family = next((kinds for kinds in (NUMBERS, DATES) if type.kind in kinds), (type.kind,))
@@ -91,7 +96,12 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
         f"a value of type {type.kind}",
         "Change the column's type, or the expression.",
     )
-    type = replace(type, digits=own.digits, scale=own.scale, least_scale=own.least_scale, zoned=own.zoned)
+    type = type.measured(
+        digits=own.measures.digits,
+        scale=own.measures.scale,
+        least_scale=own.measures.least_scale,
+        zoned=own.measures.zoned,
+    )
 
     def checked(frame: Frame) -> Array:
         text = node.read(frame, TEXT)
@@ -101,24 +111,24 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
     def number(frame: Frame) -> Array:
         if type.kind == "int":
             spelt = exact.spell(whole(frame, node, "Round it with round, floor or ceil, or declare a decimal."))
-        elif type.kind == "decimal" or own.kind != "float" or type.format:
+        elif type.kind == "decimal" or own.kind != "float" or type.spelling.format:
             spelt = exact.spell(node.read(frame, DECIMAL))
         else:
             spelt = Computed(node.place, FLOAT, lambda part: node.read(part, FLOAT)).read(frame, TEXT)
-        if own.format != type.format or own.way != "plain":
-            return pc.replace_substring(spelt, ".", type.format or ".")
+        if own.spelling.format != type.spelling.format or own.spelling.way != "plain":
+            return pc.replace_substring(spelt, ".", type.spelling.format or ".")
         text = node.read(frame, TEXT)
         kept = strings.fullmatch(strings.empty_to_null(text), _KEPT_SPELLINGS[type.kind])
         return pc.if_else(kept, text, spelt)
 
     def moment(frame: Frame) -> Array:
         source = node if type.kind == "time" else to_moment(type.kind, node.place, node)
-        return moments.spell(source.read(frame, replace(type, format=None)), type)
+        return moments.spell(source.read(frame, type.spelt(format=None)), type)
 
     if own.kind in NUMBERS:
         return type, number
-    return type, checked if own.kind == "text" or (own.kind, own.format, own.way) == (
+    return type, checked if own.kind == "text" or (own.kind, own.spelling.format, own.spelling.way) == (
         type.kind,
-        type.format,
+        type.spelling.format,
         "plain",
     ) else moment

@@ -21,7 +21,8 @@ from streammerge.expressions.nodes import (
 )
 from streammerge.expressions.values import INT
 from streammerge.kernel.binding import Ints
-from streammerge.records.schema.types import DATES, Type
+from streammerge.records.schema.measures import Measures
+from streammerge.records.schema.types import DATES, Spelling, Type
 
 _ELAPSED = {"second": 1, "minute": 60, "hour": 3600}
 _SECONDS = {**_ELAPSED, "day": DAY, "week": 7 * DAY}
@@ -42,7 +43,11 @@ def _dated(node: Node, like: Type | None = None) -> tuple[Node, Type]:
     node = as_moment(node, like if like and like.kind in DATES else _DATETIME)
     require(node, DATES, "a date or datetime", "toDate(text, format) converts text.")
     own = node.type or _DATETIME
-    return node, Type(own.kind, zone=own.zone, scale=own.scale, zoned=own.zoned)
+    return node, Type(
+        own.kind,
+        Spelling(zone=own.spelling.zone),
+        measures=Measures(scale=own.measures.scale, zoned=own.measures.zoned),
+    )
 
 
 def date_add(place: Place, date: Node, count: Node, unit: Node) -> Node:

@@ -44,7 +44,7 @@ def parse(text: Array, type: Type) -> Exact:
     digits, scale = text, np.zeros(len(text), np.int64)
     plain = strings.to_mask(pc.ascii_is_decimal(text))
     if plain.sum() < len(text) - text.null_count:
-        pointed = type.kind != "int" and not type.format
+        pointed = type.kind != "int" and not type.spelling.format
         plain = strings.to_mask(strings.fullmatch(text, "-?[0-9]+" + r"(?:\.[0-9]{1,40})?" * pointed))
         if pointed and strings.has_any(text, b"."):
             point = pc.find_substring(text, ".").fill_null(-1).to_numpy()

@@ -28,7 +28,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema.tally import detect
-from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Type, widen
+from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Spelling, Type, widen
 
 # Arrow and numpy give these functions the same names.
 COMPARISONS = {
@@ -54,7 +54,9 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
         like = next((each.type for each in map(_as_any_moment, nodes) if kind_of(each) in MOMENTS), None)
     typed = [as_moment(node, like) for node in nodes if node.type]
     if like and any(texts := [kind_of(node) == "text" and not isinstance(node, Constant) for node in typed]):
-        wide = Constant(nodes[0].place, Type("time" if like.kind == "time" else "datetime", zone=like.zone), None)
+        wide = Constant(
+            nodes[0].place, Type("time" if like.kind == "time" else "datetime", Spelling(zone=like.spelling.zone)), None
+        )
         typed = [
             replace(wide, place=node.place) if is_text else node for node, is_text in zip(typed, texts, strict=True)
         ]
@@ -69,14 +71,14 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
             )
     type = reduce(widen, (node.type for node in typed), None)
     for node in typed if orders and type and type.kind == "text" else ():
-        if isinstance(node, FieldNode) and node.type and node.type.way == "unread" and not node.type.certain:
+        if isinstance(node, FieldNode) and node.type and node.type.spelling.way == "unread" and not node.type.certain:
             name, format = node.source.name, "time(%H:%M %Z)" if node.type.family == "time" else "date(%d-%m-%Y)"
             raise node.place.refusal(
-                f"{shown(name)} has {node.type.family}s such as {shown(node.type.example)}, "
+                f"{shown(name)} has {node.type.family}s such as {shown(node.type.spelling.example)}, "
                 "in a notation that has to be declared.",
                 say("Give its type, as in {--type:{}={}}, or declare it as text.", name, format),
             )
-    return type and (DECIMAL if type.kind in EXACT else Type(type.kind, zone=type.zone))
+    return type and (DECIMAL if type.kind in EXACT else Type(type.kind, Spelling(zone=type.spelling.zone)))
 
 
 def _ordered_against(node: Node, other: Node) -> Node:

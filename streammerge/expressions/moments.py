@@ -45,8 +45,8 @@ def parse(text: Array, type: Type) -> Moments:
     else:
         seconds, nanos = np.divmod(quick.cast(pa.int64()).fill_null(0).to_numpy(), SECOND)
         valid = strings.to_mask(quick.is_valid())
-    if type.format or type.kind != "datetime":
-        zoned = np.full(len(text), "%z" in (type.format or ""))
+    if type.spelling.format or type.kind != "datetime":
+        zoned = np.full(len(text), "%z" in (type.spelling.format or ""))
     else:
         zoned = strings.to_mask(strings.fullmatch(text, rf".*[0-9][Tt ][0-9:.,]+{ZONE}\s*"))
     return Moments(seconds, nanos, zoned, valid.astype(bool))
@@ -62,13 +62,13 @@ def _read(text: str, type: Type) -> tuple[int, int, bool]:
 def spell(moments: Moments, type: Type) -> Array:
     """In ISO 8601, or the type's format. A datetime is shown on the clock of the type's zone."""
     clock, nanos = wall(moments, type), moments.nanos
-    if type.format in EPOCHS:
+    if type.spelling.format in EPOCHS:
         instants = (seconds * SECOND + nanos for seconds, nanos in zip(*(p.tolist() for p in moments[:2]), strict=True))
-        counts = [format(Decimal(instant) / EPOCHS[type.format], "f") for instant in instants]
+        counts = [format(Decimal(instant) / EPOCHS[type.spelling.format], "f") for instant in instants]
         return pc.if_else(moments.valid, strings.array(counts), strings.NULL)
-    if type.format:
+    if type.spelling.format:
         pairs = zip(clock.tolist(), (clock - moments.seconds).tolist(), nanos.tolist(), strict=True)
-        text = pa.array([_formatted(*pair, type.format) for pair in pairs], STRING)
+        text = pa.array([_formatted(*pair, type.spelling.format) for pair in pairs], STRING)
         return pc.if_else(moments.valid, text, strings.NULL)
     text = pa.array(clock, pa.timestamp("s"), mask=~moments.valid).cast(STRING)
     if type.kind == "date":
@@ -79,7 +79,7 @@ def spell(moments: Moments, type: Type) -> Array:
     if type.kind == "time":
         return strings.cut(text, 11)
     text = pc.binary_replace_slice(text, 10, 11, "T")
-    if zone_named(type.zone) is UTC:
+    if zone_named(type.spelling.zone) is UTC:
         return strings.patched(text, pa.array(moments.zoned), lambda part: strings.joined(part, "Z"))
     offsets, which = np.unique(clock - moments.seconds, return_inverse=True)
     return strings.joined(text, pa.array(map(_offset, offsets.tolist()), STRING).take(which))
@@ -98,17 +98,17 @@ def _formatted(clock: int, offset: int, nanos: int, format: str) -> str:
 
 def wall(moments: Moments, type: Type) -> Ints:
     """The seconds that a clock in the type's zone shows."""
-    zone = zone_named(type.zone)
+    zone = zone_named(type.spelling.zone)
     return moments.seconds + _offsets(moments.seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone))
 
 
 def from_wall(clock: Ints, type: Type) -> Ints:
-    zone = zone_named(type.zone)
+    zone = zone_named(type.spelling.zone)
     return clock - _offsets(clock, type, lambda at: at.replace(tzinfo=zone))
 
 
 def _offsets(seconds: Ints, type: Type, located: Callable[[datetime], datetime]) -> Ints | int:
-    if type.kind != "datetime" or zone_named(type.zone) is UTC:
+    if type.kind != "datetime" or zone_named(type.spelling.zone) is UTC:
         return 0
     distinct, which = np.unique(seconds.clip(FIRST + DAY, LAST - DAY), return_inverse=True)
     offsets = [located(moment).utcoffset() for moment in distinct.astype("M8[s]").tolist()]

@@ -21,7 +21,7 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
 from streammerge.records.schema.scalars import type_that_reads
-from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Type
+from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
 _LONGEST_QUICK = 8  # operations in a run, each of which is a level of calls
@@ -98,7 +98,7 @@ def _converted(frame: Frame, place: Place, own: Values, type: Type, wanted: Type
         return own
     if type.kind in EXACT and wanted.kind == "float":
         return exact.to_float(own)
-    text = values.spell(own, replace(type, format=None))
+    text = values.spell(own, type.spelt(format=None))
     return text if wanted.kind == "text" else parsed(frame, place, text, wanted)
 
 
@@ -124,7 +124,7 @@ class FieldNode:
             column = member(column.json_cells(), name)
         own = self.source.type
         return column.with_type(
-            own.spelt_like(column.type) if own and own.mixed and column.type else own or column.type
+            own.spelt_like(column.type) if own and own.spelling.mixed and column.type else own or column.type
         )
 
     def read(self, frame: Frame, wanted: Type) -> Values:
@@ -138,9 +138,10 @@ class FieldNode:
             own = replace(own, kind="decimal")
         elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
-        plain, text = Type(own.kind, zone=own.zone), frame.values(self, own, Column.present)
+        plain, text = Type(own.kind, Spelling(zone=own.spelling.zone)), frame.values(self, own, Column.present)
         result = values.parse(
-            text if own.way == "plain" and not own.format else frame.values(self, own, Column.plain), plain
+            text if own.spelling.way == "plain" and not own.spelling.format else frame.values(self, own, Column.plain),
+            plain,
         )
         if (bad := values.present(text) & ~values.present(result)).any():
             self._refuse(frame, own, bad, text)
@@ -148,10 +149,10 @@ class FieldNode:
 
     def _refuse(self, frame: Frame, own: Type, bad: Mask, text: Array) -> None:
         name = shown(self.source.name)
-        if own.way == "ambiguous":
+        if own.spelling.way == "ambiguous":
             choices = "decimal(.) or decimal(,)" if own.family == "number" else "date(%d/%m/%Y) or date(%m/%d/%Y)"
             raise self.place.refusal(
-                f"{name} has {own.family}s such as {shown(own.example)}, in a notation that is ambiguous.",
+                f"{name} has {own.family}s such as {shown(own.spelling.example)}, in a notation that is ambiguous.",
                 say("Give its type with {--type:{}=TYPE}, as {}.", self.source.name, choices),
             )
         fitting = own.certain and type_that_reads(text[int(bad.argmax())].as_py(), own)
@@ -161,7 +162,7 @@ class FieldNode:
             "A text field can be converted where it fits, using iif and matches.",
             declaration,
         )
-        what = "a number" if own.kind == "decimal" and not own.format else f"a valid {own}"
+        what = "a number" if own.kind == "decimal" and not own.spelling.format else f"a valid {own}"
         frame.check(bad, self.place, f"is not {what}.", remedy, text)
 
     def json(self, frame: Frame) -> Array:
@@ -189,7 +190,7 @@ class ValueOf:
 
     def _verbatim(self, column: Column) -> Array:
         own = self.field.source.type
-        return self._text(column) if own and own.mixed else self._plain(column).text()
+        return self._text(column) if own and own.spelling.mixed else self._plain(column).text()
 
     def _text(self, column: Column) -> Array:
         return self._plain(column).unmarked()
@@ -199,9 +200,9 @@ class ValueOf:
 
     def _plain(self, column: Column) -> Column:
         own = column.type
-        if not (own and own.family) or (column.is_plain and (own.family != "date" or own.zone == self.zone)):
+        if not (own and own.family) or (column.is_plain and (own.family != "date" or own.spelling.zone == self.zone)):
             return column
-        like = Type(own.meant, zone=self.zone, nulls=())
+        like = Type(own.meant, Spelling(zone=self.zone, nulls=()))
         return Column(column.levelled(like), "text", like)
 
 
@@ -219,7 +220,7 @@ class Constant:
     def value(self, wanted: Type) -> Values:
         """The value as an array of length one."""
         if wanted not in self._read:
-            self._read[wanted] = values.parse(self._column().text(), replace(wanted, notation=None))
+            self._read[wanted] = values.parse(self._column().text(), wanted.spelt(notation=None))
         return self._read[wanted]
 
     def json(self, frame: Frame) -> Array:
@@ -229,7 +230,7 @@ class Constant:
         return (
             Column.absent(1)
             if self.text is None
-            else Column.constant(self.text, 1, self.type and replace(self.type, nulls=()))
+            else Column.constant(self.text, 1, self.type and self.type.spelt(nulls=()))
         )
 
 
@@ -257,8 +258,8 @@ class Computed:
             # As JSON, 11.5 stays a number even where integers were expected.
             return Column(text.fill_null("null"), "json", self.type)
         if self.type is None:  # the sum of two fields with no type, which is a number wherever they both were
-            return Column(Column(text, "text", Type("decimal", nulls=())).json().fill_null("null"), "json")
-        return Column(text, "text", replace(self.type, nulls=()))
+            return Column(Column(text, "text", Type("decimal", Spelling(nulls=()))).json().fill_null("null"), "json")
+        return Column(text, "text", self.type.spelt(nulls=()))
 
 
 def chained(first: Node, operations: Sequence[Callable[[Node], Computed]]) -> Computed:
@@ -309,7 +310,7 @@ def as_moment(node: Node, like: Type | None) -> Node:
     if isinstance(node, Constant) and kind_of(node) == "text" and like and like.kind in MOMENTS:
         spelt = Column.constant(node.text or "", 1).detect()
         if spelt and spelt.kind in MOMENTS and values.present(node.value(spelt))[0]:
-            return Constant(node.place, replace(spelt, zone=like.zone), node.text)
+            return Constant(node.place, spelt.spelt(zone=like.spelling.zone), node.text)
     return node
 
 

@@ -70,9 +70,14 @@ def _of_cells(field: FieldNode, test: Callable[[Texts], Truth], *, unmarked: boo
     def cells(column: Column) -> Texts:
         own = field.type
         column = field.as_spelt(column)
-        column = column.with_type(own.spelt_like(column.type) if own and own.mixed and column.type else own)
+        column = column.with_type(own.spelt_like(column.type) if own and own.spelling.mixed and column.type else own)
         assert own and column.type
-        if column.form == "stored" or column.type.format or column.type.way != "plain" or column.type.nulls is not None:
+        if (
+            column.form == "stored"
+            or column.type.spelling.format
+            or column.type.spelling.way != "plain"
+            or column.type.spelling.nulls is not None
+        ):
             raise _NotPlain
         return column.unmarked_cells() if unmarked or own.kind == "text" else column.cells()
 

@@ -15,14 +15,14 @@ from streammerge.kernel.binding import Ints, Mask
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema import casts, stored
-from streammerge.records.schema.types import DATES, Kind, Type
+from streammerge.records.schema.types import DATES, Kind, Spelling, Type
 
 Values: TypeAlias = Any
 
 EXACT: tuple[Kind, ...] = ("int", "decimal")
 MOMENTS: tuple[Kind, ...] = (*DATES, "time")
 INT, DECIMAL, FLOAT, BOOL = Type("int"), Type("decimal"), Type("float"), Type("bool")
-VERBATIM = Type("text", nulls=())  # asks for a field's text with its null markers, to pass it on
+VERBATIM = Type("text", Spelling(nulls=()))  # asks for a field's text with its null markers, to pass it on
 
 
 def parse(text: Array, type: Type) -> Values:

@@ -127,8 +127,8 @@ class ArrowEncoder(Encoder):
 
 def _arrow_field(field: Field) -> pa.Field:
     arrow = casts.arrow_type(field.type)
-    padded = field.type and pa.types.is_decimal(arrow) and field.type.least_scale < arrow.scale
-    shown_scale = {SHOWN_SCALE: str(field.type.least_scale)} if field.type and padded else None
+    padded = field.type and pa.types.is_decimal(arrow) and field.type.measures.least_scale < arrow.scale
+    shown_scale = {SHOWN_SCALE: str(field.type.measures.least_scale)} if field.type and padded else None
     return pa.field(field.name, arrow, metadata=shown_scale)
 
 

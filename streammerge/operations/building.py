@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from pkgutil import resolve_name
 from typing import Any
 
 from streammerge.operations.columns.node import selected
@@ -40,6 +41,9 @@ def operation_on(
         return Port(AsOne(inputs=(port,), place=("groups", name, str(index)), **own))
 
     ports = tuple(map(as_one, count(), inputs)) if operation.roles else tuple(inputs)
+    if operation.ahead:
+        ahead = resolve_name(operation.ahead)(inputs=ports, outputs=len(ports), place=("ahead", name), **common)
+        ports = tuple(Port(ahead, index) for index in range(len(ports)))
     step = StepNode(
         inputs=ports,
         outputs=outputs,
@@ -82,13 +86,13 @@ def _with_shared_notations(files: Sequence[Schema]) -> Sequence[Schema]:
     """A file whose notation is ambiguous takes the one that all the others show."""
     shown: dict[str, dict[str | None, Type]] = defaultdict(dict)  # by field and notation
     for field in (field for layout in dict.fromkeys(file.layout for file in files) for field in layout or ()):
-        if field.type and field.type.way == "read" and not field.type.strays:
-            shown[field.name][field.type.notation] = field.type
+        if field.type and field.type.spelling.way == "read" and not field.type.spelling.strays:
+            shown[field.name][field.type.spelling.notation] = field.type
 
     def settled(field: Field) -> Field:
         own, others = field.type, list(shown[field.name].values())
-        if own and own.way == "ambiguous" and len(others) == 1 and others[0].family == own.family:
-            return replace(field, type=replace(own, notation=others[0].notation))
+        if own and own.spelling.way == "ambiguous" and len(others) == 1 and others[0].family == own.family:
+            return replace(field, type=own.spelt(notation=others[0].spelling.notation))
         return field
 
     return [replace(file, layout=file.layout and file.layout.mapped(settled)) for file in files] if shown else files

@@ -13,7 +13,7 @@ from streammerge.options.selection import Selection
 from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.layout import Policy
+from streammerge.records.schema.layout import Field, Policy
 from streammerge.structs import dataclass
 
 Key = tuple[KeyPart, ...] | Callable[[Any], Any]
@@ -34,7 +34,7 @@ def newest_option() -> Any:
 def uses_of_keys(keys: Iterable[Key | None]) -> Uses:
     parts = [part for key in keys if isinstance(key, tuple) for part in key]
     # Such a type says all there is to know. Any other leaves the notation to be detected.
-    detected = (part for part in parts if not (part.type and (part.type.format or not part.type.family)))
+    detected = (part for part in parts if not (part.type and (part.type.spelling.format or not part.type.family)))
     return Uses(frozenset(part.field for part in parts), frozenset(part.field for part in detected))
 
 
@@ -121,6 +121,11 @@ class LayoutOptions(OperationOptions):
         self.refuse_unless(self.layout != "keep", "another layout than keep", "missing", "defaults")
 
     @property
+    def generated(self) -> Sequence[tuple[Field, str]]:
+        """The last fields that the step adds, each with the option that asks for it."""
+        return ()
+
+    @property
     def needs_every_field(self) -> bool:
         """Whether what becomes of a record depends on the fields of all the others."""
         return self.layout in ("common", "strict") or self.missing != "null"
@@ -156,6 +161,7 @@ class Operation:
     usage: str  # its arguments, as the usage line shows them
     help: str
     roles: tuple[str, ...] = ()  # of its inputs, if their number is fixed; a glob then counts as one
+    ahead: str | None = None  # the class of a node that its inputs go through first, named as `step` is
     several_outputs: bool = False  # it deals its records to them; else each output gets them all
     needs_every_record: bool = False  # a rejected one changes the answer for others
     if_endless: str = ""  # the remedy for an endless input that it does not stream

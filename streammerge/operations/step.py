@@ -153,6 +153,8 @@ class Step(Feed, Running, ABC, Generic[Options, B]):
     @classmethod
     def uses(cls, options: Options, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
         own = options.uses(index)
+        if isinstance(options, LayoutOptions):
+            wanted = wanted.without([getattr(options, "label", None), *(field.name for field, _ in options.generated)])
         if all(input.objects for input in inputs):  # which are keyed as Python compares them
             shapes = isinstance(options, LayoutOptions) and options.shapes
             own = Uses(every_name=shapes or own.every_name, compared=own.compared)

@@ -7,7 +7,6 @@ spelt from their declarations. Outside any such block, the user is taken to be a
 import json
 import logging
 import re
-import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -15,7 +14,7 @@ from functools import partial
 from typing import Literal
 
 from streammerge.errors import Error, UsageError, shown
-from streammerge.messages import Mention, Message, either
+from streammerge.messages import Mention, Message, either, for_shell
 from streammerge.options import values
 from streammerge.options.declare import Declaration, declarations_by_flag
 from streammerge.structs import dataclass
@@ -137,7 +136,7 @@ def _meant(mention: Mention, candidates: Sequence[Declaration]) -> Declaration:
 
 
 def _for_shell(input: str) -> str:
-    return shlex.quote(f"./{input}" if re.match("-.", input) else input)
+    return for_shell(f"./{input}" if re.match("-.", input) else input)
 
 
 def _as_keyword(face: Face, mention: Mention, declaration: Declaration) -> str:
@@ -165,4 +164,4 @@ def _literal(text: str, kind: values.Value, face: Face) -> str:
 
 
 def _string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(text, ensure_ascii=not text.isprintable())

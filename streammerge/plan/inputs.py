@@ -42,9 +42,13 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
             return None
         # A field with no type still needs one to carry the zone and the null markers.
         cells = FORMATS[input.format or "csv"].cells
-        if type and (type.zone, type.nulls, type.cells) == (options.timezone, options.nulls, cells):
+        if type and (type.spelling.zone, type.spelling.nulls, type.spelling.cells) == (
+            options.timezone,
+            options.nulls,
+            cells,
+        ):
             return type
-        return replace(type or BLANK, zone=options.timezone, nulls=options.nulls, cells=cells)
+        return (type or BLANK).spelt(zone=options.timezone, nulls=options.nulls, cells=cells)
 
     def with_types(field: Field) -> Field:
         members = field.members and tuple(

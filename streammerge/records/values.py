@@ -1,6 +1,5 @@
 """Rows with the values of their fields in the place of each input's spelling."""
 
-from dataclasses import replace
 from typing import Any
 
 from streammerge.records.batch import beside
@@ -18,9 +17,7 @@ def levelled(rows: Rows, layout: Layout) -> Rows:
     mixed = {name: type for name, type in mixed.items() if name in rows.fields()}
     if not mixed:
         return rows
-    columns = {
-        name: rows.read(name, type).with_type(replace(type, mixed=False, nulls=())) for name, type in mixed.items()
-    }
+    columns = {name: rows.read(name, type).with_type(type.spelt(mixed=False, nulls=())) for name, type in mixed.items()}
     others = rows.shaped(Shape((), extras=True, dropped=frozenset(mixed)))
     order = Shape(tuple(Slot(name, name) for name in rows.fields()), pad=False)
     return beside([others, TableRows(columns, len(rows))]).shaped(order)

@@ -7,7 +7,7 @@ cancelled wait loses nothing. Records lie in three stretches, oldest first: `_fr
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -265,6 +265,10 @@ class Channel:
         """So that its producer makes one while its consumer works on the other."""
         self._capacity = 2
 
+    def pass_over(self, is_idle: bool) -> None:
+        """Say whether it has been empty for so long that its consumer goes on without it."""
+        self.passed_over, self.awaited_since = is_idle, None if is_idle else self.awaited_since
+
     def when_awaited(self, call: Callable[[], None] | None) -> None:
         self.on_demand = call
 
@@ -345,14 +349,6 @@ def stop_awaiting(channels: Iterable[Channel]) -> None:
     """Their consumer is going on without them, so nothing has to spill on their account."""
     for channel in channels:
         channel.awaited_since = None
-
-
-def pass_over(empty: Iterable[Channel], awaited: Container[Channel]) -> None:
-    """Those that are not `awaited` have been silent for so long that their consumer goes on without them."""
-    for channel in empty:
-        channel.passed_over = channel not in awaited
-        if channel.passed_over:
-            channel.awaited_since = None
 
 
 async def any_emptied(channels: Sequence[Channel]) -> None:

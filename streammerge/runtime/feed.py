@@ -14,6 +14,7 @@ from streammerge.runtime.channel import Channel, any_news
 from streammerge.runtime.run import Run
 from streammerge.runtime.state import PartName
 
+BRIEFLY = 1.0  # seconds for which a silent input is waited for by a step that can do without it
 _LOOK = 0.05  # seconds between looks at an input that is past its time, but is in the middle of a record
 
 

@@ -42,10 +42,13 @@ class Obstacle:
 class Obstacles:
     """Those of one input, one output or a whole run. It also has those of what it is a part of."""
 
-    def __init__(self, part_of: "Obstacles | None" = None) -> None:
+    def __init__(self) -> None:
         self.now = asyncio.get_running_loop().time
         self.signs: dict[Sign, tuple[Obstacle, float]] = {}  # with the time at which each was put up
-        self._part_of = part_of
+        self._part_of: Obstacles | None = None
+
+    def join(self, whole: "Obstacles") -> None:
+        self._part_of = whole
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

@@ -50,6 +50,11 @@ class Store:
         return sum(piece.size for piece in self.pieces)
 
     @property
+    def record_size(self) -> int:
+        """The mean."""
+        return max(self.size // max(sum(piece.count for piece in self.pieces), 1), 1)
+
+    @property
     def is_spilling(self) -> bool:
         return bool(self.pieces) and isinstance(self.pieces[0].records, Ticket)
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from streammerge.describing.input import Urgency
 from streammerge.plan.nodes import Node, Plan
-
-_BRIEFLY = 1.0  # seconds
+from streammerge.runtime.feed import BRIEFLY
 
 
 def urgency_of(plan: Plan, input: Node, watched: Sequence[bool]) -> Urgency:
@@ -28,7 +27,7 @@ def first_reader(plan: Plan, input: Node) -> Node:
 
 
 def patience_of(reader: Node) -> float | None:
-    return reader.idle_timeout if reader.needs_every_input else _BRIEFLY
+    return reader.idle_timeout if reader.needs_every_input else BRIEFLY
 
 
 def is_strict(plan: Plan, node: Node) -> bool:

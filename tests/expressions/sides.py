@@ -1,7 +1,7 @@
 """Build the two sides of a join from a few values, and evaluate a column on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -35,7 +35,7 @@ class Input:
             declared = self.types.get(name)
             sample = self.rows.slice(0, min(self.sample, len(self.rows)))
             type = parse_type(declared) if declared else sample.detect(name)
-            fields.append(Field(name, type and replace(type, zone=self.zone), isinstance(self.rows, JsonRows)))
+            fields.append(Field(name, type and type.spelt(zone=self.zone), isinstance(self.rows, JsonRows)))
         return Layout(tuple(fields))
 
 

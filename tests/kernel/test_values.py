@@ -11,7 +11,7 @@ from streammerge.records.keys.array_keys import number_bytes
 from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is_marker
 from streammerge.records.schema.scalars import iso_instant, read_value
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from tests.kernel.buffers import made_of, separate
 
 NAMES = {
@@ -77,8 +77,11 @@ def test_a_form_that_the_kernel_names_is_the_one_in_the_table(text):
         assert NAMES[form] == form_of(text.strip(" "))
     if form in NAMES and form != values.EXPONENT:
         (tally := Tally()).add([text])
-        assert (found.scale, bool(found.zoned)) == (tally.scale, tally.zoned)
-        assert (found.digits, found.least_scale) == (tally.digits, tally.least_scale) or found.digits == 19
+        assert (found.scale, bool(found.zoned)) == (tally.measures.scale, tally.measures.zoned)
+        assert (found.digits, found.least_scale) == (
+            tally.measures.digits,
+            tally.measures.least_scale,
+        ) or found.digits == 19
 
 
 def test_the_common_values_need_no_python():
@@ -91,7 +94,7 @@ def test_the_common_values_need_no_python():
 def test_an_instant_that_is_read_is_read_rightly(text, in_utc):
     instants, unread = values.instants(separate([text]), in_utc=in_utc)
     identity = values.instant_identities(separate([text]), in_utc=in_utc).to_strings()[0]
-    type = Type("datetime", zone="UTC" if in_utc else "Asia/Tokyo")
+    type = Type("datetime", Spelling(zone="UTC" if in_utc else "Asia/Tokyo"))
     assert unread is not None or instants[0] == read_value(text, type)
     assert identity is None or identity == iso_instant(read_value(text, type)).removesuffix("T00:00:00")
 

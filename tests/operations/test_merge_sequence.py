@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammerge as sm
-from streammerge.operations.merge import sequence
+from streammerge.operations.merge import numbers as counting
 from tests.inputs import FILE_KINDS
 from tests.operations import merge_models as model
 from tests.operations.merge_models import merged, tagged
@@ -86,7 +86,7 @@ async def test_gaps_repeats_and_late_numbers_are_counted(caplog):
 
 
 async def test_a_skipped_number_is_not_lost_once_its_gap_is_forgotten(monkeypatch):
-    monkeypatch.setattr(sequence, "_GAPS_REMEMBERED", 3)
+    monkeypatch.setattr(counting, "_GAPS_REMEMBERED", 3)
     numbers = [*range(0, 100, 2), 1]
     assert await sm.merge_sequence(numbers, gaps="skip", duplicates="first", late="emit").collect() == numbers
 

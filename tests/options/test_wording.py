@@ -4,6 +4,7 @@ import ast
 import logging
 import pickle
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -124,3 +125,18 @@ async def test_an_error_that_is_caught_inside_the_block_is_worded(tmp_path):
     async with sm.read(tmp_path / "a.csv") as records:
         with pytest.raises(sm.DataError, match='rejects="FILE"'):
             await anext(records)
+
+
+def test_a_short_flag_is_not_joined_to_its_value():
+    assert say("{-k:{}} or {--rename:{}}", "-x", "-x=y") == "-k -x or --rename=-x=y"
+
+
+@pytest.mark.parametrize("face", ["command", "job", "library"])
+def test_a_name_cannot_act_on_the_terminal(face):
+    assert worded(face, UsageError("", say("{--type:{}=text}", "a\x1b[2J\x9b\n"))).remedy.isprintable()
+
+
+def test_an_escaped_value_means_the_same_to_a_shell():
+    name = "it's\x1b[2J\n\\é"
+    command = say("printf %s {--type:{}}", name)
+    assert subprocess.run(["bash", "-c", command], capture_output=True, text=True).stdout == f"--type{name}"

@@ -9,7 +9,7 @@ import pytest
 import streammerge as sm
 from streammerge.connectors.follow.watcher import Member
 from streammerge.describing.input import Input
-from streammerge.operations.merge.sequence import Count
+from streammerge.operations.merge.numbers import Count
 from streammerge.runtime.state import Scope, State
 from tests.clock import run_virtually
 from tests.daemon.job_rig import append, lines

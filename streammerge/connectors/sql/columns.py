@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import Kind, Type
 from streammerge.structs import dataclass
 
@@ -42,14 +43,14 @@ class TableColumn:
         """Of the field that it is read as."""
         if not self.kind:
             return None
-        type = Type(self.kind, basis="stored", zoned=self.zoned)
+        type = Type(self.kind, basis="stored", measures=Measures(zoned=self.zoned))
         if self.kind == "decimal":
             scale = 18 if self.scale is None else max(self.scale, 0)
             digits = self.size - (self.scale or 0) if self.size else 20
-            return replace(
-                type, digits=digits, scale=scale, least_scale=scale * bool(self.size), long=digits + scale > 15
+            return type.measured(
+                digits=digits, scale=scale, least_scale=scale * bool(self.size), long=digits + scale > 15
             )
-        return replace(type, digits=20 * (self.word == "bigint" and "unsigned" in self.declared), scale=self.scale or 0)
+        return type.measured(digits=20 * (self.word == "bigint" and "unsigned" in self.declared), scale=self.scale or 0)
 
 
 def declared_column(name: str, declared: str) -> TableColumn:

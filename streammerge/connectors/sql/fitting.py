@@ -20,7 +20,7 @@ from streammerge.records.schema import casts, spelling, stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import spelt_as_booleans
 from streammerge.records.schema.scalars import NUMBER, survives_float
-from streammerge.records.schema.types import NUMBERS, TEXT, Type
+from streammerge.records.schema.types import NUMBERS, TEXT, Spelling, Type
 
 # Values that some databases have beyond the usual ones. The others refuse them.
 _NOT_FINITE = "(?i:nan|-?inf(?:inity)?)"
@@ -39,11 +39,11 @@ def given(column: Column, target: TableColumn) -> Texts:
     """The values that are not null for this column. Text keeps a marker such as NA, unless that has been declared."""
     type = column.type or TEXT
     if target.kind in ("text", "binary"):
-        is_spelt = column.form == "text" or type.nulls is not None
+        is_spelt = column.form == "text" or type.spelling.nulls is not None
         # Only text may hold a long number, which does not make the field's markers values.
-        as_read = type if type.is_long_number else Type("text", nulls=type.nulls)
+        as_read = type if type.is_long_number else Type("text", Spelling(nulls=type.spelling.nulls))
         return column.with_type(as_read).unmarked_cells() if is_spelt else column.cells()
-    if column.form != "text" and type.nulls is None and target.kind in NUMBERS:  # so NaN is a value
+    if column.form != "text" and type.spelling.nulls is None and target.kind in NUMBERS:  # so NaN is a value
         cells = column.read_as("decimal").present_cells()
         return cells.patched(odd := spelling.matching(column.cells(), _NOT_FINITE), column.cells().filter(odd))
     return column.read_as(target.kind or "text").present_cells()
@@ -67,7 +67,7 @@ def fitted(column: Column, target: TableColumn) -> Texts:
 
 def _as_numbers(column: Column, text: Array, target: TableColumn) -> Array:
     type, numbers = column.type or TEXT, column.read_as("decimal")
-    is_ambiguous = numbers.type and numbers.type.way == "ambiguous"
+    is_ambiguous = numbers.type and numbers.type.spelling.way == "ambiguous"
     values = _numbers(_matching(text, "-?[0-9]+") if is_ambiguous else numbers.plain(), target)
     if type.basis != "declared":
         values = _where(pc.invert(strings.fullmatch(text, _WITH_ZEROS)), values)
@@ -78,20 +78,24 @@ def _as_numbers(column: Column, text: Array, target: TableColumn) -> Array:
 
 def _as_moments(column: Column, text: Array, target: TableColumn) -> Array:
     type = column.type or TEXT
-    moments = column if type.format and type.family else column.read_as("time" if target.kind == "time" else "datetime")
+    moments = (
+        column
+        if type.spelling.format and type.family
+        else column.read_as("time" if target.kind == "time" else "datetime")
+    )
     plain = moments.plain()
-    if moments.type and moments.type.way == "ambiguous":
+    if moments.type and moments.type.spelling.way == "ambiguous":
         plain = _where(pc.equal(plain, text), plain)
     if target.floats:
         return _spelt_moments(plain, text, target, may_count=column.form != "text" or target.kind != "date")
-    return pc.coalesce(_moments(plain, type.zone, target), _matching(text, _BEYOND[target.kind or ""]))
+    return pc.coalesce(_moments(plain, type.spelling.zone, target), _matching(text, _BEYOND[target.kind or ""]))
 
 
 def misfit(column: Column, name: str, target: TableColumn) -> tuple[str, str]:
     """The problem and the remedy, for a column of one value that does not fit."""
     value, type = column.cells().to_strings()[0], column.type or TEXT
     problem = f"{shown(name)} {shown(value)} does not fit its column exactly, which is {target.declared or 'untyped'}."
-    if target.kind != "text" and type.way == "ambiguous":
+    if target.kind != "text" and type.spelling.way == "ambiguous":
         choices = ("decimal(.)", "decimal(,)") if target.kind in NUMBERS else ("date(%d/%m/%Y)", "date(%m/%d/%Y)")
         remedy = say("Give its type, as in {--type:{}={}|{}={}}.", name, choices[0], name, choices[1])
         return f"{shown(name)} {shown(value)} is in a notation that is ambiguous.", remedy
@@ -167,12 +171,12 @@ def _moments(plain: Array, zone: str, target: TableColumn) -> Array:
     if target.kind == "time":
         values = casts.cast(plain, Type("time"), pa.time64("us"))
     elif target.zoned:
-        values = casts.cast(plain, Type("datetime", zone=zone), pa.timestamp("us", "UTC"))
+        values = casts.cast(plain, Type("datetime", Spelling(zone=zone)), pa.timestamp("us", "UTC"))
     else:
         values = casts.cast(plain, Type("datetime"), pa.timestamp("us"))
         if zone != "UTC":
             local = pc.local_timestamp(values.cast(pa.timestamp("us", zone)))
-            again = casts.cast(stored.to_text(local), Type("datetime", zone=zone), values.type)
+            again = casts.cast(stored.to_text(local), Type("datetime", Spelling(zone=zone)), values.type)
             # In autumn an hour comes twice, and only one of them is read back.
             local = pc.if_else(pc.equal(again, values), local, pa.scalar(None, local.type))
             values = pc.if_else(strings.fullmatch(plain, _WITH_OFFSET), local, values)

@@ -102,14 +102,14 @@ class MySql(Database):
         collation = "utf8mb4_nopad_bin" if "MariaDB" in self.raw.get_server_info() else "utf8mb4_0900_bin"
         exact = f" CHARACTER SET utf8mb4 COLLATE {collation}"
         text = ("varchar(255)" if is_key else "longtext") + exact
-        scale = type.scale if type.is_stored else max(type.scale, _LEAST_SCALE)
+        scale = type.measures.scale if type.is_stored else max(type.measures.scale, _LEAST_SCALE)
         declared = {
-            "int": "bigint" if type.digits < 20 else "decimal(65,0)" if type.digits <= 65 else text,
-            "decimal": f"decimal(65,{scale})" if scale <= 30 and type.digits + scale <= 65 else text,
+            "int": "bigint" if type.measures.digits < 20 else "decimal(65,0)" if type.measures.digits <= 65 else text,
+            "decimal": f"decimal(65,{scale})" if scale <= 30 and type.measures.digits + scale <= 65 else text,
             "float": "double",
             "bool": "tinyint(1)",
             "binary": "varbinary(255)" if is_key else "longblob",
-            **{kind: f"{kind}(6)" if type.scale <= 6 else text for kind in ("time", "datetime")},
+            **{kind: f"{kind}(6)" if type.measures.scale <= 6 else text for kind in ("time", "datetime")},
             "date": "date",
         }.get(type.kind, text)
         return replace(_column(name, declared.removesuffix(exact)), declared=declared)

@@ -144,10 +144,14 @@ class Postgres(Database):
         self.run("SET CONSTRAINTS ALL IMMEDIATE")
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
-        declared = "numeric" if type.kind == "int" and type.digits > 19 else _DECLARED.get(type.kind, type.kind)
+        declared = (
+            "numeric" if type.kind == "int" and type.measures.digits > 19 else _DECLARED.get(type.kind, type.kind)
+        )
         if type.kind == "datetime":
-            declared = "timestamp with time zone" if type.zoned or type.zone != "UTC" else "timestamp"
-        return declared_column(name, "text" if type.kind in ("time", "datetime") and type.scale > 6 else declared)
+            declared = "timestamp with time zone" if type.measures.zoned or type.spelling.zone != "UTC" else "timestamp"
+        return declared_column(
+            name, "text" if type.kind in ("time", "datetime") and type.measures.scale > 6 else declared
+        )
 
     def stage(self, stage: str, query: str, keys: Sequence[tuple[str, TableColumn]]) -> None:
         self.run(f"CREATE TEMPORARY TABLE IF NOT EXISTS {stage} AS {query} LIMIT 0", f"TRUNCATE {stage}")

@@ -21,10 +21,10 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import FLAG, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
 from streammerge.records.schema.layout import Field, Layout, match
-from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.schema.types import TEXT, Spelling, Type
 from streammerge.structs import dataclass
 
-_AS_IT_IS = Type("text", nulls=())
+_AS_IT_IS = Type("text", Spelling(nulls=()))
 Misfit = tuple[int, str, str]
 
 

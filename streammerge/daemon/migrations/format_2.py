@@ -116,23 +116,24 @@ class _Migration:
     def _keep_fields_of_files_that_went(self) -> None:
         """The merge of a followed glob's files had these, and now the glob itself has."""
         for name, glob in list(self.parts.items()):
-            if name[0] != "inputs" or name[-1] != "glob" or not (facts := self._facts.inputs.get(name[1])):
-                continue
-            layout = None
-            for step, signed in self._steps.items():
-                for side, input in enumerate(signed["inputs"]):
-                    merge = self.parts.get(
-                        ("groups", step, str(side), "layout"), self.parts.get(("steps", step, "layout"))
-                    )
-                    if input == name[1] and merge and "where or columns" not in self._signed["inputs"][input]:
-                        layout, own = merge["layout"]["$layout"], {new: old for old, new in facts.rename.items()}
-                        fields = [
-                            [own.get(f[0], f[0]), *f[1:]] for f in layout["fields"] if f[0] != signed.get("label")
-                        ]
-                        layout = {"$layout": layout | {"fields": fields}}
-            self.parts["inputs", name[1], "description"] = _description(layout, glob["format"]) | {
-                "names": list(facts.names)
-            }
+            if name[0] == "inputs" and name[-1] == "glob" and (facts := self._facts.inputs.get(name[1])):
+                layouts = list(self._merged_layouts(name[1], facts.rename))
+                description = _description(layouts[-1] if layouts else None, glob["format"])
+                self.parts["inputs", name[1], "description"] = description | {"names": list(facts.names)}
+
+    def _merged_layouts(self, input: str, rename: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+        """Of the merges that read an input's files as they are, under the names that the files have."""
+        if "where or columns" in self._signed["inputs"][input]:
+            return
+        olds = {new: old for old, new in rename.items()}
+        for step, signed in self._steps.items():
+            for side in (str(index) for index, each in enumerate(signed["inputs"]) if each == input):
+                if merge := self.parts.get(("groups", step, side, "layout"), self.parts.get(("steps", step, "layout"))):
+                    layout = merge["layout"]["$layout"]
+                    fields = [
+                        [olds.get(name, name), *rest] for name, *rest in layout["fields"] if name != signed.get("label")
+                    ]
+                    yield {"$layout": layout | {"fields": fields}}
 
     def _move_selections(self) -> None:
         outputs = [name for name in self.parts if name[0] == "selections" and name[-1] == "output"]
@@ -159,10 +160,10 @@ class _Migration:
             queue, batches = self.parts["inputs", *key, "source"]["queue"], list(map(self._as_read, batches))
         elif result := self.parts.get(("results", key[1], "result")):
             queue = result["records"]
+        elif name := next((name for name in (key, (*key, "part 0")) if name in self.parts), None):
+            queue = self.parts[name]
         else:
-            queue = self.parts.get(
-                key, self.parts.get((*key, "part 0"), self.parts.setdefault((*key[:2], "output"), []))
-            )
+            queue = self.parts.setdefault((*key[:2], "output"), [])
         queue[:0] = batches
 
     def _as_read(self, batch: dict[str, Any]) -> dict[str, Any]:

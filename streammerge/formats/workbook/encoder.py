@@ -121,7 +121,7 @@ def _cells(batch: Batch, field: Field) -> list[Cell]:
         elif len(text.encode("utf-16-le")) > 2 * _LONGEST_TEXT:
             problem = f"{shown(field.name)} is longer than the {_LONGEST_TEXT:,} characters that a cell can hold."
             error = batch.place(len(cells)).error(problem, say("Shorten it with {-c}, or write CSV."))
-            raise UnfitValue(error.problem, error.remedy, input=error.input, line=error.line, record=error.record)
+            raise UnfitValue.of(error, field.part)
         else:
             typed = _moment(plain or "", kind) if kind in _MOMENTS else None if json[0] in '"[{' else _number(json)
             cells.append(typed or (text, ""))

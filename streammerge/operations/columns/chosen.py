@@ -55,7 +55,7 @@ def as_spelt(shared: Type | None, own: Field) -> Type | None:
     """The type to read one side's values by."""
     if not (own.type and shared):
         return shared
-    return own.type if own.type.format or own.type.kind == shared.kind else shared.spelt_like(own.type)
+    return own.type if own.type.spelling.format or own.type.kind == shared.kind else shared.spelt_like(own.type)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def _in_one_zone(layout: Layout, input: Schema) -> Layout:
     return layout.mapped(
         lambda field: replace(
             field,
-            type=field.type and replace(field.type, zone="UTC", mixed=field.type.mixed or field.type.zone != "UTC"),
+            type=field.type
+            and field.type.spelt(zone="UTC", mixed=field.type.spelling.mixed or field.type.spelling.zone != "UTC"),
         )
     )
 

@@ -29,7 +29,7 @@ SYNC = replace(
     DIFF,
     name="sync",
     options=SyncOptions,
-    step="streammerge.operations.diff.sync:Sync",
+    ahead="streammerge.operations.diff.sync:FitsTable",
     usage="SOURCE TABLE -k KEY",
     help="""Make a table in a database equal to a source, in one transaction.
 

@@ -11,9 +11,9 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import CHANGED, FLAG, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 
-_TEXT = Type("text", nulls=())
+_TEXT = Type("text", Spelling(nulls=()))
 
 
 def change_rows(

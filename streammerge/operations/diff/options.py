@@ -1,7 +1,7 @@
 """The options of a diff."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
@@ -13,7 +13,8 @@ from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.urls import public
 from streammerge.plan.uses import Uses
-from streammerge.records.schema.layout import Policy
+from streammerge.records.schema.layout import Field, Policy
+from streammerge.records.schema.types import TEXT
 from streammerge.structs import dataclass
 
 FLAGS = ("new", "deleted", "changed", "identical")
@@ -77,6 +78,11 @@ class DiffOptions(MatchOptions, LayoutOptions):
     allow_empty: bool = option(False, values.SWITCH, "Take a zero-byte OLD or NEW as a snapshot with no records.")
     report: str | None = option(None, _PAGE, "Write a page of the differences to this .html file.")
     exit_code: bool = option(False, values.SWITCH, "Exit with 1 if any record is new, deleted or changed.")
+
+    @property
+    def generated(self) -> Sequence[tuple[Field, str]]:
+        changes = [(Field(self.changes, TEXT, json=True), say("{--changes}"))] if self.changes else []
+        return [*changes, (Field(self.flag_field, TEXT), say("{--flag-field}"))] if self.flag_field else changes
 
     @property
     def deletion_limit(self) -> Share | None:

@@ -13,12 +13,13 @@ from streammerge.operations.diff.rule import Form
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, locate, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.schema.types import TEXT, Spelling, Type
 
 
-def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions, as_spelt: Collection[str]) -> Comparer:
-    """`layout` is that of the two inputs together. The fields `as_spelt` are compared as text, whatever they hold."""
+def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions) -> Comparer:
+    """`layout` is that of the two inputs together."""
     old, new = inputs
+    as_spelt = list(match(Layout(tuple(field for field in old.layout or () if field.verbatim)), layout))
     known = Layout((*layout, *layout.beyond))
 
     def named(name: str, option: str) -> str:
@@ -71,8 +72,8 @@ def _side(input: Schema, other: Schema, layout: Layout, options: DiffOptions, as
         "objects" if input.objects and other.objects else _form(input if input.layout else other)
     )
     for name in as_spelt:
-        nulls = (types.get(name) or TEXT).nulls
-        types[name] = Type("text", basis="declared", nulls=nulls if form == "text" else nulls or ())
+        nulls = (types.get(name) or TEXT).spelling.nulls
+        types[name] = Type("text", Spelling(nulls=nulls if form == "text" else nulls or ()), basis="declared")
     return Side(input.name, form, types, Shape(slots, extras=True, pad=False) if renames else None)
 
 

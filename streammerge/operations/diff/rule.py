@@ -1,7 +1,6 @@
 """How one field of a diff is compared: by the identities of its values, and then within a tolerance."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
 from functools import cached_property, partial
 from typing import Literal
@@ -45,7 +44,9 @@ class Rule:
 
         def taking(rival: int) -> list[Reading]:
             types = [
-                replace(type, notation=TWO_FACED[type.notation or ""][rival]) if _is_ambiguous(type) and type else type
+                type.spelt(notation=TWO_FACED[type.spelling.notation or ""][rival])
+                if _is_ambiguous(type) and type
+                else type
                 for type in sides.types
             ]
             return agree(types, by_value, sides.folding)
@@ -55,11 +56,11 @@ class Rule:
     @cached_property
     def spelt_alike(self) -> bool:
         """Whether the same text is the same value on both sides."""
-        if any(type and type.mixed for type in self.sides.types):
+        if any(type and type.spelling.mixed for type in self.sides.types):
             return False
         if not all(self.sides.types):
             return True
-        return all(a.spelling == b.spelling for a, b in self.ways)
+        return all(a.notation == b.notation for a, b in self.ways)
 
     def changed(self, a: Column, b: Column, *, by_any_type: bool) -> Ints | None:
         """The pairs that are not equal. It may be unknown if it has to hold `by_any_type` that the field may have."""
@@ -136,7 +137,7 @@ class Rule:
 
 
 def _is_ambiguous(type: Type | None) -> bool:
-    return bool(type and type.way == "ambiguous")
+    return bool(type and type.spelling.way == "ambiguous")
 
 
 def is_close(tolerance: Decimal, a: str, b: str) -> bool:

@@ -1,36 +1,43 @@
-"""The diff of a table and a source, whose changes an output applies to that table."""
+"""The node in front of a sync's diff, which holds the source up against the table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.messages import say
-from streammerge.operations.diff.options import DiffOptions
-from streammerge.operations.diff.wiring import Diff, refuse_failed_export
+from streammerge.plan.binding import BoundNode
+from streammerge.plan.nodes import Bound
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Layout, match
-from streammerge.records.schema.types import TEXT
+from streammerge.records.schema.layout import Field, match
+from streammerge.runtime.feed import Feed
+from streammerge.runtime.nodes import NodeContext, Running, Unchanged, WorkNode
+from streammerge.structs import dataclass
 
 
-class Sync(Diff):
-    @classmethod
-    def check(cls, options: DiffOptions, inputs: Sequence[Schema]) -> None:
-        """The table may be empty, or still to be made."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitsTable(WorkNode):
+    """It passes on a table and a source, and tells in the table's schema what its columns would make of a value."""
+
+    def bind(self, inputs: Sequence[Schema]) -> Bound:
         table, source = inputs
-        refuse_failed_export(options, source, "deleted")
-        if table.layout and table.layout.fields and source.layout:
-            for name in source.layout.without(match(source.layout, table.layout).values()).names:
-                raise UsageError(
-                    f"{source.name} has the field {shown(name)}, and {table.name} has no such column.",
-                    say("{} Add the column, or use {--rename} or {-c}.", suggest(name, table.layout.names, "columns")),
-                )
+        if not (table.layout or table.silent):  # it is still to be made, so it is no export that has failed
+            return Bound([replace(table, sources=()), source])
+        if not (table.layout and table.layout.fields and source.layout):
+            return Bound(inputs)
+        names, given = match(source.layout, table.layout), source.layout
+        for name in given.without(names.values()).names:
+            raise UsageError(
+                f"{source.name} has the field {shown(name)}, and {table.name} has no such column.",
+                say("{} Add the column, or use {--rename} or {-c}.", suggest(name, table.layout.names, "columns")),
+            )
 
-    @classmethod
-    def compared_as_spelt(cls, inputs: Sequence[Schema], layout: Layout) -> Collection[str]:
-        """The table's columns of text, which get each value as it is spelt, but for a long number that fits none."""
-        own, source = (input.layout or Layout() for input in inputs)
-        numbers = [
-            name for name, its in match(source, layout).items() if (source.by_name[its].type or TEXT).is_long_number
-        ]
-        layout = layout.without(numbers)
-        types = {name: own.by_name[its].type for name, its in match(own, layout).items()}
-        return [name for name, type in types.items() if type and type.is_of_a_table and type.kind == "text"]
+        def marked(column: Field) -> Field:
+            """A long number is text in a table only because it fits no other column."""
+            own = given.by_name[names[column.name]].type if column.name in names else None
+            is_text = bool(column.type and column.type.is_of_a_table and column.type.kind == "text")
+            return replace(column, verbatim=is_text and not (own and own.is_long_number))
+
+        return Bound([replace(table, layout=table.layout.mapped(marked)), source])
+
+    def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
+        return Unchanged([Feed(schema, feed.channel, [feed]) for schema, feed in zip(node.outputs, feeds, strict=True)])

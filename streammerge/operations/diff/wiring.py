@@ -22,12 +22,11 @@ from streammerge.operations.step import BoundStep, Step, StepNode
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
-from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.layout import Field, Layout, match
-from streammerge.records.schema.types import FAMILIES, TEXT
+from streammerge.records.schema.types import FAMILIES
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
@@ -50,11 +49,9 @@ class Diff(Step[DiffOptions, BoundDiff]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundDiff:
         options = cast(DiffOptions, node.options)
-        cls.check(options, inputs)
-        generated = [(Field(options.changes, TEXT, json=True), say("{--changes}"))] if options.changes else []
-        if options.flag_field:
-            generated.append((Field(options.flag_field, TEXT), say("{--flag-field}")))
-        aligned = align(options, inputs, generated=generated, needs_fields=True)
+        _refuse_failed_export(options, inputs[1], "deleted")
+        _refuse_failed_export(options, inputs[0], "new")
+        aligned = align(options, inputs, needs_fields=True)
         own = replace(aligned.combined, ragged=options.layout == "keep")
         purpose: Purpose = "order" if options.sorted else "match"
         keys = {"key": bind_key(purpose, [options.key] * 2, inputs, folding=options.folding, layout=own)}
@@ -64,9 +61,11 @@ class Diff(Step[DiffOptions, BoundDiff]):
         fields = DiffFields(
             tuple(own.names), tuple(filter(None, whole_keys)) if all(whole_keys) else (), options.flag_field
         )
-        layout = replace(aligned.layout or Layout(tuple(field for field, _ in generated), open=True), diff=fields)
+        layout = replace(
+            aligned.layout or Layout(tuple(field for field, _ in options.generated), open=True), diff=fields
+        )
         named = [*(options.compare or ()), *options.ignore, *options.tolerance]
-        comparer = comparer_for(own, inputs, options, cls.compared_as_spelt(inputs, own))
+        comparer = comparer_for(own, inputs, options)
         return BoundDiff(
             [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
             [
@@ -80,19 +79,6 @@ class Diff(Step[DiffOptions, BoundDiff]):
             warnings=aligned.warnings,
             unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
         )
-
-    @classmethod
-    def check(cls, options: DiffOptions, inputs: Sequence[Schema]) -> None:
-        refuse_failed_export(options, inputs[1], "deleted")
-        refuse_failed_export(options, inputs[0], "new")
-
-    @classmethod
-    def compared_as_spelt(cls, inputs: Sequence[Schema], layout: Layout) -> Collection[str]:
-        return ()
-
-    @classmethod
-    def uses(cls, options: DiffOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
-        return super().uses(options, index, inputs, wanted.without([options.flag_field, options.changes]))
 
     def start(self) -> None:
         self.run.budget.add_sorters(2)
@@ -153,7 +139,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         super().rebind(node)
         for name in self.bound.comparer.names if self._flags["identical"] or self._flags["changed"] else ():
             rule = self.bound.comparer.rule(name)
-            two_faced = all(type and type.example for type in rule.sides.types)
+            two_faced = all(type and type.spelling.example for type in rule.sides.types)
             if (
                 two_faced
                 and all(before.rule(name).sides.types)
@@ -185,11 +171,11 @@ def _declared_among(names: Collection[str], input: Schema, shared: Layout) -> li
     return [
         f
         for f in fields
-        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.way != "ambiguous"
+        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.spelling.way != "ambiguous"
     ]
 
 
-def refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:
+def _refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:
     if input.sources and all(source.is_failed_export for source in input.sources) and not options.allow_empty:
         raise DataError(
             f"it is empty, as a failed export leaves it, so every record would count as {flag}.",

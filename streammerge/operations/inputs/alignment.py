@@ -31,11 +31,11 @@ def align(
     inputs: Sequence[Schema],
     *,
     label: str | None = None,
-    generated: Sequence[tuple[Field, str]] = (),
     dropped: str | None = None,
     needs_fields: bool = False,
 ) -> Alignment:
-    """`generated` are last fields that the step adds, each with its option. It `needs_fields` even of objects."""
+    """The step may add a `label` and have a `dropped` field. If it `needs_fields`, it does so even of objects."""
+    generated = options.generated
     policy, reserved = _policy(options, inputs), [name for name in (label, *(f.name for f, _ in generated)) if name]
     owns = [_own_layout(input, options, reserved, needs_fields) for input in inputs]
     named = [(input.name, own) for input, own in zip(inputs, owns, strict=True) if own]
@@ -147,7 +147,7 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
     if given is not None:
         try:
             if given and not field.guessed:
-                read_value(given, type if type.format else Type(type.kind))
+                read_value(given, type if type.spelling.format else Type(type.kind))
         except ValueError:
             raise UsageError(
                 say("{--default}: {} does not fit {}, which is {}.", shown(given), shown(field.name), type),
@@ -156,10 +156,10 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
         return given if given or type.kind == "text" else None
     if missing == "null":
         return None
-    if type.format in EPOCHS:
+    if type.spelling.format in EPOCHS:
         return "0"
-    if type.format and type.kind in (*DATES, "time"):
-        return datetime(1600, 1, 1).strftime(type.format)
+    if type.spelling.format and type.kind in (*DATES, "time"):
+        return datetime(1600, 1, 1).strftime(type.spelling.format)
     return DEFAULTS[type.kind]
 
 

@@ -112,7 +112,7 @@ def _bind_part(part: KeyPart, comparison: Comparison, input: Schema, optional: b
         remedy = suggest(part.field, paths_in(input.layout)) + (f" {SYNTAX}" if ":" in part.field else "")
         raise UsageError(f"the key {shown(part.field)} is not a field of {input.name}.", remedy)
     if not found and input.options:
-        bound = replace(bound, spelling=replace(BLANK, zone=input.options.timezone, nulls=input.options.nulls))
+        bound = replace(bound, field_type=BLANK.spelt(zone=input.options.timezone, nulls=input.options.nulls))
     return replace(bound, from_sender=input.from_senders, holds_values=not found or found.holds_values)
 
 
@@ -134,12 +134,12 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
         return Comparison(Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared"))
     if purpose == "match":
         # Two sides in one ambiguous notation match as text, whichever it is.
-        types = [each.spelling for _, each in sides if each.spelling.basis != "blank"]
-        if len({type.family for type in types}) == 1 and len({type.notation for type in types}) > 1:
+        types = [each.field_type for _, each in sides if each.field_type.basis != "blank"]
+        if len({type.family for type in types}) == 1 and len({type.spelling.notation for type in types}) > 1:
             _refuse_ambiguous(sides)
         return Comparison(None, untyped=True, by_text=True)
     # A sender's first record must not be able to stop a daemon, so the other inputs decide if they can.
-    sides = [side for side in sides if not side[1].from_sender and side[1].spelling.basis != "blank"] or sides
+    sides = [side for side in sides if not side[1].from_sender and side[1].field_type.basis != "blank"] or sides
     refuses = not any(each.from_sender for _, each in sides)
     return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=refuses), untyped=True)
 
@@ -161,7 +161,7 @@ def _refuse_ambiguous(sides: Sequence[tuple[Schema, BoundPart]]) -> None:
     from streammerge.records.keys.order_types import refuse_unreadable
 
     for (_, part), each in zip(sides, _shown(sides), strict=True):
-        if not part.from_sender and each.type.way == "ambiguous":
+        if not part.from_sender and each.type.spelling.way == "ambiguous":
             refuse_unreadable(part.part, each)
 
 
@@ -208,7 +208,7 @@ def require_time(key: BoundKey) -> None:
 def refuse_compact_dates(key: BoundKey) -> None:
     """Numbers count as seconds, which 20240301 hardly is."""
     for part, *_ in key.parts if key.comparisons and key.comparisons[0].untyped else ():
-        if (format := part.spelling.as_date) and not part.from_sender:
+        if (format := part.field_type.measures.as_date) and not part.from_sender:
             name, kind = part.part.field, "date" if format == "%Y%m%d" else "datetime"
             raise UsageError(
                 f"the numbers in {shown(name)} all spell dates, and as times they would count as seconds.",

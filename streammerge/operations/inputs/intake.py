@@ -16,6 +16,7 @@ from streammerge.records.origin import BadRecord
 from streammerge.records.rows.object_rows import AlteredRows, ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field
+from streammerge.records.schema.notations import BITS
 from streammerge.records.schema.scalars import SECOND, type_that_reads
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.runtime.state import Stateful
@@ -76,7 +77,7 @@ class Intake:
 
     def __call__(self, raw: Batch) -> tuple[Batch, dict[int, BadRecord]]:
         """The records as the operator wants them, and by index those among them that must not go on."""
-        batch = Batch(raw.rows.shaped(self.own) if self.own else raw.rows, raw.origin)
+        batch = Batch(self._as_declared(raw.rows), raw.origin)
         batch, bad = self._keyed(batch, self._misfits(batch) | self._unknown_fields(batch))
         rows = self._finished(batch.rows)
         if self.fitting.returnable and rows is not raw.rows and isinstance(rows, ObjectRows):
@@ -85,7 +86,7 @@ class Intake:
 
     def shaped(self, raw: Batch) -> Batch:
         """Records in the step's layout, with no key and no check."""
-        return raw.with_rows(self._finished(raw.rows.shaped(self.own) if self.own else raw.rows))
+        return raw.with_rows(self._finished(self._as_declared(raw.rows)))
 
     def rebind(self, own: Shape | None, fitting: Fitting) -> None:
         self.own, self.fitting = own, fitting
@@ -119,6 +120,9 @@ class Intake:
         self.previous = (self.previous or self.remembered(saved["previous"])) if rekeys else saved["previous"]
         if isinstance(self.keyer, Stateful) and not rekeys:
             self.keyer.restore(saved["nulls"])
+
+    def _as_declared(self, rows: Rows) -> Rows:
+        return rows.shaped(self.own) if self.own else rows
 
     def _under_own_names(self, batch: Batch) -> Batch:
         shape = self.fitting.shape
@@ -170,7 +174,7 @@ class Intake:
             column = batch.rows.read(field.name, field.type)
             for index in by_value(column, KeyPart(field.name), field.type).misfits:
                 value = column.slice(index, index + 1).cells().to_strings()[0]
-                if field.type.kind == "bool" and (value or "").lower() in ("0", "1", "t", "f"):  # as tables export them
+                if field.type.kind == "bool" and (value or "").lower() in BITS:
                     continue
                 fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
                 problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."

@@ -70,7 +70,10 @@ class Keying:
         if not self.comparisons:
             return ""
         declared = (not each.untyped and each.type and each.type.kind for each in self.comparisons)
-        spellings = (f"{each.part} {each.own_type().format} {each.spelling.zone}" for each in self.bound.parts[index])
+        spellings = (
+            f"{each.part} {each.own_type().spelling.format} {each.field_type.spelling.zone}"
+            for each in self.bound.parts[index]
+        )
         return repr([*spellings, *declared, *self.bound.nulls])
 
     @property
@@ -119,7 +122,7 @@ class Keying:
 
 
 def _refuse_other_reading(old: BoundPart, new: BoundPart) -> None:
-    has_fractions = old.spelling.basis != "blank" and old.spelling.scale
+    has_fractions = old.field_type.basis != "blank" and old.field_type.measures.scale
     if has_fractions and old.reading and new.reading and old.reading.keeps_zeros != new.reading.keeps_zeros:
         name = new.part.field
         raise UsageError(

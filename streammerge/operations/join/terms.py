@@ -61,5 +61,5 @@ def _alike(a: Key | None, b: Key | None) -> tuple[Key | None, Key | None]:
 
 
 def _completed(own: KeyPart, other: KeyPart, order: KeyPart) -> KeyPart:
-    type = own.type or (other.type and replace(other.type, format=None))  # a format is one side's spelling
+    type = own.type or (other.type and other.type.spelt(format=None))  # a format is one side's spelling
     return replace(order, field=own.field, type=type, folding=own.folding | other.folding)

@@ -4,93 +4,23 @@ It is not a sorted merge with a check: that would stall on a quiet input while t
 """
 
 import asyncio
-import logging
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import field
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streammerge.errors import DataError
 from streammerge.messages import say
-from streammerge.operations.merge.late import lateness_of
+from streammerge.operations.merge.numbers import Count, Judge, Naming, too_far
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
 from streammerge.runtime.channel import Channel, any_ready, stop_awaiting
-from streammerge.runtime.counts import Counts
 from streammerge.runtime.nodes import Gap, NodeContext
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
     from streammerge.operations.merge.window import Window
-
-log = logging.getLogger("streammerge")
-_GAPS_REMEMBERED = 10_000
-_GAPS_REPORTED = 10
-
-
-@dataclass
-class Count:
-    """How far a sequence has come."""
-
-    next: int
-    written: int = 0
-    skipped: list[list[int]] = field(default_factory=list)  # [first, past] of numbers that may still come late
-    forgotten: int | None = None  # below this, it is no longer known which numbers were skipped
-
-    def snapshot(self) -> dict[str, Any]:
-        return vars(self) | {"skipped": list(self.skipped)}
-
-    def restore(self, saved: Mapping[str, Any]) -> None:
-        if saved["written"] or saved["skipped"]:  # else the start may still be corrected
-            vars(self).update(saved)
-
-    def skip(self, spans: Sequence[list[int]]) -> None:
-        self.skipped += spans
-        if len(self.skipped) > 2 * _GAPS_REMEMBERED:
-            del self.skipped[:-_GAPS_REMEMBERED]
-            self.forgotten = self.skipped[0][0]
-
-    def claim(self, number: int) -> bool:
-        """Whether `number` was skipped. It is then no longer, so that a second one is a repeat."""
-        if self.forgotten is not None and number < self.forgotten:
-            return True  # taken for a repeat, it could be dropped though it was never written
-        index = bisect_right(self.skipped, number, key=lambda span: span[0]) - 1
-        if index < 0 or number >= self.skipped[index][1]:
-            return False
-        first, past = self.skipped[index]
-        self.skipped[index : index + 1] = [span for span in ([first, number], [number + 1, past]) if span[0] < span[1]]
-        return True
-
-
-@dataclass
-class Gaps:
-    """Counts the numbers that are skipped, and reports the first few gaps."""
-
-    counts: Counts
-    _reported: int = 0
-
-    def skip(self, name: Callable[[], str], spans: Sequence[list[int]]) -> None:
-        for first, past in spans[: _GAPS_REPORTED - self._reported]:
-            log.warning("%s; going on from %d.", self.missing(name(), first, past), past)
-            self._reported += 1
-        self.counts.events["gaps"] += sum(past - first for first, past in spans)
-
-    @staticmethod
-    def missing(name: str, first: int, past: int) -> str:
-        return f"{name} {first} is missing" if past == first + 1 else f"{name} {first} to {past - 1} are missing"
-
-
-def refuse_repeats(
-    batch: Batch, indices: Sequence[int], key: Callable[[int], str], options: MergeOptions, counts: Counts
-) -> list[BadRecord]:
-    if options.duplicates == "first":
-        counts.events.update({"duplicates": len(indices)} if indices else {})
-        return []
-    remedy = say("To keep the first of each number, use {--duplicates:first}.")
-    return [batch.bad(index, f"{key(index)} is repeated.", remedy, fatal=True, kind="repeated") for index in indices]
 
 
 @dataclass
@@ -114,7 +44,7 @@ class Sequencer:
     _missing: tuple[int, int, float] | None = None  # a number, the highest in sight when it was missed, and when
 
     def __post_init__(self) -> None:
-        self.run, self._gaps = self.context.run, Gaps(self.context.counts)
+        self._judge = Judge(self.options, self.context.counts)
         self.gap: Gap | None = None  # that it is waiting for
 
     async def merge(self) -> None:
@@ -155,7 +85,9 @@ class Sequencer:
         if total == length:
             return await self.context.rejects.emit(self.output, [merged.slice(0, length)], [])
         firsts = set(map(int, starts[:length]))
-        repeats = self._repeats(merged, [index for index in range(total) if index not in firsts])
+        repeats = self._judge.repeats(
+            merged, [index for index in range(total) if index not in firsts], self._naming(merged)
+        )
         return await self.context.rejects.emit(self.output, [merged.take(starts[:length])], repeats)
 
     def _passed_by_all(self, rising: Mapping[Channel, Batch]) -> int:
@@ -181,36 +113,15 @@ class Sequencer:
         return self.options.gaps == "skip" or bool(self.options.gap_timeout and not self.patient)
 
     async def _pass_stale(self, batch: Batch) -> None:
-        numbers = [batch.keys.at(index) for index in range(len(batch))]
-        early = [index for index, number in enumerate(numbers) if number < self.options.start]
-        late = [
-            index for index, number in enumerate(numbers) if number >= self.options.start and self.count.claim(number)
-        ]
-        others = sorted(set(range(len(batch))).difference(early, late))
-        problem = "{} {} is below the start, {}."
-        bad = [
-            batch.bad(
-                i,
-                problem.format(self.name, numbers[i], self.options.start),
-                say("Set {--start}."),
-                fatal=True,
-                kind="late",
-            )
-            for i in early
-        ]
-        forgotten = self.count.forgotten
-        are_known = forgotten is None or all(numbers[index] >= forgotten for index in late)
-        lateness = lateness_of(self.options, self.context.counts, knows_repeats=are_known)
-        refused = lateness.refusals(batch, late, lambda index: f"{self.name} {numbers[index]}")
-        self.count.written += len(late) - len(refused)
-        await self.context.rejects.emit(
-            self.output, [] if refused else [batch.take(late)], bad + refused + self._repeats(batch, others)
+        numbers = {index: batch.keys.at(index) for index in range(len(batch))}
+        late, bad = self._judge.stale(
+            batch, numbers, self._naming(batch), lambda index: self.count.claim(numbers[index])
         )
+        self.count.written += len(late)
+        await self.context.rejects.emit(self.output, [batch.take(late)], bad)
 
-    def _repeats(self, batch: Batch, indices: Sequence[int]) -> list[BadRecord]:
-        return refuse_repeats(
-            batch, indices, lambda i: f"{self.name} {batch.keys.at(i)}", self.options, self.context.counts
-        )
+    def _naming(self, batch: Batch) -> Naming:
+        return lambda index: f"{self.name} {batch.keys.at(index)}"
 
     def _take_far(self, heads: Mapping[Channel, Batch]) -> list[BadRecord]:
         """A sender's absurd number would block its input for ever, or make every other one late."""
@@ -225,10 +136,9 @@ class Sequencer:
             if not len(window.output) and (lowest := window.lowest()) and is_far(lowest, 0):
                 far.append(lowest)
                 window.take_lowest()
-        problem, remedy = "{} {} is too far ahead of the next, {}.", say("Correct the sender, or raise {--max-jump}.")
         return [
-            b.bad(0, problem.format(self.name, b.keys.at(0), self.count.next), remedy, fatal=True, kind="too_far_ahead")
-            for b in far
+            too_far(each, 0, f"{self._naming(each)(0)} is too far ahead of the next, {self.count.next}.")
+            for each in far
         ]
 
     def _call_windows(self, rising: Mapping[Channel, Batch]) -> bool:
@@ -281,18 +191,12 @@ class Sequencer:
 
     def _skip(self, spans: Sequence[list[int]]) -> None:
         if spans:
-            self._gaps.skip(lambda: self.name, spans)
+            self._judge.skip(lambda: self.name, spans)
             self.count.skip(spans)
 
     def _gap_error(self, after: Batch, heads: Mapping[Channel, Batch]) -> DataError:
-        number = after.keys.at(0)
-        remedy = say("Look for a lost record or input, or go on past gaps with {--gaps:skip}.")
-        if self.count.next == self.options.start:
-            remedy = say(
-                "If the sequence starts at {}, use {--start:{}}. To go on past gaps, use {--gaps:skip}.", number, number
-            )
+        error = self._judge.gap_error(after.place(0), self.name, self.count.next, after.keys.at(0))
         if any(head.keys.first_disorder() for head in heads.values()):
             remedy = say("An input is out of order: sort it first, or repair that with {--window:N}.")
-        return after.place(0).error(
-            f"{Gaps.missing(self.name, self.count.next, number)}: the next is {number}.", remedy
-        )
+            return after.place(0).error(error.problem, remedy)
+        return error

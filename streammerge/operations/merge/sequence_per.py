@@ -13,10 +13,9 @@ import numpy as np
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
-from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.next_numbers import UNDO, NextNumbers, keys_in, values_of
+from streammerge.operations.merge.numbers import Count, Judge, too_far
 from streammerge.operations.merge.options import MergeOptions
-from streammerge.operations.merge.sequence import Count, Gaps, refuse_repeats
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.keyer import Keyer
@@ -67,7 +66,7 @@ class SequencerPer:
         self._deadlines = deque[tuple[float, Any, int]]()
         self._skipped: dict[Any, Count] = {}
         self._has_forgotten = False
-        self._gaps = Gaps(context.counts)
+        self._judge = Judge(options, context.counts)
         self._written = 0
         self._since_sweep = 0
 
@@ -96,15 +95,8 @@ class SequencerPer:
         if self._waiting and not (options.gaps == "skip" or options.gap_timeout):
             value, waiting = min(self._waiting.items(), key=lambda item: min(item[1].values()))
             record, missing = self._record(waiting[after := min(waiting)]), self._counts.next.get(value, options.start)
-            remedy = say("Look for a lost record or input, or go on past gaps with {--gaps:skip}.")
-            if missing == options.start:
-                remedy = say(
-                    "If each count starts at {}, use {--start:{}}. To go on past gaps, use {--gaps:skip}.", after, after
-                )
-            others = f" {len(self._waiting) - 1:,} other values have a gap too." * (len(self._waiting) > 1)
-            raise record.place(0).error(
-                f"{self._gaps.missing(self._label(record), missing, after)}: the next is {after}.{others}", remedy
-            )
+            others = f" {len(self._waiting) - 1:,} other values have a gap too." if len(self._waiting) > 1 else ""
+            raise self._judge.gap_error(record.place(0), self._label(record), missing, after, others)
         while self._waiting:
             for value in sorted(self._waiting, key=lambda value: min(self._waiting[value].values())):
                 self._skip_to(value, max(self._waiting[value]))
@@ -127,11 +119,11 @@ class SequencerPer:
         if self._firsts and unseen:
             firsts = {each_value[index]: index for index in sorted(due + stored)[::-1] if each_value[index] in unseen}
             self._firsts.add(channel, batch.take(sorted(firsts.values())))
-        late, bad = self._judge(batch, stale, far, bad)
+        late, refused = self._judged(batch, stale, far)
         if stored:
             self._store.add(batch.take(stored).compact())
         self._written += len(due) + len(late)
-        await self._context.rejects.emit(self._output, [batch.take(sorted(due + late) if late else due)], bad)
+        await self._context.rejects.emit(self._output, [batch.take(sorted(due + late) if late else due)], bad + refused)
         if self._held * _FOR_A_WAITING_RECORD > max(self._run.budget.memory, 64 << 20):
             raise ResourceError(
                 f"{self._held:,} records are waiting for their turn, and the list of them does not fit in memory.",
@@ -199,7 +191,7 @@ class SequencerPer:
         while number in waiting:
             if (after := heappop(self._in_order[value])) in waiting:
                 span = [self._counts.next.get(value, self._options.start), after]
-                self._gaps.skip(lambda: self._label(self._record(waiting[span[1]])), [span])  # noqa: B023
+                self._judge.skip(lambda: self._label(self._record(waiting[span[1]])), [span])  # noqa: B023
                 self._skipped[value] = self._skipped.pop(value, Count(0))
                 self._skipped[value].skip([span])
                 self._let_out(value, after)
@@ -207,37 +199,23 @@ class SequencerPer:
         if len(self._skipped) > 2 * _VALUES_WITH_GAPS:
             self._skipped, self._has_forgotten = dict(islice(self._skipped.items(), _VALUES_WITH_GAPS, None)), True
 
-    def _judge(
-        self, batch: Batch, stale: list[int], far: list[int], bad: list[BadRecord]
-    ) -> tuple[list[int], list[BadRecord]]:
-        """The late records to write, and all the bad ones."""
+    def _judged(self, batch: Batch, stale: list[int], far: list[int]) -> tuple[list[int], list[BadRecord]]:
+        """The late records to write, and the bad ones."""
 
-        def key(index: int) -> str:
+        def named(index: int) -> str:
             return f"{self._label(batch.slice(index, index + 1))} {numbers.at(index)}"
 
-        def is_late(index: int) -> bool:
+        def claim(index: int) -> bool | None:
             value, number = values_of(values.slice(index, index + 1))[0], numbers.at(index)
             if number in self._waiting.get(value, ()):
                 return False
-            return self._skipped[value].claim(number) if value in self._skipped else self._has_forgotten
+            if value in self._skipped:
+                return self._skipped[value].claim(number)
+            return None if self._has_forgotten else False
 
-        (numbers, values), start = keys_in(batch), self._options.start
-        early = [index for index in stale if numbers.at(index) < start]
-        late = [index for index in stale if numbers.at(index) >= start and is_late(index)]
-        bad += [
-            batch.bad(i, f"{key(i)} is below the start, {start}.", say("Set {--start}."), fatal=True, kind="late")
-            for i in early
-        ]
-        remedy = say("Correct the sender, or raise {--max-jump}.")
-        bad += [batch.bad(i, f"{key(i)} is too far ahead.", remedy, fatal=True, kind="too_far_ahead") for i in far]
-        has_forgotten = bool(late) and (self._has_forgotten or any(each.forgotten for each in self._skipped.values()))
-        refused = lateness_of(self._options, self._context.counts, knows_repeats=not has_forgotten).refusals(
-            batch, late, key
-        )
-        repeats = refuse_repeats(
-            batch, sorted(set(stale).difference(early, late)), key, self._options, self._context.counts
-        )
-        return [] if refused else late, bad + refused + repeats
+        numbers, values = keys_in(batch)
+        late, bad = self._judge.stale(batch, {index: numbers.at(index) for index in stale}, named, claim)
+        return late, bad + [too_far(batch, index, f"{named(index)} is too far ahead.") for index in far]
 
     def _label(self, record: Batch) -> str:
         return f"{self._per.name} {self._per.show(record.rows, 0)}: {self._name}"

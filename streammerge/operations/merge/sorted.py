@@ -8,19 +8,19 @@ keys strictly below it, which sends ties to the earlier input wherever the batch
 from bisect import bisect_right, insort
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from streammerge.operations.merge.duplicates import Distinct, resume_distinct
-from streammerge.operations.merge.idle import IdleClock
 from streammerge.operations.merge.late import Lateness
 from streammerge.operations.merge.logs import Logs
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keys import Keys
 from streammerge.records.origin import BadRecord
-from streammerge.runtime.channel import Channel, pass_over
+from streammerge.runtime.channel import Channel
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
+from streammerge.runtime.watermark import Watermark, Watermarks
 from streammerge.structs import dataclass
 
 
@@ -93,33 +93,34 @@ async def merge_sorted(
     Holds   nothing but what `checks` remembers.
     """
 
-    def keys_of(head: Batch) -> Keys:
-        """A record that is out of order stays just behind the one before it."""
-        return head.keys.take(head.keys.highest_so_far()) if lenient else head.keys
+    def keys_of(mark: Watermark) -> Keys:
+        return mark.keys if is_lenient else cast(Batch, mark.head).keys
 
-    lenient, clock, parked = bool(checks and checks.lateness), IdleClock(idle_timeout), _Parked()
-    while (open_inputs := [c for c in inputs if not (c in parked.heads or c.done)]) or parked.heads:
-        for channel in open_inputs:
-            if not (lenient and channel.live):
+    is_lenient, watermarks, parked = bool(checks and checks.lateness), Watermarks(idle_timeout), _Parked()
+    while (open_inputs := [c for c in inputs if not (c in parked.marks or c.done)]) or parked.marks:
+        known = set(inputs)
+        if not is_lenient:  # no input can be idle, so each is just waited for
+            for channel in open_inputs:
                 await channel.peek()
-        heads = {channel: head for channel in open_inputs if channel.ready and (head := await channel.peek())}
-        keys = {channel: keys_of(head) for channel, head in heads.items()}
-        empty = [c for c in inputs if not (c in parked.heads or c in heads or c.done)]
-        waits = {channel: left for channel in empty if (left := clock.left(channel))}
-        pass_over(empty, awaited=waits)
-        if waits:
+        marks = await watermarks.look(open_inputs)
+        if not known.issuperset(inputs):  # one has been added meanwhile
+            continue
+        ready = {mark.channel: mark for mark in marks if mark.head}
+        keys = {channel: keys_of(mark) for channel, mark in ready.items()}
+        if any(mark.patience for mark in marks):
             counts = _below(keys, checks.highest if checks else None)
         else:
-            reach = [_reach(keys) if keys else parked.lowest] if parked.heads else []
+            reach = [_reach(keys) if keys else parked.lowest] if parked.marks else []
             if woken := reach and parked.up_to(reach[0]):
-                heads |= woken
-                keys = {c: keys[c] if c in keys else keys_of(heads[c]) for c in inputs if c in heads}
+                ready |= woken
+                keys = {channel: keys_of(ready[channel]) for channel in inputs if channel in ready}
             counts = _releasable(keys, reach)
-            parked.add({channel: heads[channel] for channel, count in counts.items() if not count})
+            parked.add([ready[channel] for channel, count in counts.items() if not count])
         if any(counts.values()):
-            await _emit({c: heads[c].slice(0, n) for c, n in counts.items() if n}, keys, output, run, checks)
-        elif empty:
-            await clock.wait(empty, waits, stalling=bool(heads or parked.heads))
+            parts = {c: cast(Batch, ready[c].head).slice(0, count) for c, count in counts.items() if count}
+            await _emit(parts, keys, output, run, checks)
+        elif any(mark.is_empty for mark in marks):
+            await watermarks.wait(marks, stalling=bool(ready or parked.marks))
     if checks and checks.ends and checks.distinct and (last := checks.distinct.rest()):
         await output.put(last)
 
@@ -128,23 +129,23 @@ class _Parked:
     """The inputs whose first key is past the bound. Of many files that follow each other, nearly all are."""
 
     def __init__(self) -> None:
-        self.heads: dict[Channel, Batch] = {}
+        self.marks: dict[Channel, Watermark] = {}
         self._by_key: list[tuple[Any, Channel]] = []
 
     @property
     def lowest(self) -> Any:
         return self._by_key[0][0]
 
-    def add(self, heads: Mapping[Channel, Batch]) -> None:
-        self.heads |= heads
-        for channel, head in heads.items():
-            insort(self._by_key, (head.keys.at(0), channel), key=itemgetter(0))
+    def add(self, marks: Sequence[Watermark]) -> None:
+        for mark in marks:
+            self.marks[mark.channel] = mark
+            insort(self._by_key, (mark.keys.at(0), mark.channel), key=itemgetter(0))
 
-    def up_to(self, key: Any) -> dict[Channel, Batch]:
+    def up_to(self, key: Any) -> dict[Channel, Watermark]:
         """Take out those that begin at or below this key."""
         count = bisect_right(self._by_key, key, key=itemgetter(0))
         due, self._by_key[:count] = self._by_key[:count], []
-        return {channel: self.heads.pop(channel) for _, channel in due}
+        return {channel: self.marks.pop(channel) for _, channel in due}
 
 
 def _reach(keys: Mapping[Channel, Keys]) -> Any:

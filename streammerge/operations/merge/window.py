@@ -19,14 +19,13 @@ import numpy as np
 from streammerge.errors import UsageError
 from streammerge.kernel.binding import Ints
 from streammerge.operations.inputs.input import StepInput
-from streammerge.operations.merge.idle import IdleClock
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keys import Keys
 from streammerge.records.schema.scalars import SECOND
-from streammerge.runtime.channel import any_ready
 from streammerge.runtime.spool import Ticket
 from streammerge.runtime.store import Store, as_bytes, from_bytes
+from streammerge.runtime.watermark import Watermarks
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -114,16 +113,16 @@ class Window:
         Emits   as later records push earlier ones out; everything once the input is idle or ends.
         Holds   the window, on disk past its share of the memory budget.
         """
-        input, clock = self.input.channel, IdleClock(idle_timeout)
+        input, watermarks = self.input.channel, Watermarks(idle_timeout)
         await self._drain()
         while not input.done:
-            if self._runs and idle_timeout and not input.ready:
-                if left := clock.left(input):
-                    await any_ready([input], timeout=left)
-                else:
-                    self._let_go(list(map(len, self._runs)))
-            elif batch := await input.peek():
-                await self._take_in(batch)
+            (mark,) = await watermarks.look([input])
+            if mark.head:
+                await self._take_in(mark.head)
+            elif mark.is_idle and self._runs:
+                self._let_go(list(map(len, self._runs)))
+            elif mark.is_empty:
+                await watermarks.wait([mark])
             await self._drain()
         self._let_go(list(map(len, self._runs)))
         await self._drain()
@@ -197,8 +196,7 @@ class Window:
     async def _drain(self) -> None:
         run, store = self.input.run, self._store
         while leaving := self._leaving:
-            size = max(store.size // max(sum(piece.count for piece in store.pieces), 1), 1)
-            some = leaving.slice(0, max(2 * run.budget.block // size, 1))
+            some = leaving.slice(0, max(2 * run.budget.block // store.record_size, 1))
             batch = await run.compute(partial(self._records, some), None if store.is_spilling else 0)
             if leaving is self._leaving:
                 self._put_out(len(some), batch)

@@ -25,19 +25,19 @@ from streammerge.operations.merge.greedy import merge_greedy
 from streammerge.operations.merge.late import lateness_of
 from streammerge.operations.merge.left_to_right import merge_left_to_right
 from streammerge.operations.merge.logs import Logs
+from streammerge.operations.merge.numbers import Count
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.round_robin import Turn, merge_round_robin
-from streammerge.operations.merge.sequence import Count, Sequencer
+from streammerge.operations.merge.sequence import Sequencer
 from streammerge.operations.merge.sorted import OrderFilter, merge_sorted
 from streammerge.operations.sort.sorter import Sorter, sort
 from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
 from streammerge.plan.schema import Order, Schema
-from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId
 from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import Feed
+from streammerge.runtime.feed import BRIEFLY, Feed
 from streammerge.runtime.nodes import Gap
 from streammerge.runtime.starvation import CHECK_THE_SENDER
 from streammerge.runtime.state import PartName
@@ -49,7 +49,6 @@ if TYPE_CHECKING:
 
 _PURPOSES: dict[str, Purpose] = {"sorted": "order", "sequence": "count"}
 _NEED_NOT_WAIT = say("Check what writes to it, or let the merge go on without a quiet input with {--idle-timeout}.")
-_PATIENCE = 1.0  # seconds for which a silent input's fields are waited for
 
 
 class Merge(Step[MergeOptions, BoundStep]):
@@ -79,10 +78,6 @@ class Merge(Step[MergeOptions, BoundStep]):
         ]
         return bound_step(node.name, inputs, replace(aligned, fittings=fittings), keys, _order(options, inputs))
 
-    @classmethod
-    def uses(cls, options: MergeOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
-        return super().uses(options, index, inputs, wanted.without([options.label]))
-
     def start(self) -> None:
         self._channels: list[Channel] = []  # what the operator reads
         self._keys: dict[Channel, PartName] = {}  # of their inputs
@@ -98,7 +93,7 @@ class Merge(Step[MergeOptions, BoundStep]):
     async def operate(self) -> None:
         options = self.settings
         needs_all = options.needs_every_field or options.defaults
-        await self.hear(None if needs_all else min(options.idle_timeout or _PATIENCE, _PATIENCE))
+        await self.hear(None if needs_all else min(options.idle_timeout or BRIEFLY, BRIEFLY))
         self._merge = self._operator()
         for input in self.stages:
             self._connect(input)

@@ -24,7 +24,7 @@ from streammerge.records.keys.keyer import Keyer
 from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.meaning import have_one_skeleton, skeletons
 from streammerge.records.schema.scalars import read_value
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
@@ -90,7 +90,11 @@ class Sides:
 
     def _only_spelling(self, a: str, b: str) -> str | None:
         if a == b:
-            spellings = {(type.format, type.way != "plain" and type.notation, type.zone) for type in self.types if type}
+            spellings = {
+                (type.spelling.format, type.spelling.way != "plain" and type.spelling.notation, type.spelling.zone)
+                for type in self.types
+                if type
+            }
             if len(spellings) > 1:  # the inputs mean different things by it
                 return None
             return "differ only in that one is a string. To compare their values, add " + self._option("decimal")
@@ -107,7 +111,9 @@ class Sides:
             return None
         for marks in [(None, None), (".", "."), (",", ","), (None, ","), (",", None)]:
             try:
-                first, second = (read_value(v, Type("decimal", mark)) for v, mark in zip((a, b), marks, strict=True))
+                first, second = (
+                    read_value(v, Type("decimal", Spelling(mark))) for v, mark in zip((a, b), marks, strict=True)
+                )
             except ValueError:
                 continue
             if first == second and marks == (None, None):
@@ -136,7 +142,7 @@ def _holdings(type: Type | None) -> str:
     if not type or type.basis == "blank":
         return ""
     noun = {"bool": "booleans", None: "text"}.get(type.family, f"{type.family}s")
-    return f"{noun} in a notation that has to be declared" if type.way == "unread" else noun
+    return f"{noun} in a notation that has to be declared" if type.spelling.way == "unread" else noun
 
 
 @dataclass

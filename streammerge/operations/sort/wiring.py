@@ -11,7 +11,6 @@ from streammerge.operations.sort.options import SortOptions
 from streammerge.operations.sort.sorter import Sorter, sort
 from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
 from streammerge.plan.schema import Schema
-from streammerge.plan.uses import Uses
 
 
 class Sort(Step[SortOptions, BoundStep]):
@@ -23,10 +22,6 @@ class Sort(Step[SortOptions, BoundStep]):
         if options.newest:
             keys["newest"] = bind_newest(options.newest, inputs, aligned.layout)
         return bound_step(node.name, inputs, aligned, keys, "by key")
-
-    @classmethod
-    def uses(cls, options: SortOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
-        return super().uses(options, index, inputs, wanted.without([options.label]))
 
     async def operate(self) -> None:
         run, context = self.run, self.context

@@ -21,7 +21,7 @@ from __future__ import annotations
 import re
 import zlib
 from contextlib import suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -86,14 +86,17 @@ def _part_bytes(each: BoundPart, rows: Rows) -> Texts:
         unread[unread] = matching(cells.filter(unread), _MAY_MEAN_MORE)
     places, distinct = cells.filter(unread).numbered()
     texts = distinct.to_strings()
-    found = (_value_bytes(read_value(text, type)) if type else _text_bytes(text, each.spelling.zone) for text in texts)
+    found = (
+        _value_bytes(read_value(text, type)) if type else _text_bytes(text, each.field_type.spelling.zone)
+        for text in texts
+    )
     return cells.patched(unread, Texts.of(found).take(places))
 
 
 def _text_bytes(text: str, zone: str = "UTC") -> bytes:
     for type in _MEANINGS if _may_mean_more(text) else ():
         with suppress(ValueError):
-            return _value_bytes(read_value(text, replace(type, zone=zone)))
+            return _value_bytes(read_value(text, type.spelt(zone=zone)))
     return text.encode(errors="surrogatepass")
 
 

@@ -8,6 +8,8 @@ from streammerge.messages import say
 from streammerge.operations.operation import SEQUENCE_NUMBER, Key, LayoutOptions, key_option
 from streammerge.options import values
 from streammerge.options.declare import option
+from streammerge.records.schema.layout import Field
+from streammerge.records.schema.types import Type
 from streammerge.runtime.places import NUMBER_MARK, numbered
 from streammerge.structs import dataclass
 
@@ -32,6 +34,10 @@ class SplitOptions(LayoutOptions):
     size: int | None = option(None, values.integer(1), "Blocks: the records in each part.", fixed=True)
     number: str | None = option(None, values.FIELD, "Add a sequence number as this last field.", fixed=True)
     start: int = option(0, SEQUENCE_NUMBER, "The first number. Default: 0.", fixed=True)
+
+    @property
+    def generated(self) -> Sequence[tuple[Field, str]]:
+        return [(Field(self.number, Type("int")), say("{--number}"))] if self.number else []
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,16 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from streammerge.messages import say
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import bind_key
 from streammerge.operations.split.dealer import Dealer, by_key, in_turn
 from streammerge.operations.split.options import SplitOptions
 from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
 from streammerge.plan.schema import Schema
-from streammerge.plan.uses import Uses
-from streammerge.records.schema.layout import Field
-from streammerge.records.schema.types import Type
 from streammerge.runtime.budget import Budget
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.feed import Feed
@@ -26,16 +22,11 @@ class Split(Step[SplitOptions, BoundStep]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundStep:
         options = cast(SplitOptions, node.options)
-        number = [(Field(options.number, Type("int")), say("{--number}"))] if options.number else []
-        aligned, keys = align(options, inputs, generated=number), {}
+        aligned, keys = align(options, inputs), {}
         if options.strategy == "grouped":
             keys["key"] = bind_key("match", [options.key], inputs, layout=aligned.layout)
         bound = bound_step(node.name, inputs, aligned, keys, inputs[0].order)
         return replace(bound, outputs=[replace(bound.outputs[0], name=f"part {n}") for n in range(node.outputs)])
-
-    @classmethod
-    def uses(cls, options: SplitOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
-        return super().uses(options, index, inputs, wanted.without([options.number]))
 
     def make_outputs(self, schemas: Sequence[Schema]) -> Sequence[Feed]:
         run, share = self.run, Budget(self.run.budget.memory, len(schemas))

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class BoundPart:
     field: str
     path: Sequence[str]  # into the field's JSON
     comparison: Comparison
-    spelling: Type = BLANK  # the field's type in this input; while it is blank, each column's own counts
+    field_type: Type = BLANK  # the field's type in this input; while it is blank, each column's own counts
     reading: Reading | None = None  # as the sides of a diff or a join have agreed
     from_sender: bool = False  # so a notation that cannot be read makes bad records, and stops no job
     holds_values: bool = False  # as the field's says
@@ -55,18 +54,18 @@ class BoundPart:
 
     def own_type(self, of_column: Type | None = None) -> Type:
         """The type that says how the values are spelt."""
-        own, declared = self.spelling, self.part.type
+        own, declared = self.field_type, self.part.type
         if own.basis == "blank" and of_column:
             # A record that was held through a restart may be from before the null markers were declared.
-            own = replace(of_column, nulls=own.nulls) if of_column.nulls is None else of_column
+            own = of_column.spelt(nulls=own.spelling.nulls) if of_column.spelling.nulls is None else of_column
         if not declared:
             return own
-        format = declared.format or (own.format if own.family == declared.family else None)
-        return replace(declared_over(replace(declared, format=format), own), zone=own.zone, nulls=own.nulls)
+        format = declared.spelling.format or (own.spelling.format if own.family == declared.family else None)
+        return declared_over(declared.spelt(format=format), own).spelt(zone=own.spelling.zone, nulls=own.spelling.nulls)
 
     def column(self, rows: Rows) -> Column:
-        in_one_format = self.part.type and self.part.type.format
-        column = rows.read(self.field, None if in_one_format else self.spelling)
+        in_one_format = self.part.type and self.part.type.spelling.format
+        column = rows.read(self.field, None if in_one_format else self.field_type)
         if self.aliases:
             values = rows.convert(self.field, Column.json_cells)
             for name in self.aliases:
@@ -81,7 +80,7 @@ class BoundPart:
     @property
     def type(self) -> Type | None:
         """The type of the order, in this input's zone."""
-        return self.comparison.type and replace(self.comparison.type, zone=self.spelling.zone)
+        return self.comparison.type and self.comparison.type.spelt(zone=self.field_type.spelling.zone)
 
     def identities(self, rows: Rows) -> Texts:
         column = self.column(rows)
@@ -96,15 +95,15 @@ class BoundPart:
         if self.comparison.by_text:
             return key_parts.by_identity(self.identities(rows), self.part)
         column = self.column(rows)
-        if self.comparison.type is None and (first := column.first_type(self.spelling.nulls)):
+        if self.comparison.type is None and (first := column.first_type(self.field_type.spelling.nulls)):
             self.comparison.settle(
                 order_type(self.part, [Shown("the first value", first)], refuses=not self.from_sender)
             )
         type = self.comparison.type
         if type and type.kind != "text":
             # A sender's first record may be the odd one, so plain values are read beside its notation.
-            if self.from_sender and column.type and column.type.way != "plain":
-                column = Column(column.levelled(replace(type, zone=self.spelling.zone)), "text", self.type)
+            if self.from_sender and column.type and column.type.spelling.way != "plain":
+                column = Column(column.levelled(type.spelt(zone=self.field_type.spelling.zone)), "text", self.type)
             return key_parts.by_value(column, self.part, type)
         if type is None:  # there are only null markers, and they decide nothing
             return key_parts.by_text(column.read_as("decimal").present_cells(), self.part)

@@ -1,6 +1,5 @@
 """The keyer of records that have columns."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from streammerge.errors import shown
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGER, classified
-from streammerge.messages import either, mention, say
+from streammerge.messages import either, for_shell, mention, say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -107,7 +106,7 @@ class ColumnKeyer:
         return (
             f"{self.name} {self.show(after, 0)} follows {self.show(before, 0)}, "
             f"but this input must be {order} (as {_type_name(culprit.type)}).",
-            f"Sort it first (streammerge sort -k {shlex.quote(spec(part))} {shlex.quote(input)}), "
+            f"Sort it first (streammerge sort -k {for_shell(spec(part))} {for_shell(input)}), "
             + say("or give the order it has ({}).", either(say("{-k:{}}", spec(other)) for other in fitting)),
         )
 
@@ -130,7 +129,7 @@ class ColumnKeyer:
     def _numbers(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
         (each,) = self.bound
         column = each.column(rows)
-        is_plain = column.form != "stored" and column.is_plain and not (column.type and column.type.nulls)
+        is_plain = column.form != "stored" and column.is_plain and not (column.type and column.type.spelling.nulls)
         if is_plain and (found := classified(column.cells())).all_are(INTEGER):
             return ArrayKeys(found.integers, counting=True), []
         numbers = column.typed(pa.int64())
@@ -153,13 +152,13 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
     name, type, own = shown(each.part.field), each.type, each.own_type()
     assert type is not None
     if type.certain:
-        type = replace(type, format=own.format)
+        type = type.spelt(format=own.spelling.format)
         fitting = type_that_reads(value, type)
         remedy = f"Correct the record, or the key's type{f', since {fitting} would read it' if fitting else ''}."
         return f"{name} {shown(value)} does not fit the type {type}.", remedy
     noun = "a number" if type.kind == "decimal" else f"an ISO {type.kind}"
-    if own.way == "read":
-        noun = f"in the notation of {own.notation}"
+    if own.spelling.way == "read":
+        noun = f"in the notation of {own.spelling.notation}"
     as_text = str(replace(each.part, type=TEXT))
     return (
         f"{name} {shown(value)} is not {noun}, as this key's other values are.",

@@ -16,7 +16,11 @@ def spellings(keyer: ColumnKeyer, rows: Rows) -> list[Texts | None]:
     for each in keyer.bound:
         comparison, texts = each.comparison, None
         loose = comparison.untyped and comparison.type and comparison.type.kind == "decimal"
-        if loose and (each.spelling.nulls or each.spelling.format or not _are_integers(each.column(rows).cells())):
+        if loose and (
+            each.field_type.spelling.nulls
+            or each.field_type.spelling.format
+            or not _are_integers(each.column(rows).cells())
+        ):
             identities = each.identities(rows)
             texts = None if _are_integers(identities) else identities.nulled(classified(identities).among(*INTEGERS))
         found.append(texts)

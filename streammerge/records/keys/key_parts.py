@@ -19,7 +19,7 @@ from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema import casts
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.scalars import read_value
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
 _INTEGER = Type("int")
@@ -72,11 +72,17 @@ def by_value(column: Column, part: KeyPart, type: Type) -> Encoded:
     column = column.read_as(type.kind)
     assert column.type
     is_stored = column.form == "stored"
-    if is_stored and (type.basis == "stored" or not column.type.nulls) and (stored := _stored(column, part, type)):
+    if (
+        is_stored
+        and (type.basis == "stored" or not column.type.spelling.nulls)
+        and (stored := _stored(column, part, type))
+    ):
         return stored
-    type = Type("decimal" if type.kind == "float" else type.kind, zone=column.type.zone)  # so that nothing is rounded
+    type = Type(
+        "decimal" if type.kind == "float" else type.kind, Spelling(zone=column.type.spelling.zone)
+    )  # so that nothing is rounded
     # The kernel reads none of the usual null markers as a value.
-    cells = column.cells() if column.is_plain and not column.type.nulls else column.plain_cells()
+    cells = column.cells() if column.is_plain and not column.type.spelling.nulls else column.plain_cells()
     encoded = _at_once(cells, type, part)
     if encoded.nulls is None:
         return encoded
@@ -126,8 +132,8 @@ def _at_once(cells: Texts, type: Type, part: KeyPart) -> Encoded:
         unread = None if found.all_are(plain.INTEGER) else ~found.among(plain.INTEGER)
         return Encoded(found.integers if sign > 0 else -found.integers, unread)
     if type.kind == "datetime":
-        instants, unread = plain.instants(cells, in_utc=type.zone == "UTC")
-        if unread is None or type.zone == "UTC":
+        instants, unread = plain.instants(cells, in_utc=type.spelling.zone == "UTC")
+        if unread is None or type.spelling.zone == "UTC":
             return Encoded(sign * instants, unread)
         local = casts.quick_cast(as_array(cells.empty_to_null()), type, pa.timestamp("ns", "UTC"))
         return Encoded(sign * instants, unread) if local is None else _of_integers(local, part)
@@ -151,7 +157,11 @@ def _stored(column: Column, part: KeyPart, type: Type) -> Encoded | None:
     try:
         if is_.is_floating(arrow) and type.basis == "stored":  # every input has floats
             values = _sortable(values.cast(pa.float64()))
-        elif is_.is_timestamp(arrow) and type.kind == "datetime" and (arrow.tz or (column.type or type).zone == "UTC"):
+        elif (
+            is_.is_timestamp(arrow)
+            and type.kind == "datetime"
+            and (arrow.tz or (column.type or type).spelling.zone == "UTC")
+        ):
             values = values.cast(pa.timestamp("ns", "UTC"))
         elif not (is_.is_integer(arrow) and type.family == "number"):
             return None

@@ -190,7 +190,7 @@ class ObjectKeyer:
             value = None if self.parts and not value else value
         if value is not None and part.type:
             if isinstance(value, date | datetime | time):
-                value = value.strftime(part.type.format) if part.type.format else value.isoformat()
+                value = value.strftime(part.type.spelling.format) if part.type.spelling.format else value.isoformat()
             value = read_value(str(value), part.type)
             value = int(value) if part.type.kind == "int" else value
         if self.counting:

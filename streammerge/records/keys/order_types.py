@@ -29,7 +29,7 @@ class Shown(NamedTuple):
     def family(self) -> Family | None:
         """None for text. Booleans are in the order of their text, and the JSON string "7" is no number."""
         type = self.type
-        return None if type.family == "bool" or (type.quoted and type.way == "plain") else type.family
+        return None if type.family == "bool" or (type.spelling.quoted and type.spelling.way == "plain") else type.family
 
 
 def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) -> Type | None:
@@ -64,22 +64,24 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
                 ),
             )
     family = weights.most_common(1)[0][0]
-    if len({each.type.zone for each in typed}) > 1 and all((e.type.reads or e.type.kind) == "date" for e in typed):
+    if len({each.type.spelling.zone for each in typed}) > 1 and all(
+        (e.type.reads or e.type.kind) == "date" for e in typed
+    ):
         return Type("date")  # a day is the same in every zone
     return _ORDERS[family or ""]
 
 
 def refuse_unreadable(part: KeyPart, each: Shown) -> None:
     type, field, flag = each.type, part.field, part.flag
-    if type.family and type.way in ("ambiguous", "unread"):
-        why = "is ambiguous" if type.way == "ambiguous" else "has to be declared"
+    if type.family and type.spelling.way in ("ambiguous", "unread"):
+        why = "is ambiguous" if type.spelling.way == "ambiguous" else "has to be declared"
         as_text, formats = say("take it as text ({})", mention(flag, f"{field}:text")), _FORMATS[type.family]
         typed = mention(flag, *(f"{field}:{format}" for format in formats))
         raise UsageError(
-            f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.example)}, "
+            f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.spelling.example)}, "
             f"in a notation that {why}.",
             say("No type reads a percent sign. Remove it with a computed column, or {}.", as_text)
-            if "%" in type.example
+            if "%" in type.spelling.example
             else say("Give the type, as in {}, or {}. ", typed, as_text)
             + say("To give this input's alone, use {--type:{}={}}.", field, formats[0], about=each.input),
         )

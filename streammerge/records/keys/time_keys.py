@@ -93,7 +93,10 @@ class TimeKeyer:
         (bound,) = keyer.bound
         if bound.comparison.type is None:  # a sender's first record must not make it text
             column = bound.column(rows)
-            if not ((first := column.first_type(bound.spelling.nulls)) and first.family in ("number", "date", "time")):
+            if not (
+                (first := column.first_type(bound.field_type.spelling.nulls))
+                and first.family in ("number", "date", "time")
+            ):
                 return self._one_by_one(rows) if first and len(rows) > 1 else self._unread(rows, is_null=not first)
         (encoded,), unread = keyer.encode(rows)
         misfits = [(index, problem, _REMEDY) for index, problem, _ in unread]

@@ -16,9 +16,10 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import Type
 
-_TIME = Type("datetime", basis="declared", scale=9, zoned=True)
+_TIME = Type("datetime", basis="declared", measures=Measures(scale=9, zoned=True))
 _TEXT = Type("text", basis="declared")
 LOG_LAYOUT = Layout((Field("time", _TIME), Field("text", _TEXT)))
 

@@ -64,7 +64,7 @@ class Rows(ABC):
 
     def read(self, name: str, type: Type | None) -> Column:
         """A field's column, to be ordered or compared. If its type is mixed, all the values are spelt one way."""
-        if not (type and type.mixed):
+        if not (type and type.spelling.mixed):
             return self.column(name)
         from streammerge.records.schema.column import Column
 

@@ -21,19 +21,22 @@ def arrow_type(type: Type | None) -> pa.DataType:
         return pa.string()
     if type.stored is not None:
         return type.stored
-    unit = "ns" if type.scale > 6 else "us"
+    unit = "ns" if type.measures.scale > 6 else "us"
     match type.kind:
-        case "int" if type.digits < 20:
+        case "int" if type.measures.digits < 20:
             return pa.int64()
         case "int" | "decimal":
             for digits, decimal in ((38, pa.decimal128), (76, pa.decimal256)):
-                if type.digits + type.scale <= digits:
-                    return decimal(digits, 0 if type.kind == "int" else max(type.scale, min(18, digits - type.digits)))
+                if type.measures.digits + type.measures.scale <= digits:
+                    return decimal(
+                        digits,
+                        0 if type.kind == "int" else max(type.measures.scale, min(18, digits - type.measures.digits)),
+                    )
             return pa.string()
         case "time":
             return pa.time64(unit)
         case "datetime":
-            return pa.timestamp(unit, "UTC" if type.zoned or type.zone != "UTC" else None)
+            return pa.timestamp(unit, "UTC" if type.measures.zoned or type.spelling.zone != "UTC" else None)
         case kind:
             others = {"float": pa.float64(), "bool": pa.bool_(), "date": pa.date32(), "binary": pa.binary()}
             return others.get(kind, pa.string())
@@ -58,7 +61,7 @@ def quick_cast(text: Array, type: Type, target: pa.DataType) -> Array | None:
     """Convert with Arrow alone, or give None unless every value is spelt in the common way."""
     if text.null_count == len(text):
         return pa.nulls(len(text), target)
-    if type.format or type.way != "plain":
+    if type.spelling.format or type.spelling.way != "plain":
         return None
     try:
         if is_.is_timestamp(target) and type.kind == "datetime":
@@ -108,10 +111,10 @@ def _instants(text: Array, type: Type, target: pa.DataType) -> Array | None:
     if first.endswith("Z") or any(sign in first[10:] for sign in "+-"):
         return text.cast(pa.timestamp(target.unit, "UTC")).cast(target)
     wall = text.cast(pa.timestamp(target.unit))
-    if type.zone == "UTC":
+    if type.spelling.zone == "UTC":
         return wall.cast(target)
     # Arrow's zone tables hold no summer time after 2037.
-    return pc.assume_timezone(wall, type.zone).cast(target) if last < "2037" else None
+    return pc.assume_timezone(wall, type.spelling.zone).cast(target) if last < "2037" else None
 
 
 def _fitted(text: str, type: Type, target: pa.DataType) -> object:

@@ -17,7 +17,7 @@ from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
 from streammerge.records.schema import casts, counting, spelling, stored
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import FAMILIES, NUMBERS, TEXT, Kind, Type
+from streammerge.records.schema.types import FAMILIES, NUMBERS, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
 
@@ -90,9 +90,9 @@ class Column:
     def unmarked_cells(self) -> Texts:
         """With null for each null marker. Stored values have no markers but those that are declared."""
         cells, type = self.cells(), self.type or TEXT
-        if self.form == "stored" and type.nulls is None:
+        if self.form == "stored" and type.spelling.nulls is None:
             return cells
-        return cells.nulled(spelling.marked(cells, type.nulls, usual=type.has_markers))
+        return cells.nulled(spelling.marked(cells, type.spelling.nulls, usual=type.has_markers))
 
     def present_cells(self) -> Texts:
         """Those that are neither null nor empty."""
@@ -113,7 +113,7 @@ class Column:
     @property
     def is_plain(self) -> bool:
         """Whether `plain` leaves every value as it is spelt."""
-        return not self.type or (not self.type.format and self.type.way in ("plain", "unread"))
+        return not self.type or (not self.type.spelling.format and self.type.spelling.way in ("plain", "unread"))
 
     def plain(self) -> Array:
         """The present values, respelt from the type's format or notation. One that is not in it becomes null."""
@@ -132,9 +132,13 @@ class Column:
         kind = like.meant
         column = self.with_type(own := (self.type or TEXT).read_as(kind))
         text = pc.coalesce(column.plain(), column.present())
-        if kind != "datetime" or own.zone == like.zone:
+        if kind != "datetime" or own.spelling.zone == like.spelling.zone:
             return text
-        instants = casts.cast(text, Type(kind, zone=own.zone), pa.timestamp("ns" if own.scale > 6 else "us", "UTC"))
+        instants = casts.cast(
+            text,
+            Type(kind, Spelling(zone=own.spelling.zone)),
+            pa.timestamp("ns" if own.measures.scale > 6 else "us", "UTC"),
+        )
         return pc.coalesce(stored.to_text(instants), text)
 
     def plain_cells(self) -> Texts:
@@ -151,7 +155,7 @@ class Column:
         type = self.type or TEXT
         if self.form == "stored" and self._has_stored_kind():
             values = as_texts(stored.to_json(self.values, self._scale))
-            return values if type.nulls is None else values.nulled(self.unmarked_cells().nulls()), 0
+            return values if type.spelling.nulls is None else values.nulled(self.unmarked_cells().nulls()), 0
         if type.kind in NUMBERS and type.basis == "declared":
             numbers = spelling.json_numbers(self.plain_cells())
             rest = self.take(np.flatnonzero(unread := numbers.is_null()))
@@ -159,13 +163,13 @@ class Column:
                 unread, rest.raw() if self.form == "json" else json.strings(rest.unmarked_cells())
             ), 0
         if self.form == "json":
-            marked = self.unmarked_cells().nulls() if type.cells else None
+            marked = self.unmarked_cells().nulls() if type.spelling.cells else None
             return self.raw() if marked is None else self.raw().patched(marked, "null"), 0
         flags = json.STRINGS
-        if type.kind in FAMILIES and not type.format and (type.kind in (*NUMBERS, "bool") or not type.certain):
+        if type.kind in FAMILIES and not type.spelling.format and (type.kind in (*NUMBERS, "bool") or not type.certain):
             # A number stays one, even where a live input began with dates.
             flags |= json.NUMBERS | json.BOOLEANS * (type.kind == "bool")
-        if self.form == "stored" or type.nulls is not None:
+        if self.form == "stored" or type.spelling.nulls is not None:
             return self.unmarked_cells(), flags
         return self.raw(), flags | json.ESCAPED_NULL | json.MARKERS * type.has_markers
 
@@ -195,7 +199,7 @@ class Column:
     def typed(self, target: pa.DataType) -> Array:
         """The values as `target`, with null for each that does not fit it exactly."""
         if self.is_stored_as(target):
-            marks = self.type and self.type.nulls and not stored.is_nested(target)
+            marks = self.type and self.type.spelling.nulls and not stored.is_nested(target)
             return (
                 pc.if_else(self.unmarked().is_valid(), self.values, pa.scalar(None, target)) if marks else self.values
             )
@@ -207,11 +211,13 @@ class Column:
         if kind == "float":
             text = pc.if_else(casts.rounded_by_float(as_array(spelling.json_numbers(as_texts(text)))), NULL, text)
         # 12.0 is exactly an integer.
-        return casts.cast(text, Type("decimal" if kind == "int" else kind, zone=(self.type or TEXT).zone), target)
+        return casts.cast(
+            text, Type("decimal" if kind == "int" else kind, Spelling(zone=(self.type or TEXT).spelling.zone)), target
+        )
 
     def count(self, tally: Tally, nulls: tuple[str, ...] | None = None) -> None:
         """Add the values to a tally, under their own null markers unless others are given."""
-        nulls = self.type.nulls if nulls is None and self.type else nulls
+        nulls = self.type.spelling.nulls if nulls is None and self.type else nulls
         cells = self.cells()
         if self.form == "stored":
             counting.count(tally, cells, nulls or (), quoted=stored.kind_of(self.values.type) == "text")
@@ -230,9 +236,11 @@ class Column:
 
     def first_type(self, nulls: tuple[str, ...] | None = None) -> Type | None:
         """The type of the first value that is no null marker."""
-        present = np.flatnonzero(self.with_type(Type("decimal", nulls=nulls)).unmarked_cells().sizes)
+        present = np.flatnonzero(self.with_type(Type("decimal", Spelling(nulls=nulls))).unmarked_cells().sizes)
         return (
-            self.take(present[:1]).with_type(self.type or Type("text", nulls=nulls)).detect() if len(present) else None
+            self.take(present[:1]).with_type(self.type or Type("text", Spelling(nulls=nulls))).detect()
+            if len(present)
+            else None
         )
 
     def _has_stored_kind(self) -> bool:
@@ -244,7 +252,7 @@ class Column:
 
     @property
     def _scale(self) -> int | None:
-        return self.type.least_scale if self.type and self.type.stored is not None else None
+        return self.type.measures.least_scale if self.type and self.type.stored is not None else None
 
 
 def as_kind(values: list[Any], kind: Kind | None) -> list[Any]:

@@ -9,6 +9,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array, as_array, as_texts
 from streammerge.records.schema import casts
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.notations import FORMS, MAY_HAVE_FORM, PLAIN_FORMS, any_of
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.spelling import FEW, marked
@@ -55,18 +56,17 @@ def _without_plain(tally: Tally, cells: Texts, quoted: bool) -> Texts:
     found = plain.classified(cells)
     tally.forms.update({name: number for name, forms in _NAMES.items() if (number := found.count_of(*forms))})
     tally.strings += quoted * found.count_of(*plain.NUMBERS, plain.TRUE, plain.FALSE)
-    tally.widen(found.digits, found.scale, found.least_scale)
+    tally.measures |= Measures(found.digits, found.scale, found.least_scale, zoned=bool(found.zoned))
     tally.clocked |= bool(found.count_of(plain.DATETIME, plain.TIME))
-    tally.zoned |= bool(found.zoned)
     if found.digits in COMPACT_FORMATS and found.count_of(plain.INTEGER):
         tally.compact_dates += _compact_dates(found.integers[found.among(plain.INTEGER)])
     if found.count_of(plain.THOUSAND) and "1.250" not in tally.examples:
         tally.note("1.250", (cells[int(found.among(plain.THOUSAND).argmax())] or b"").decode())
-    if tally.digits == 19 and found.count_of(plain.BIG_INTEGER):  # which may be past 64 bits
+    if tally.measures.digits == 19 and found.count_of(plain.BIG_INTEGER):  # which may be past 64 bits
         for value in cells.filter(found.among(plain.BIG_INTEGER)).to_strings():
             tally.measure("12", value)
-    if not tally.long and found.digits + found.scale > 15:  # a float gives back any 15 digits
-        tally.long = _is_any_rounded(cells.filter(found.among(*plain.NUMBERS) & (cells.sizes > 15)))
+    if not tally.measures.long and found.digits + found.scale > 15:  # a float gives back any 15 digits
+        tally.measures |= Measures(long=_is_any_rounded(cells.filter(found.among(*plain.NUMBERS) & (cells.sizes > 15))))
     unsure = plain.EXPONENT, plain.OTHER
     return cells.filter(found.among(*unsure)) if found.count_of(*unsure) else cells.slice(0, 0)
 

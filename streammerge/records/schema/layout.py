@@ -27,6 +27,7 @@ class Field:
     guessed: bool = False  # its type is only that of a sender's first values, which no expression may rely on
     part: int = 0  # after a join, which of the records that were joined it comes from
     members: tuple["Field", ...] | None = None  # by path: those that are used, and their siblings. None if unknown
+    verbatim: bool = False  # it keeps each value as that is spelt, so another spelling is another value
 
     @property
     def holds_values(self) -> bool:
@@ -150,7 +151,9 @@ def in_both(a: Field, b: Field) -> Field:
     type, members = together(a.type, b.type), None
     if a.members is not None or b.members is not None:
         members = union([Layout(a.members or ()), Layout(b.members or ())]).fields
-    if type and any(f.holds_values and f.type and f.type.family == "number" and not f.type.quoted for f in (a, b)):
+    if type and any(
+        f.holds_values and f.type and f.type.family == "number" and not f.type.spelling.quoted for f in (a, b)
+    ):
         type = replace(type, by_value=True)
     # A type that a file has shown is no guess, unless a sender's has changed it.
     is_sure = any(not f.guessed and f.type and type and f.type.family == type.family for f in (a, b))

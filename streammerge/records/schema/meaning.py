@@ -30,6 +30,7 @@ from streammerge.records.schema import spelling
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.notations import (
+    BITS,
     DECIMAL,
     FORMS,
     ISO_DATE,
@@ -42,7 +43,7 @@ from streammerge.records.schema.notations import (
 )
 from streammerge.records.schema.scalars import iso_instant, number_text, read_value
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import BLANK, TEXT, Kind, Type
+from streammerge.records.schema.types import BLANK, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
 _WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
@@ -69,11 +70,11 @@ class Reading:
         return self.type.basis == "declared"
 
     @property
-    def spelling(self) -> object:
+    def notation(self) -> object:
         """Equal for two readings that give the same text the same meaning."""
         type = self.type
-        notation = type.notation if type.way == "read" and type.notation in _RIVALS else None
-        return type.format, notation, type.zone if type.family == "date" else None
+        notation = type.spelling.notation if type.spelling.way == "read" and type.spelling.notation in _RIVALS else None
+        return type.spelling.format, notation, type.spelling.zone if type.family == "date" else None
 
 
 def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding) -> list[Reading]:
@@ -83,29 +84,36 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     """
     shown = [type for type in types if type and type.basis != "blank"]
     declared = next((type for type in shown if type.basis == "declared"), None)
-    valued = [t for t, holds in zip(types, stored, strict=True) if holds and t and _is_read(t) and not t.quoted]
+    valued = [
+        t for t, holds in zip(types, stored, strict=True) if holds and t and _is_read(t) and not t.spelling.quoted
+    ]
     leader = declared or next(iter(valued or [type for type in shown if _is_read(type)]), Type("decimal"))
     if not (declared or valued) and not all(map(_is_read, shown)):
         leader = TEXT
-    notations = {type.notation for type in shown if type.family == "number"}
-    zones = {type.zone for type in types if type}
+    notations = {type.spelling.notation for type in shown if type.family == "number"}
+    zones = {type.spelling.zone for type in types if type}
     bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
-        read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text", notation=None)
+        read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text").spelt(notation=None)
         if declared and not declared.family:
             read = type.read_as(declared.kind)
         follows = declared or (leader if shown and type.basis == "blank" else type)
-        read = replace(read, basis="declared" if declared else "detected", strays=not follows.has_markers)
+        read = replace(read, basis="declared" if declared else "detected").spelt(strays=not follows.has_markers)
         keeps_zeros = not (declared or valued) and len(notations) < 2
-        date_zone = type.zone if len(zones) == 1 else "UTC"
+        date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
         readings.append(Reading(read, folding, keeps_zeros, date_zone, bits))
     return readings
 
 
 def _is_read(type: Type) -> bool:
-    return type.basis != "blank" and bool(type.family) and type.way != "unread" and type.notation != "007"
+    return (
+        type.basis != "blank"
+        and bool(type.family)
+        and type.spelling.way != "unread"
+        and type.spelling.notation != "007"
+    )
 
 
 def identities(column: Column, reading: Reading) -> Array:
@@ -114,11 +122,11 @@ def identities(column: Column, reading: Reading) -> Array:
     if reading.folding.trim:
         text = pc.utf8_trim_whitespace(text)
     # Stored values have no markers, unless some are declared.
-    nulls = type.nulls or () if column.form == "stored" else type.nulls
-    if (marked := spelling.marked(as_texts(text), nulls, usual=not type.strays)) is not None:
+    nulls = type.spelling.nulls or () if column.form == "stored" else type.spelling.nulls
+    if (marked := spelling.marked(as_texts(text), nulls, usual=not type.spelling.strays)) is not None:
         text = pc.if_else(marked, NULL, text)
     text = strings.empty_to_null(text)
-    if type.format or type.way in ("read", "ambiguous"):
+    if type.spelling.format or type.spelling.way in ("read", "ambiguous"):
         respelt = column.with_type(type).plain()
         if not reading.declared and strings.has_any(text, b" "):
             respelt = pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), text), respelt, NULL)
@@ -139,7 +147,8 @@ def identities(column: Column, reading: Reading) -> Array:
 
 def spelt_as_booleans(text: Array) -> Array:
     """Each value that a database takes for a boolean as true or false. The others stay."""
-    for word, pattern in (("true", "(?i:1|t|true)"), ("false", "(?i:0|f|false)")):
+    for word in ("true", "false"):
+        pattern = f"(?i:{'|'.join([word, *(bit for bit in BITS if BITS[bit] == word)])})"
         text = pc.if_else(strings.fullmatch(text, pattern), strings.literal(word), text)
     return text
 
@@ -147,7 +156,7 @@ def spelt_as_booleans(text: Array) -> Array:
 def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | None]:
     """The identities of the values that most fields have, which depend on no notation, and which values are others."""
     type, found = reading.type, plain.classified(cells)
-    if type.nulls or type.format or reading.bits:
+    if type.spelling.nulls or type.spelling.format or reading.bits:
         return cells, np.ones(len(cells), np.bool_)
     own = [plain.EMPTY, *plain.INTEGERS]
     if not reading.folding:
@@ -157,7 +166,7 @@ def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | No
         return identities, None
     others = ~found.among(*own)
     if found.count_of(plain.DATETIME) and not reading.folding and not (reading.declared and not type.family):
-        instants = plain.instant_identities(cells, in_utc=type.zone == "UTC")
+        instants = plain.instant_identities(cells, in_utc=type.spelling.zone == "UTC")
         read = ~instants.is_null()
         identities, others = identities.patched(read, instants.filter(read)), others & ~read
     if found.count_of(plain.FRACTION):
@@ -187,7 +196,7 @@ def plainly_unequal(a: Texts, b: Texts, readings: Sequence[Reading]) -> Mask:
         return found
     of_a, of_b = plain.classified(a), plain.classified(b)
     found &= ~np.logical_or.reduce([unsure for unsure in (unsure_a, unsure_b) if unsure is not None])
-    if any(reading.type.nulls or reading.type.format or reading.bits for reading in readings):
+    if any(reading.type.spelling.nulls or reading.type.spelling.format or reading.bits for reading in readings):
         return found
     numbers = of_a.among(*plain.NUMBERS, plain.EMPTY) & of_b.among(*plain.NUMBERS, plain.EMPTY)
     booleans = of_a.among(plain.TRUE, plain.FALSE) & of_b.among(plain.TRUE, plain.FALSE)
@@ -199,7 +208,9 @@ def looks_typed(column: Column) -> bool:
     probes = column.take(np.arange(0, len(column), len(column) // _PROBES + 1))
     probes.count(tally := Tally())
     found = tally.type()
-    return bool(found and found.family not in (None, "bool") and not (found.quoted and found.way == "plain"))
+    return bool(
+        found and found.family not in (None, "bool") and not (found.spelling.quoted and found.spelling.way == "plain")
+    )
 
 
 def skeletons(cells: Texts) -> Texts:
@@ -258,17 +269,17 @@ def _numbers(text: Array, reading: Reading) -> Array:
 
 def _moments(text: Array, reading: Reading) -> Array:
     def in_utc(value: str) -> str:
-        zone = reading.type.zone if ":" in value else reading.date_zone
+        zone = reading.type.spelling.zone if ":" in value else reading.date_zone
         try:
             if value[2] == ":":
                 return iso_instant(int(read_value(value, Type("time"))))[len("1970-01-01T") :]
-            return iso_instant(int(read_value(value, Type("datetime", zone=zone)))).removesuffix("T00:00:00")
+            return iso_instant(int(read_value(value, Type("datetime", Spelling(zone=zone))))).removesuffix("T00:00:00")
         except ValueError:  # there is no such day
             return value
 
     if not (strings.has_any(text, b":") or reading.date_zone != "UTC"):
         return text
     others = f"{ISO_DATETIME}|{ISO_TIME}" + f"|{ISO_DATE}" * (reading.date_zone != "UTC")
-    common = as_array(plain.instant_identities(as_texts(text), in_utc=reading.type.zone == "UTC"))
+    common = as_array(plain.instant_identities(as_texts(text), in_utc=reading.type.spelling.zone == "UTC"))
     rest = pc.and_(strings.fullmatch(text, others), common.is_null())
     return pc.coalesce(common, strings.patched(text, rest, lambda some: spelling.each_distinct(some, in_utc)))

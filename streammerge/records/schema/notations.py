@@ -16,6 +16,7 @@ from streammerge.structs import dataclass
 
 Family = Literal["number", "bool", "date", "time"]
 
+BITS = {"1": "true", "t": "true", "0": "false", "f": "false"}  # booleans as databases export them
 ALWAYS_NULL = "\\N"
 MARKERS = r"(?i:#?n/a|na|null|none|nan)"  # null too, unless the field is text
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cache
 
 from streammerge.records.schema.notations import ANY_NUMBER, ZONE, respelt
-from streammerge.records.schema.types import EPOCHS, NUMBERS, Type
+from streammerge.records.schema.types import EPOCHS, NUMBERS, Spelling, Type
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
@@ -56,20 +56,20 @@ def read_value(text: str, type: Type) -> Scalar:
         raise ValueError(text)
     days = date.fromisoformat(day).toordinal() - _EPOCH.toordinal()
     wall = days * DAY + _since_midnight(hour, minute, second, fraction)
-    return wall if type.kind == "date" else _instant(wall, zone_named(offset or type.zone))
+    return wall if type.kind == "date" else _instant(wall, zone_named(offset or type.spelling.zone))
 
 
 def plain_spelling(text: str, type: Type) -> str:
     """Text that is in the type's format or notation, as a plain number or in ISO 8601; ValueError if it is not."""
     text = text.strip()
-    if type.format in EPOCHS:
-        return iso_instant(_since_epoch(text, EPOCHS[type.format])) + "Z"
-    if type.format and type.kind in NUMBERS:
-        return _amount(text, type.format)
-    if type.format:
-        moment = datetime.strptime(text, type.format)
+    if type.spelling.format in EPOCHS:
+        return iso_instant(_since_epoch(text, EPOCHS[type.spelling.format])) + "Z"
+    if type.spelling.format and type.kind in NUMBERS:
+        return _amount(text, type.spelling.format)
+    if type.spelling.format:
+        moment = datetime.strptime(text, type.spelling.format)
         return {"date": moment.date(), "time": moment.time()}.get(type.kind, moment).isoformat()  # type: ignore[attr-defined,no-any-return]
-    if (plain := respelt(text, type.notation) if type.notation else text) is None:
+    if (plain := respelt(text, type.spelling.notation) if type.spelling.notation else text) is None:
         raise ValueError(text)
     return plain
 
@@ -171,11 +171,11 @@ _DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d"
 def type_that_reads(value: str, declared: Type) -> Type | None:
     """A type that would read a value which the declared one does not: the same kind in another notation, or a wider."""
     formats = {
-        "number": [Type("decimal"), Type("decimal", "."), Type("decimal", ",")],
+        "number": [Type("decimal"), Type("decimal", Spelling(".")), Type("decimal", Spelling(","))],
         "date": [
             Type("datetime"),
-            *(Type("date", day) for day in _DAYS),
-            *(Type("datetime", f"{day} {clock}") for day in _DAYS for clock in ("%H:%M", "%H:%M:%S")),
+            *(Type("date", Spelling(day)) for day in _DAYS),
+            *(Type("datetime", Spelling(f"{day} {clock}")) for day in _DAYS for clock in ("%H:%M", "%H:%M:%S")),
         ],
     }
     for type in formats.get(declared.family or "", ()):

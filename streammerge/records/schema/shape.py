@@ -23,7 +23,7 @@ class Slot:
 
     def type_over(self, inner: Type | None) -> Type | None:
         """Its type, unless that has shown no value and the type of its source has. A mixed one keeps their spelling."""
-        if inner and self.type and self.type.mixed:
+        if inner and self.type and self.type.spelling.mixed:
             return inner if inner.certain and inner.family == "number" else self.type.spelt_like(inner)
         return inner if inner and (not self.type or self.type.basis == "blank") else self.type
 
@@ -69,7 +69,7 @@ class Shape:
 
     def interned(self) -> Shape:
         """Inputs that are alike share one shape, with all that is worked out from it."""
-        examples = tuple(slot.type and slot.type.example for slot in self.slots)
+        examples = tuple(slot.type and slot.type.spelling.example for slot in self.slots)
         return _INTERNED.setdefault((*self.__reduce__()[1], examples), self)
 
     @cached_property

@@ -45,9 +45,9 @@ def matching(cells: Texts, pattern: str) -> Mask:
 
 def respelt(text: Array, type: Type) -> Array:
     """Text in the type's format or notation, spelt plainly. What is not in it becomes null."""
-    if not type.format and type.way in ("plain", "unread"):
+    if not type.spelling.format and type.spelling.way in ("plain", "unread"):
         return text
-    if type.notation and not type.format and (notation := NOTATIONS[type.notation]).marks:
+    if type.spelling.notation and not type.spelling.format and (notation := NOTATIONS[type.spelling.notation]).marks:
         text = pc.utf8_trim_whitespace(text)
         text = pc.if_else(strings.fullmatch(text, f"{WHOLE_NUMBER}|{notation.pattern}"), text, NULL)
         mark, *separators = notation.marks

@@ -12,6 +12,7 @@ from streammerge.kernel import json
 from streammerge.records.arrays import json_values, strings
 from streammerge.records.arrays.arrow import is_, pa, pc
 from streammerge.records.arrays.strings import NULL, STRING, Array
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import Kind, Type
 
 # Decimal columns are written wide, so that any later value fits. This field metadata gives
@@ -35,7 +36,12 @@ def type_of(field: pa.Field) -> Type | None:
     elif kind in ("time", "datetime"):
         scale = _UNIT_SCALES[arrow.unit]
     zoned = getattr(arrow, "tz", None) is not None
-    return Type(kind, basis="stored", digits=digits, scale=scale, least_scale=least, zoned=zoned, stored=arrow)
+    return Type(
+        kind,
+        basis="stored",
+        stored=arrow,
+        measures=Measures(digits=digits, scale=scale, least_scale=least, zoned=zoned),
+    )
 
 
 def kind_of(arrow: pa.DataType) -> Kind:

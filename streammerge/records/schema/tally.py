@@ -11,9 +11,10 @@ Counts only add up, so the type does not depend on the order of the values or on
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import field, replace
 from decimal import Decimal
 
+from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.notations import (
     ALWAYS_NULL,
     FORMS,
@@ -26,7 +27,7 @@ from streammerge.records.schema.notations import (
     respelt,
 )
 from streammerge.records.schema.scalars import survives_float
-from streammerge.records.schema.types import TEXT, Kind, Type
+from streammerge.records.schema.types import TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
 SHOWN = (*TWO_FACED, *(name for name, notation in NOTATIONS.items() if notation.way == "unread"))
@@ -47,11 +48,7 @@ class Tally:
     compact_dates: int = 0  # integers such as 20240131
     spaced: bool = False  # some value has outer spaces
     clocked: bool = False  # some date has a time
-    zoned: bool = False
-    long: bool = False
-    digits: int = 0
-    scale: int = 0
-    least_scale: int = 0
+    measures: Measures = Measures()
 
     def add(self, values: Iterable[str], nulls: tuple[str, ...] | None = None, *, strings: bool = False) -> None:
         """Count values one by one. `counting.count` does the same for many."""
@@ -76,25 +73,21 @@ class Tally:
 
     def measure(self, form: str, value: str) -> None:
         family = FORMS[form].family
-        if family == "number":
-            if form in ("12", "1.5", "1.250", "1e3"):
-                number = Decimal(value)
-                digits, scale = max(number.adjusted() + 1, 1), max(-int(number.as_tuple().exponent), 0)
-                digits += digits == 19 and not -(2**63) <= number < 2**63
-                self.long = self.long or not survives_float(value)
-            else:  # only a declared type stores these, and any mark may prove to be the point
-                last = re.search("[.,]([0-9]+)[^.,]*$", value)
-                digits, scale = sum(map(str.isdigit, value)), len(last[1]) if last else 0
-            self.widen(digits, scale, scale)
+        if form in ("12", "1.5", "1.250", "1e3"):
+            number = Decimal(value)
+            digits, scale = max(number.adjusted() + 1, 1), max(-int(number.as_tuple().exponent), 0)
+            digits += digits == 19 and not -(2**63) <= number < 2**63
+            self.measures |= Measures(digits, scale, scale, long=not survives_float(value))
+        elif family == "number":  # only a declared type stores these, and any mark may prove to be the point
+            last = re.search("[.,]([0-9]+)[^.,]*$", value)
+            scale = len(last[1]) if last else 0
+            self.measures |= Measures(sum(map(str.isdigit, value)), scale, scale)
         elif family != "bool":
             fraction = re.search(":[0-9]{2}[.,]([0-9]+)", value)
-            self.widen(0, len(fraction[1]) if fraction else 0, 0)
+            self.measures |= Measures(
+                scale=len(fraction[1]) if fraction else 0, zoned=bool(re.fullmatch(_ZONED, value))
+            )
             self.clocked |= ":" in value or form == "20240131T1305"
-            self.zoned = self.zoned or bool(re.fullmatch(_ZONED, value))
-
-    def widen(self, digits: int, scale: int, least_scale: int) -> None:
-        self.digits, self.scale = max(self.digits, digits), max(self.scale, scale)
-        self.least_scale = min(filter(None, [self.least_scale, least_scale]), default=0)
 
     def merge(self, other: "Tally") -> None:
         self.forms.update(other.forms)
@@ -103,9 +96,9 @@ class Tally:
         self.markers += other.markers
         self.compact_dates += other.compact_dates
         self.stored += other.stored
-        for flag in ("spaced", "clocked", "zoned", "long"):
-            setattr(self, flag, getattr(self, flag) or getattr(other, flag))
-        self.widen(other.digits, other.scale, other.least_scale)
+        self.spaced |= other.spaced
+        self.clocked |= other.clocked
+        self.measures |= other.measures
 
     @property
     def has_only_integers(self) -> bool:
@@ -131,31 +124,25 @@ class Tally:
             if first == second and (first or doubted != "1.250"):
                 notation = doubted
         reads = self._kind(family)
+        as_date = COMPACT_FORMATS.get(self.measures.digits) if self.compact_dates == total else None
         plain = NOTATIONS[notation].way == "plain" and not (strays or self.spaced or self.strings)
         return Type(
             reads if plain else "text",
+            Spelling(
+                notation=notation,
+                strays=strays,
+                quoted=2 * self.strings > count,
+                example=self.examples.get(doubted or "", ""),
+            ),
             reads=reads,
-            notation=notation,
-            strays=strays,
-            quoted=2 * self.strings > count,
-            example=self.examples.get(doubted or "", ""),
-            digits=self.digits,
-            scale=self.scale,
-            least_scale=self.least_scale,
-            long=self.long,
-            zoned=self.zoned,
-            as_date=COMPACT_FORMATS.get(self.digits) if self.compact_dates == total else None,
+            measures=replace(self.measures, as_date=as_date),
         )
 
     def _kind(self, family: Family) -> Kind:
+        if family == "number" and self.forms["1e3"]:
+            return "decimal" if self.measures.long else "float"
         if family == "number":
-            return (
-                "float"
-                if self.forms["1e3"] and not self.long
-                else "decimal"
-                if self.scale or self.forms["1e3"]
-                else "int"
-            )
+            return "decimal" if self.measures.scale else "int"
         return ("datetime" if self.clocked else "date") if family == "date" else family
 
 

@@ -1,7 +1,6 @@
 """Encoded keys order and tie exactly as plain Python's values do."""
 
 import re
-from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cmp_to_key
@@ -24,7 +23,7 @@ from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from tests.records.kinds import as_json, text_array
 
 EDGES = [0, 1, 2**63 - 1, 2**63, 10**19, 10**20 - 1, 10**20, 2**127, 10**60]
@@ -68,9 +67,9 @@ def bound(field, case, descending=False, nulls_first=True):
     type = (
         case
         if isinstance(case, Type)
-        else Type({"ignore-case": "text", "match": "text"}.get(case, case), zone=OSLO.key)
+        else Type({"ignore-case": "text", "match": "text"}.get(case, case), Spelling(zone=OSLO.key))
     )
-    return BoundPart(part, field, (), Comparison(type, by_text=case == "match"), replace(type, nulls=()))
+    return BoundPart(part, field, (), Comparison(type, by_text=case == "match"), type.spelt(nulls=()))
 
 
 def compare(a, b, parts):
@@ -156,12 +155,12 @@ def test_the_sort_of_shuffled_integers_is_stable(low, high):
         (pa.array([-(2**63), 5]), Type("int"), [str(-(2**63)), "5"]),
         (pa.array([2**64 - 1], pa.uint64()), Type("decimal"), [str(2**64 - 1)]),
         (pa.array([Decimal("1.50"), None]), Type("decimal"), ["1.5", None]),
-        (pa.array([Decimal("1.500")]), Type("decimal", ","), ["1,5"]),
+        (pa.array([Decimal("1.500")]), Type("decimal", Spelling(",")), ["1,5"]),
         (pa.array([-0.0, 1e300]), Type("float"), ["0", "1e300"]),
-        (pa.array([date(2024, 1, 31)]), Type("date", "%d/%m/%Y"), ["31/01/2024"]),
+        (pa.array([date(2024, 1, 31)]), Type("date", Spelling("%d/%m/%Y")), ["31/01/2024"]),
         (pa.array([date(1600, 1, 1)]), Type("datetime"), ["1600-01-01T00:00:00"]),
         (pa.array([datetime(9999, 12, 31, tzinfo=UTC)]), Type("datetime"), ["9999-12-31 01:00+01"]),
-        (pa.array([datetime(2024, 7, 1)]), Type("datetime", zone=OSLO.key), ["2024-06-30T22:00Z"]),
+        (pa.array([datetime(2024, 7, 1)]), Type("datetime", Spelling(zone=OSLO.key)), ["2024-06-30T22:00Z"]),
         (pa.array([b"\xff\0"]), Type("binary"), ["/wA="]),
     ],
 )
@@ -174,7 +173,9 @@ def test_stored_values_tie_with_their_text(values, type, texts, descending):
 
 
 def test_a_json_number_is_not_read_by_the_decimal_mark_of_text():
-    keys, misfits = ColumnKeyer([bound("k", Type("decimal", ","))]).keys(as_json([{"k": 1.125}, {"k": "1,125"}]))
+    keys, misfits = ColumnKeyer([bound("k", Type("decimal", Spelling(",")))]).keys(
+        as_json([{"k": 1.125}, {"k": "1,125"}])
+    )
     assert (keys.at(0), misfits) == (keys.at(1), [])
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streammerge.records.schema import casts
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import Spelling, Type
 from tests.records.kinds import text_array
 
 
@@ -57,8 +57,8 @@ MOMENTS = spelt(
         (Type("date"), pa.date32(), st.sampled_from(DAYS) | MOMENTS),
         (Type("datetime"), pa.timestamp("ns", "UTC"), MOMENTS),
         (Type("datetime"), pa.timestamp("us"), MOMENTS),
-        (Type("datetime", zone="Europe/Oslo"), pa.timestamp("ns", "UTC"), MOMENTS),
-        (Type("datetime", zone="-03:30"), pa.timestamp("ns", "UTC"), MOMENTS),
+        (Type("datetime", Spelling(zone="Europe/Oslo")), pa.timestamp("ns", "UTC"), MOMENTS),
+        (Type("datetime", Spelling(zone="-03:30")), pa.timestamp("ns", "UTC"), MOMENTS),
     ],
     ids=lambda value: "" if isinstance(value, st.SearchStrategy) else str(value),
 )

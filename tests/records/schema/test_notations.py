@@ -10,7 +10,7 @@ from streammerge.records.schema import counting, spelling
 from streammerge.records.schema.notations import FORMS, NOTATIONS, form_of, respelt
 from streammerge.records.schema.scalars import plain_spelling
 from streammerge.records.schema.tally import Tally, detect
-from streammerge.records.schema.types import Type, parse_type
+from streammerge.records.schema.types import Spelling, Type, parse_type
 
 ODD = [
     "NA",
@@ -56,7 +56,7 @@ def test_the_other_values_show_what_one_means(values, plain):
 
 @pytest.mark.parametrize("values", [["1,234", "5"], ["1/2/2024"], ["1/2/2024", "13/1/2024", "1/13/2024"]])
 def test_a_notation_that_no_value_shows_or_that_values_contradict_is_ambiguous(values):
-    assert (detect(values).way, detect(values).example) == ("ambiguous", values[0])
+    assert (detect(values).spelling.way, detect(values).spelling.example) == ("ambiguous", values[0])
 
 
 @pytest.mark.parametrize(
@@ -88,5 +88,5 @@ def test_counting_an_array_agrees_with_counting_its_values_in_any_order(values, 
 @pytest.mark.parametrize("name", [name for name, notation in NOTATIONS.items() if notation.marks])
 def test_respelling_an_array_agrees_with_respelling_its_values(name):
     values = [value.strip() for value in (*FORMS, *ODD)]
-    quick = spelling.respelt(array(values), Type("decimal", notation=name)).to_pylist()
+    quick = spelling.respelt(array(values), Type("decimal", Spelling(notation=name))).to_pylist()
     assert quick == [respelt(value, name) for value in values]

@@ -10,7 +10,7 @@ from streammerge.records.keys.keyspec import KeyPart, parse_key
 from streammerge.records.keys.order_types import Shown, order_type
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.tally import detect
-from streammerge.records.schema.types import KINDS, Type, parse_type, widen
+from streammerge.records.schema.types import KINDS, Spelling, Type, parse_type, widen
 from tests.records.kinds import as_json, as_objects
 
 
@@ -70,7 +70,10 @@ def test_a_bad_type_is_refused(text):
     [
         ("a, b:DESC", [KeyPart("a"), KeyPart("b", descending=True, nulls_first=False)]),
         ("date:day", [KeyPart("date", Type("date", basis="declared"))]),
-        ("t:datetime(%b %d, %Y %H:%M)", [KeyPart("t", Type("datetime", "%b %d, %Y %H:%M", "declared"))]),
+        (
+            "t:datetime(%b %d, %Y %H:%M)",
+            [KeyPart("t", Type("datetime", Spelling("%b %d, %Y %H:%M"), basis="declared"))],
+        ),
         ("xml:id:ignore-case:nulls-last", [KeyPart("xml:id", nulls_first=False, folding=Folding(ignore_case=True))]),
         ("[a,b]:desc:nulls-first", [KeyPart("a,b", descending=True)]),
         ("price (net, EUR)", [KeyPart("price (net, EUR)")]),

@@ -33,9 +33,9 @@ class AsofJoin(TimeJoin):
         self._from: float = -math.inf  # no record of A is to come before this
 
     def due(self, a: View, b: View) -> tuple[int, int]:
-        is_b_past = b.is_all or self.sides[1].channel.passed_over
+        is_b_past = b.mark.is_all or b.mark.is_idle
         in_a = len(a.times) if is_b_past else a.count_below(b.reached, inclusive=False)
-        return in_a, len(b.times) if a.is_all and not a.head else b.count_below(a.reached, inclusive=True)
+        return in_a, len(b.times) if a.mark.is_all and not a.head else b.count_below(a.reached, inclusive=True)
 
     def closes_at(self, side: int) -> float:
         return math.inf

@@ -19,14 +19,14 @@ from streammerge.operations.columns.assembly import ABSENT
 from streammerge.operations.join.pairs import Pairing, Pairs
 from streammerge.operations.join.time.index import Index
 from streammerge.operations.join.time.side import Side
-from streammerge.operations.merge.idle import IdleClock
 from streammerge.operations.merge.late import Lateness
 from streammerge.records.batch import Batch
 from streammerge.records.keys.time_keys import NO_TIMES, Times, are_void, as_times, keys_of, times_of
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime import store
-from streammerge.runtime.channel import any_ready, pass_over, start_awaiting
+from streammerge.runtime.channel import any_ready, start_awaiting
+from streammerge.runtime.watermark import Watermark, Watermarks
 from streammerge.structs import dataclass
 
 NONE = np.empty(0, np.int64)
@@ -37,16 +37,27 @@ _SHORTEST_WAIT = 0.02
 
 @dataclass
 class View:
-    """What a side has to give now."""
+    """A side's watermark, in nanoseconds."""
 
-    head: Batch | None
-    times: Times  # of the head. A record that is out of order stays just behind the one before it.
-    is_all: bool  # nothing will follow
+    mark: Watermark
+    times: Times  # of the head. None is earlier than one that the side has given before.
     reached: float  # no record that follows the head is earlier than this, unless it is late
+
+    @staticmethod
+    def of(mark: Watermark, highest: float) -> "View":
+        if not mark.head:
+            return View(mark, NONE, highest)
+        times = times_of(mark.head.with_keys(mark.keys))
+        times = np.maximum(times, as_times([int(highest)])) if highest > times[0] else times
+        return View(mark, times, int(times[-1]))
+
+    @property
+    def head(self) -> Batch | None:
+        return self.mark.head
 
     def first_after(self, count: int) -> float:
         """The earliest time that may still come when so many records have been taken."""
-        return int(self.times[count]) if count < len(self.times) else math.inf if self.is_all else self.reached
+        return int(self.times[count]) if count < len(self.times) else math.inf if self.mark.is_all else self.reached
 
     def count_below(self, time: float, *, inclusive: bool) -> int:
         if not len(self.times) or time < self.times[0]:
@@ -82,7 +93,7 @@ class TimeJoin(ABC):
         self.sides, self.pairing, self.run = sides, pairing, pairing.run
         self.is_prompt = any(side.channel.live for side in sides)  # else the output's order must not depend on timing
         self.reached: list[float] = [side.highest for side in sides]
-        self._lateness, self._clock = lateness, IdleClock(idle_timeout)
+        self._lateness, self._watermarks = lateness, Watermarks(idle_timeout)
         self._most = _LONGEST_STRETCH
         self._pending = [NONE, NONE]
 
@@ -129,41 +140,24 @@ class TimeJoin(ABC):
         return marks[::-1] if self.is_prompt else [min(marks)] * 2
 
     async def _look(self) -> list[View]:
-        for side in self.sides:
-            if not side.channel.live:
-                await side.channel.peek()
-        heads = [await side.channel.peek() if side.channel.ready else None for side in self.sides]
-        views = [
-            self._view(side, head and head.slice(0, self._most)) for side, head in zip(self.sides, heads, strict=True)
-        ]
-        empty = [side.channel for side, view in zip(self.sides, views, strict=True) if not (view.head or view.is_all)]
-        waiting = [channel for channel in empty if self._clock.left(channel)]
-        pass_over(empty, awaited=waiting)
-        idle = [(side, view) for side, view in zip(self.sides, views, strict=True) if side.channel.passed_over]
-        for side, view in idle:
-            view.reached += side.silence()
-        for _, view in idle:  # as a merge goes on without it
+        marks = await self._watermarks.look([side.channel for side in self.sides], self._most)
+        views = [View.of(mark, side.highest) for mark, side in zip(marks, self.sides, strict=True)]
+        idle = [view for view in views if view.mark.is_idle]
+        for view in idle:
+            view.reached += int(view.mark.silence * SECOND)
+        for view in idle:  # as a merge goes on without it
             view.reached = max(each.reached for each in views)
         self.reached = [view.reached for view in views]
         return views
 
-    def _view(self, side: Side, head: Batch | None) -> View:
-        if not head:
-            return View(None, NONE, side.channel.done, side.highest)
-        times = times_of(head)
-        if side.highest > times[0] or (times[1:] < times[:-1]).any():
-            times = np.maximum.accumulate(np.append(as_times([int(max(side.highest, times[0]))]), times))[1:]
-        return View(head, times, side.channel.all_shown(len(head)), int(times[-1]))
-
     async def _wait(self, views: Sequence[View]) -> None:
         """For records, for an input to become idle, or for an idle one's time to reach what is waiting for it."""
-        empty = [index for index, view in enumerate(views) if not (view.head or view.is_all)]
+        empty = [index for index, view in enumerate(views) if view.mark.is_empty]
         waits = []
         for index in empty:
             other = views[1 - index]
             goal = min(self.closes_at(1 - index), int(other.times[0]) if other.head else math.inf)
-            left = self._clock.left(self.sides[index].channel)
-            waits.append(left or (goal - views[index].reached) / SECOND)
+            waits.append(views[index].mark.patience or (goal - views[index].reached) / SECOND)
             is_held_up = other.head or goal < other.first_after(0)
             start_awaiting([self.sides[index].channel] if is_held_up and not self.sides[index].channel.ready else [])
         timeout = max(min(waits), _SHORTEST_WAIT) if waits and min(waits) < math.inf else None
@@ -190,7 +184,7 @@ class TimeJoin(ABC):
         head, other = view.head.slice(0, count), self.sides[1 - index]
         times = times_of(head)
         late = times < view.times[:count]
-        if self._clock.timeout and (missed := other.last_gone + self.reaches_back(index)) >= times.min():
+        if self._watermarks.idle_timeout and (missed := other.last_gone + self.reaches_back(index)) >= times.min():
             late |= times <= min(missed, times.max())
         return np.flatnonzero(late & ~are_void(keys_of(head))) if late.any() else NONE
 
@@ -243,8 +237,8 @@ class TimeJoin(ABC):
 
     async def _put_out(self) -> None:
         while len(self._pending[0]):
-            size = sum(side.store.size // max(sum(each.count for each in side.store.pieces), 1) for side in self.sides)
-            count = max(4 * self.run.budget.block // max(size, 1), 1)
+            size = sum(side.store.record_size for side in self.sides)
+            count = max(4 * self.run.budget.block // size, 1)
             chosen = [serials[:count] for serials in self._pending]
             (a, in_a), (b, in_b) = await self.run.compute(partial(self._fetched, chosen), size * len(chosen[0]))
             await self.pairing.emit(a, b, Pairs(in_a, in_b, np.ones_like(in_a)))

@@ -1,6 +1,5 @@
 """One side of a time join: its input, how far its time has come, and the records of it that are held."""
 
-import asyncio
 import math
 import zlib
 from collections.abc import Mapping
@@ -16,7 +15,6 @@ from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.keys.time_keys import NO_TIME, NO_TIMES, are_void, keys_of, times_of
-from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.store import Piece, Store
 
@@ -84,11 +82,6 @@ class Side:
         self.store.drop(lambda piece: piece.stop <= lowest)
         await self.store.tidy()
         self.index = await run.compute(lambda: with_few_segments(self.index), 16 * len(self) * (len(self.index) > 6))
-
-    def silence(self) -> int:
-        """In nanoseconds."""
-        since = self.channel.silent_since
-        return 0 if since is None else int((asyncio.get_running_loop().time() - since) * SECOND)
 
     def snapshot(self) -> dict[str, Any]:
         first = self.store.pieces[0].first if self.store.pieces else self.store.end

@@ -69,7 +69,7 @@ class WithinJoin(TimeJoin):
         def count(own: View, other: View, index: int) -> int:
             side = self.sides[index]
             may_run_ahead = side.input.feed.schema.endless or not side.store.is_spilling
-            if other.is_all or (not other.head and may_run_ahead):
+            if other.mark.is_all or (not other.head and may_run_ahead):
                 return len(own.times)
             return own.count_below(other.reached, inclusive=index == 0 or not other.head)
 
