@@ -1,15 +1,18 @@
-"""`dataclass`, with less to compile.
+"""`dataclass` with less to compile, and `cached_property` without a lock.
 
-The standard one compiles each method of each class from source at every start, which was a quarter of a small job's
-time. Here the methods that show, compare and hash are shared code. All else is the standard library's.
+The standard `dataclass` compiles each method of each class from source at every start, which was a quarter of a small
+job's time. Here the methods that show, compare and hash are shared code. All else is the standard library's.
+
+In Python 3.11, a `cached_property` has one lock for all the instances of its class, so threads would take turns.
 """
 
 import dataclasses
+import functools
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["dataclass"]
+__all__ = ["cached_property", "dataclass"]
 
 
 def _dataclass(cls: Any = None, /, *, eq: bool = True, repr: bool = True, **options: bool) -> Any:
@@ -31,7 +34,13 @@ def _shown(self: Any) -> str:
     return f"{type(self).__qualname__}({', '.join(members)})"
 
 
+class _CachedProperty(functools.cached_property[Any]):
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 if TYPE_CHECKING:
     from dataclasses import dataclass
+    from functools import cached_property
 else:
-    dataclass = _dataclass
+    dataclass, cached_property = _dataclass, _CachedProperty

@@ -2,15 +2,16 @@
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cluster, files, library, limits, live, report, steps, tables, time_joins
+from benchmarks import cluster, files, library, limits, live, report, steps, tables, time_joins, tpch
 from benchmarks.job import Data
 from benchmarks.measure import Failure, measure
 
-SUITES = (files, steps, tables, time_joins, limits, library, cluster, live)
+SUITES = (files, tpch, steps, tables, time_joins, limits, library, cluster, live)
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=default_folder, help="where data is kept (%(default)s)")
     parser.add_argument("--scale", type=float, default=1, help="multiply the number of records by this")
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many (%(default)s)")
-    parser.add_argument("--only", action="append", metavar="NAME", help="run the jobs whose name contains this")
+    parser.add_argument("--only", action="append", metavar="PATTERN", help="run the jobs whose name has this")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave out a peer, as Miller")
     parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB, run once each")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
@@ -32,7 +33,7 @@ def main() -> None:
     data = Data(options.data.resolve(), options.scale)
     every_job = [job for suite in SUITES for job in suite.jobs(data)]
     jobs = [job for job in every_job if options.large or not job.large]
-    jobs = [job for job in jobs if not options.only or any(part in job.name for part in options.only)]
+    jobs = [job for job in jobs if not options.only or any(re.search(part, job.name) for part in options.only)]
     if not jobs:
         parser.error("no job has such a name; see --list --large")
     if options.list:

@@ -31,6 +31,7 @@ def jobs(data: Data) -> Iterator[Job]:
     yield _diff("diff, untidy", untidy, "", "user", 0.8, 900)
     yield _join("left join --sorted", in_order, "--sorted", "id", 0.6, 150)
     yield _join("left join --lookup", shuffled, "--lookup", "id", 0.75, 300)
+    yield _join("left join --lookup, a narrow B", data.set("narrow", SNAPSHOT), "--lookup", "id", 0.75, 300)
     yield _join("left join, untidy", untidy, "", "user", 0.8, 900)
     yield _conversion("JSON Lines to CSV", data.set("one-jsonl", SNAPSHOT), "0.jsonl", "concatenate", "out.csv")
     yield _conversion("CSV to JSON Lines", data.set("one", SNAPSHOT), "0.csv", "to-json", "out.jsonl")

@@ -5,6 +5,7 @@ files are in order by an integer, a timestamp and a text key, and no tie leaves 
 """
 
 import json
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import parquet
 
 from benchmarks.fields import FIELDS, other_fields
 
@@ -215,6 +217,41 @@ def counted(folder: Path, ids: Any) -> None:
     table(folder / "0.csv", user=joined("u", text(users)), n=numbers ^ swapped, value=noise(ids, 2, 50_000))
 
 
+def tpch(folder: Path, ids: Any) -> None:
+    """TPC-H's lineitem and orders, in Parquet and CSV. `new` is lineitem shuffled, with 5% changed and 2% deleted."""
+    scale, generator = len(ids) / 6_000_000, Path(sys.executable).with_name("tpchgen-cli")
+    for format in ("parquet", "csv"):
+        command = [generator, format, f"--scale-factor={scale}", "--tables=lineitem,orders", f"--output-dir={folder}"]
+        subprocess.run(command, check=True)
+    old = parquet.read_table(folder / "lineitem.parquet")
+    old = old.cast(
+        pa.schema(each.with_type(pa.string()) if each.type == "string_view" else each for each in old.schema)
+    )
+    fate = noise(np.arange(len(old)), 11, 100)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(fate < 98))
+    place = old.schema.get_field_index("l_partkey")
+    new = old.set_column(place, "l_partkey", pc.add(old["l_partkey"], pa.array((fate < 5).astype(np.int64)))).take(
+        order
+    )
+    parquet.write_table(new, folder / "new.parquet", row_group_size=128 << 10)
+    with open(folder / "lineitem.csv", "rb") as file:
+        header, *lines = file
+    for index in np.flatnonzero(fate < 5).tolist():
+        key, part, rest = lines[index].split(b",", 2)
+        lines[index] = b"%b,%d,%b" % (key, int(part) + 1, rest)
+    with open(folder / "new.csv", "wb") as file:
+        file.writelines([header, *map(lines.__getitem__, order.tolist())])
+    subprocess.run(["gzip", "--keep", "-1", folder / "lineitem.csv", folder / "new.csv"], check=True)
+
+
+def narrow(folder: Path, ids: Any) -> None:
+    """The shuffled old snapshot, and a table of two fields that has 90% of its ids."""
+    shuffle = np.random.default_rng(0).permutation
+    write(folder / "old.csv", shuffle(ids))
+    known = shuffle(ids[noise(ids, 12, 10) > 0])
+    table(folder / "other.csv", id=known, segment=joined("s", text(noise(known, 3, 50))))
+
+
 KINDS: dict[str, Callable[[Path, Any], None]] = {
     "csv": dealt,
     "jsonl": partial(dealt, suffix="jsonl"),
@@ -236,6 +273,8 @@ KINDS: dict[str, Callable[[Path, Any], None]] = {
     "ticks": ticks,
     "orders": orders,
     "counted": counted,
+    "narrow": narrow,
+    "tpch": tpch,
 }
 
 if __name__ == "__main__":

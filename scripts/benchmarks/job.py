@@ -78,7 +78,7 @@ class Job:
     contenders: Sequence[Contender]  # ours is first
     datasets: Sequence[Dataset] = ()
     output: str = "out.csv"
-    agreement: Literal["bytes", "records", "any order", "values"] | None = "records"
+    agreement: Literal["bytes", "records", "any order", "values", "lines of orders"] | None = "records"
     against: Sequence[str] = ()  # our time is divided by that of the fastest of these
     most_ratio: float | None = None
     most_seconds: float | None = None

@@ -89,6 +89,7 @@ class Source(Input):
         self._has_format = bool(format) and not (FORMATS[format or "csv"].may_hold_json and options.format is None)
         self._is_reader = self._is_empty_log = False
         self.count_as_reader(True)
+        self.run.budget.add_input(is_columnar=FORMATS[format or "csv"].columnar)
 
     def declared(self) -> Description:
         format = self.format if self._has_format or self.channel.ended or self._is_empty_log else None

@@ -2,7 +2,7 @@
 
 What JSON has no form for is an object with one key, which starts with a dollar sign:
 
-    $type, $layout   as `batch_format` gives them
+    $type, $layout   as `records/serial.py` gives them
     $bytes           in Base64
     $dict            the pairs of a dict that might be mistaken for one of these
     $batch           in Base64, or `[file, offset, size, CRC-32]` in the folder `records`
@@ -18,10 +18,10 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from streammerge.daemon.batch_format import dump_batch, dump_layout, dump_type, load_batch, load_layout, load_type
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Layout
 from streammerge.records.schema.types import Type
+from streammerge.records.serial import dump_batch, dump_layout, dump_type, load_batch, load_layout, load_type
 from streammerge.runtime.disk import Disk, DiskFull, File
 from streammerge.runtime.spool import Spool, Ticket
 

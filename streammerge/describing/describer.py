@@ -33,6 +33,10 @@ class Binder(Protocol):
     def may_guess(self) -> bool:
         """Whether it may go on with a sample where it could have a survey."""
 
+    @property
+    def can_always_start_again(self) -> bool:
+        """Whether nothing will be published before the end, and every input can be read again."""
+
     async def bind_again(self) -> None:
         """A description has changed. This returns when every node knows."""
 
@@ -72,10 +76,8 @@ class Describer(Feed):
             waits_for_pipes and not urgency.watched and not description.objects
         )
         self.description = replace(description, awaited=awaited)
-        if input.rereadable and (description.complete or not uses.values):
+        if input.rereadable and (description.complete or not (uses.values or uses.every_type)):
             return None  # there is nothing to check
-        if input.rereadable and not description.objects and self._run.budget.readers == 1:  # a core would be idle
-            input.channel.hold_two_blocks()
         self._run.starvation.inputs.add(input.channel)
         self.channel = self._run.channel_after(input.channel)
         self._run.let_spill(
@@ -127,6 +129,12 @@ class Describer(Feed):
         assert self._examination
         examination = self._examination = self._examination.for_uses(self.context.uses())
         if self.can_see_all and not examination.description.complete:
+            may_guess_all = (
+                examination.needs_every_type and self._binder.may_guess and self._binder.can_always_start_again
+            )
+            if may_guess_all and (guessing := examination.guessing_columns()):
+                self._examination = guessing
+                return
             every_field = examination.needs_every_type or (
                 examination.wanted.uses.compared and not self._binder.may_guess
             )
@@ -218,7 +226,7 @@ class Describer(Feed):
         elif self._covered is None and not self.description.complete:
             check = partial(examination.check, batch.rows, counts_all=not self.input.rereadable)
             if not await self._run.compute(check, batch.nbytes // 16):
-                await self._correct(every_field=False)
+                await self._correct(every_field=examination.guesses_columns)
 
     async def _watch(self, batch: Batch) -> None:
         examination = self._examination

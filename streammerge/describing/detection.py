@@ -90,8 +90,11 @@ def is_unusual(type: Type | None) -> bool:
     )
 
 
-def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] | None) -> bool:
-    """Whether more values leave the type that a sample gave as it is. If so, they are added to those `passed`."""
+def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] | None, *, measured: bool) -> bool:
+    """Whether more values leave the type that a sample gave as it is. If so, they are added to those `passed`.
+
+    If it is `measured`, they must also leave a typed column as it is.
+    """
     if not sampled.has_only_integers and (type := sampled.type()) and not type.family:
         return not looks_typed(column.with_type(Type("text", Spelling(nulls=nulls))))
     column.count(tally := Tally(), nulls)
@@ -99,7 +102,8 @@ def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] |
     both.merge(sampled)
     both.merge(tally)
     are_integers = sampled.has_only_integers and both.has_only_integers  # as most keys are, which is quick to see
-    if is_fit := are_integers or _reading(both.type()) == _reading(sampled.type()):
+    is_fit = are_integers or _reading(both.type()) == _reading(sampled.type())
+    if is_fit := is_fit and (not measured or _column_of(both.measures) == _column_of(sampled.measures)):
         passed.merge(tally)
     return is_fit
 
@@ -118,6 +122,11 @@ def types_in(layout: Layout) -> Iterator[tuple[str, Type | None]]:
 
 def _reading(type: Type | None) -> Type | None:
     return type and replace(type, measures=Measures(zoned=type.measures.zoned))
+
+
+def _column_of(measures: Measures) -> Measures:
+    """Numbers of up to 19 digits all get the same."""
+    return replace(measures, digits=max(measures.digits, 19), long=measures.long and bool(measures.scale))
 
 
 def was_misread(passed: Tally, guessed: Type | None, true: Type | None) -> bool:

@@ -38,6 +38,7 @@ class Examination:
     wanted: Wanted
     sample: Survey  # empty if the description is from the state
     passed: Survey  # the records that have fitted the sample, as far as they have been counted
+    guesses_columns: bool = False  # an output has taken every field's type from the sample
 
     @staticmethod
     def of_sample(declared: Description, input: Input, rows: Rows | None, is_all: bool, uses: Uses) -> "Examination":
@@ -103,6 +104,23 @@ class Examination:
     def needs_every_type(self) -> bool:
         return not self.description.objects and self.wanted.needs_every_type(self._layout, self.sample)
 
+    def guessing_columns(self) -> "Examination | None":
+        """One that checks every field in the place of a survey, if the sample leaves no doubt of any.
+
+        A key or an expression may depend on more of the measures than a column does.
+        """
+        wanted, layout = self.wanted, self._layout
+        if (
+            wanted.values
+            or wanted.uses.digits
+            or wanted.uses.compared
+            or layout.open
+            or any(f.holds_values for f in layout)
+        ):
+            return None
+        guessing = replace(self, wanted=replace(wanted, values=frozenset(layout.names)), guesses_columns=True)
+        return None if guessing.is_in_doubt or any(f.type and f.type.certain for f in layout) else guessing
+
     @property
     def is_in_doubt(self) -> bool:
         if self.description.objects:
@@ -130,7 +148,13 @@ class Examination:
                 column = member(column.json_cells(), step)
             sampled = self.sample.members.get(field.name, {}).get(name) if path else self.sample.tallies.get(field.name)
             tallies = fitting.members.setdefault(field.name, {}) if path else fitting.tallies
-            if not fits(column, sampled or Tally(), tallies.setdefault(name or field.name, Tally()), self.sample.nulls):
+            if not fits(
+                column,
+                sampled or Tally(),
+                tallies.setdefault(name or field.name, Tally()),
+                self.sample.nulls,
+                measured=self.guesses_columns,
+            ):
                 return False
         if counts_all:
             self.passed.add(rows)
@@ -146,7 +170,7 @@ class Examination:
         self.description = replace(description, layout=replace(layout, open=False), complete=survey.only is None)
 
     def differs_from(self, guessed: Description) -> bool:
-        return not reads_alike(guessed.layout or Layout(), self._layout)
+        return self.guesses_columns or not reads_alike(guessed.layout or Layout(), self._layout)
 
     def refuse_if_misread(self, guessed: Description, true: Description) -> None:
         """Records have gone on under the guess, and cannot be called back."""

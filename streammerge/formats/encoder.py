@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from functools import cached_property
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, Generic, TypeVar
 
-from streammerge.errors import UnfitValue, shown
 from streammerge.formats.output_quoting import OutputQuoting
+from streammerge.formats.typed import schema_of, typed_columns
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
-from streammerge.records.arrays import strings
-from streammerge.records.arrays.arrow import pa, pc
-from streammerge.records.arrays.strings import Array
+from streammerge.records.arrays.arrow import pa
+from streammerge.records.arrays.chunks import decoded
 from streammerge.records.batch import Batch
-from streammerge.records.rows.object_rows import as_record
+from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema import casts
-from streammerge.records.schema.column import Column
-from streammerge.records.schema.layout import Field, Layout
-from streammerge.records.schema.stored import SHOWN_SCALE, kind_of
-from streammerge.structs import dataclass
+from streammerge.records.schema.layout import Layout
+from streammerge.structs import cached_property, dataclass
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -39,6 +36,8 @@ class Encoder:
     seekable: bool = True  # whoever reads the output will be able to seek in it
     colour: bool = False
     quoting: OutputQuoting = dataclasses.field(default_factory=OutputQuoting)
+    memory: int = 1 << 30  # the run's, of which it should hold only a small share
+    threads: int = 1  # that it may keep busy
 
     def __post_init__(self) -> None:
         """Called once, before any other method. Set up your state here, and write nothing."""
@@ -68,23 +67,31 @@ class Encoder:
             raise batch.place(0).error(f"the record has no fields to write as {form}.", say("Use {--to:jsonl}."))
 
 
-class LinesEncoder(Encoder):
-    """An encoder whose lines for one batch do not depend on any other, so that several threads may make them."""
+class SharingEncoder(Encoder, Generic[T]):
+    """An encoder whose work on one batch does not depend on any other, so that several threads may share it."""
 
-    native: ClassVar[type[Rows]]  # whose lines are copied as they are
+    def converted(self, batch: Batch) -> T:
+        raise NotImplementedError
 
-    def lines(self, batch: Batch) -> Texts:
+    def write_converted(self, converted: T) -> None:
         raise NotImplementedError
 
     def converts(self, rows: Rows) -> bool:
-        """Whether every value has to be spelt anew, which takes several times as long as reading it did."""
-        return not any(isinstance(leaf, self.native) for leaf in rows.leaves())
+        """Whether every value has to be spelt or read anew, which takes several times as long as copying it."""
+        raise NotImplementedError
 
     def write(self, batch: Batch) -> None:
-        self.write_lines(self.lines(batch))
+        self.write_converted(self.converted(batch))
 
-    def write_lines(self, lines: Texts) -> None:
-        self.out.write(lines.buffer().data)
+
+class LinesEncoder(SharingEncoder[Texts]):
+    native: ClassVar[type[Rows]]  # whose lines are copied as they are
+
+    def converts(self, rows: Rows) -> bool:
+        return not any(isinstance(leaf, self.native) for leaf in rows.leaves())
+
+    def write_converted(self, converted: Texts) -> None:
+        self.out.write(converted.buffer().data)
 
 
 class DictEncoder(Encoder):
@@ -107,49 +114,29 @@ class DictEncoder(Encoder):
                 raise batch.place(index).error(str(error), say("Correct the record, or use {--to:jsonl}.")) from error
 
 
-class ArrowEncoder(Encoder):
+class ArrowEncoder(SharingEncoder[Any]):
     """An encoder that is given Arrow record batches."""
+
+    keeps_encodings: ClassVar[bool] = False  # a column may come as a dictionary, or otherwise not just as `schema` says
 
     @cached_property
     def schema(self) -> pa.Schema:
         """The schema of every batch. It is known before the first."""
-        return pa.schema(map(_arrow_field, self.layout))
+        return schema_of(self.layout)
 
     def write_arrow(self, records: pa.RecordBatch) -> None:
         """Called for each batch in turn. It may hold a single record, so do not make a row group of each."""
         raise NotImplementedError
 
-    def write(self, batch: Batch) -> None:
+    def converted(self, batch: Batch) -> pa.RecordBatch:
         self._require_fields(batch, "columns")
-        columns = [_typed(batch, field, arrow.type) for field, arrow in zip(self.layout, self.schema, strict=True)]
-        self.write_arrow(pa.record_batch(columns, schema=self.schema))
+        columns = typed_columns(batch, self.layout, self.schema)
+        if self.keeps_encodings:
+            return pa.record_batch(columns, self.schema.names)
+        return pa.record_batch(list(map(decoded, columns)), schema=self.schema)
 
+    def converts(self, rows: Rows) -> bool:
+        return not any(isinstance(leaf, ObjectRows) for leaf in rows.leaves())
 
-def _arrow_field(field: Field) -> pa.Field:
-    arrow = casts.arrow_type(field.type)
-    padded = field.type and pa.types.is_decimal(arrow) and field.type.measures.least_scale < arrow.scale
-    shown_scale = {SHOWN_SCALE: str(field.type.measures.least_scale)} if field.type and padded else None
-    return pa.field(field.name, arrow, metadata=shown_scale)
-
-
-def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
-    kind = kind_of(arrow)
-
-    def converted_text(column: Column) -> Array:
-        return pa.nulls(len(column), strings.STRING) if column.is_stored_as(arrow) else column.read_as(kind).present()
-
-    values = batch.rows.convert(field.name, lambda column: column.typed(arrow))
-    if values.null_count and not pa.types.is_string(arrow):
-        text = batch.rows.convert(field.name, converted_text)
-        if (index := pc.index(pc.and_(values.is_null(), text.is_valid()), True).as_py()) >= 0:
-            error = batch.place(index, field.part).error(
-                f"{shown(field.name)} {shown(text[index].as_py())} does not fit its column, "
-                f"which is {field.type} ({arrow}).",
-                say(
-                    "Declare a type that holds every value, such as {--type:{}=text}. "
-                    "A computed column takes its type after its name, as NAME:text=EXPRESSION.",
-                    field.name,
-                ),
-            )
-            raise UnfitValue.of(error, field.part)
-    return values
+    def write_converted(self, converted: pa.RecordBatch) -> None:
+        self.write_arrow(converted)

@@ -2,21 +2,18 @@
 
 import io
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 from streammerge.formats.compression import compressed
-from streammerge.formats.encoder import DictEncoder, Encoder, LinesEncoder
+from streammerge.formats.encoder import DictEncoder, Encoder, SharingEncoder
 from streammerge.formats.names import FORMATS
 from streammerge.formats.output_quoting import OutputQuoting
-from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
+from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Layout
 
 Chunks = list[Any]  # bytes-like
 _MOST_CELLS = 1 << 20
-_SHARE = 1 << 20  # bytes of records
 
 
 class _Collector(io.RawIOBase):
@@ -56,6 +53,8 @@ class Encoding:
         seekable: bool = True,
         colour: bool = False,
         quoting: OutputQuoting | None = None,
+        memory: int = 1 << 30,
+        threads: int = 1,
     ) -> None:
         # Sparse records in a wide layout take far more memory written than they did read.
         self.most_records = _MOST_CELLS // max(len(layout.fields), 1)  # to encode at once
@@ -65,7 +64,7 @@ class Encoding:
         # It writes record by record, and a batch that fails is given to it again without the bad one.
         self._held = _Collector() if isinstance(make, type) and issubclass(make, DictEncoder) else None
         self._encoder: Encoder = make(
-            self._held or self._out, layout, delimiter, seekable, colour, quoting or OutputQuoting()
+            self._held or self._out, layout, delimiter, seekable, colour, quoting or OutputQuoting(), memory, threads
         )
 
     def begin(self) -> Chunks:
@@ -82,18 +81,15 @@ class Encoding:
             raise
         return self._collect()
 
-    def shares(self, batch: Batch, most: int) -> list[Callable[[], Texts]]:
-        """Work that several threads can do at once in the place of `encode`, if that is worth it."""
-        encoder, count = self._encoder, min(most, len(batch), batch.nbytes // _SHARE)
-        if count < 2 or not isinstance(encoder, LinesEncoder) or not encoder.converts(batch.rows):
-            return []
-        bounds = [len(batch) * index // count for index in range(count + 1)]
-        return [partial(encoder.lines, batch.slice(start, stop)) for start, stop in pairwise(bounds)]
+    def conversion(self, rows: Rows) -> Callable[[Batch], Any] | None:
+        """What several threads can do to parts of a batch in the place of `encode`, if that is worth it."""
+        encoder = self._encoder
+        return encoder.converted if isinstance(encoder, SharingEncoder) and encoder.converts(rows) else None
 
-    def encode_shares(self, results: Sequence[Texts]) -> Chunks:
-        assert isinstance(self._encoder, LinesEncoder)
-        for lines in results:
-            self._encoder.write_lines(lines)
+    def encode_converted(self, parts: Sequence[Any]) -> Chunks:
+        assert isinstance(self._encoder, SharingEncoder)
+        for converted in parts:
+            self._encoder.write_converted(converted)
         return self._collect()
 
     def flush(self) -> Chunks:

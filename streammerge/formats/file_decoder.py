@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import field
 from typing import IO, Any
 
-from streammerge.errors import DataError, shown
+from streammerge.errors import DataError
+from streammerge.formats.batches import BatchCutter, layout_of
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.messages import say
@@ -15,12 +15,8 @@ from streammerge.records.arrays.arrow import pa
 from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId, Span
 from streammerge.records.rows.json_rows import JsonRows
-from streammerge.records.rows.rows import Rows
-from streammerge.records.rows.table_rows import TableRows
-from streammerge.records.schema.layout import Field, Layout, check_field_count
+from streammerge.records.schema.layout import Layout
 from streammerge.structs import dataclass
-
-PROBE = 16  # records
 
 
 @dataclass
@@ -32,6 +28,8 @@ class FileDecoder:
     options: InputOptions = field(default_factory=InputOptions)  # for `names` and `skip_rows`, if those can apply
     part: str | None = None  # what follows a # in the input's path, such as the name of a sheet
     share: tuple[int, int] = (0, 1)  # (i, n) asks for only the ith of n stretches of the file, and only of Parquet
+    threads: int = 1  # that it may keep busy
+    room: int = 0  # the bytes of records that it may read ahead with those
     done: int = 0  # the number of records before the next batch
 
     def batches(self) -> Iterable[pa.RecordBatch | list[Mapping[str, Any]]]:
@@ -42,44 +40,25 @@ class FileDecoder:
         """
         raise NotImplementedError
 
+    def validate(self, batch: pa.RecordBatch) -> None:
+        batch.validate(full=True)
+
     def parsed(self, input: InputId, format: str) -> Iterator[Parsed]:
         if not self.file.peek(1):  # type: ignore[attr-defined]
             return
+        cutter = BatchCutter(self.block)
         try:
             for index, batch in enumerate(self.batches()):
-                is_arrow = isinstance(batch, pa.RecordBatch)
+                arrow: Any = batch if isinstance(batch, pa.RecordBatch) else None
                 if index == 0:
-                    yield Parsed(layout=_layout(batch, input) if is_arrow else Layout(open=True), format=format)
-                for rows in _pieces(batch, self.block) if is_arrow else [JsonRows.of(batch)]:
+                    layout = Layout(open=True) if arrow is None else layout_of(arrow.schema, input)
+                    yield Parsed(layout=layout, format=format)
+                if arrow is not None:
+                    self.validate(arrow)
+                for rows in [JsonRows.of(batch)] if arrow is None else cutter.pieces(arrow):
                     yield Parsed(Batch(rows, Span(input, range(self.done + 1, self.done + 1 + len(rows)))))
                     self.done += len(rows)
         except pa.ArrowException:  # the source words these, since one may come from decompression
             raise
         except ValueError as error:
             raise DataError(str(error), say("Copy or export it again, or check {--from}."), input=input.name) from error
-
-
-def _layout(batch: pa.RecordBatch, input: InputId) -> Layout:
-    if repeated := [name for name, count in Counter(batch.schema.names).items() if count > 1]:
-        raise DataError(f"two columns are named {shown(repeated[0])}.", "Rename one.", input=input.name)
-    check_field_count(len(batch.schema), input.name)
-    return Layout(tuple(Field(name, column.type) for name, column in TableRows.of(batch).columns.items()))
-
-
-def _pieces(batch: pa.RecordBatch, block: int) -> Iterator[Rows]:
-    if batch.num_rows:
-        batch.validate(full=True)
-        record_size = max(batch.get_total_buffer_size() / batch.num_rows, decoded_size(batch), 1)
-        step = max(1, int(block_for(batch.schema, block) / record_size))
-        yield from (TableRows.of(batch.slice(start, step)) for start in range(0, batch.num_rows, step))
-
-
-def block_for(schema: pa.Schema, block: int) -> int:
-    """Each column of each batch has a fixed cost, so a wide file needs larger batches."""
-    return block * min(1 + len(schema) // 256, 16)
-
-
-def decoded_size(batch: pa.RecordBatch) -> float:
-    """The mean size of the first records. A dictionary-encoded value is small in the file and whole in memory."""
-    rows = TableRows.of(batch.slice(0, PROBE))
-    return rows.nbytes / max(len(rows), 1)

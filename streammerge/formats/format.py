@@ -32,6 +32,7 @@ class Format:
     decoder: type | str | None = None
     encoder: type | str | None = None
     binary: bool = False  # it has no lines, so a `FileDecoder` reads it and it cannot be followed
+    columnar: bool = False  # its records come as Arrow batches
     seeks: bool = False  # its `FileDecoder` must be able to seek, so a pipe is first copied to a file
     header: bool = True  # every field must be known before the first record is written
     typed: bool = True  # it tells numbers from text, so a field's type must fit all its values

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from streammerge.connectors.connector import InputSpec, OutputSpec, output_spec
@@ -21,7 +20,7 @@ from streammerge.options.urls import public
 from streammerge.plan.blame import working_for
 from streammerge.runtime.options import RunOptions
 from streammerge.runtime.places import NUMBER_MARK
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 if TYPE_CHECKING:
     from streammerge.connectors.http.settings import ServerOptions

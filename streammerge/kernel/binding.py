@@ -38,11 +38,10 @@ def _library() -> str:
 
 
 def address(array: NDArray[Any]) -> int:
-    try:  # far quicker, but only for an array that is writable and not empty
+    if array.size and array.flags.writeable:  # this is far quicker, and refuses an array that has gaps
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        assert array.flags.c_contiguous
-        return array.ctypes.data
+    assert array.flags.c_contiguous
+    return array.ctypes.data
 
 
 def call(name: str, work: int, *arguments: NDArray[Any] | int | None) -> int:

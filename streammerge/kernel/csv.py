@@ -97,7 +97,13 @@ def from_cell(lines: Texts, first: int) -> Texts:
 def values(lines: Texts, width: int, places: Sequence[int]) -> Texts:
     """Of these cells of tidy lines, column after column, with null for an empty one."""
     cells, odd = _cut(lines, width, np.array(places, np.int64).repeat(2))
-    return written("csv_values", cells, guess=lines.size // 8) if odd else cells
+    if not odd or len(places) > 63:
+        return written("csv_values", cells, guess=lines.size // 8) if odd else cells
+    owners, count = cells.owners, len(lines)
+    for start in (run * count for run in range(len(places)) if odd >> run & 1):
+        own = written("csv_values", cells.slice(start, start + count), guess=0)
+        cells.spans[start : start + count], owners = own.spans, (*owners, own.owners[-1])
+    return Texts(cells.spans, owners)
 
 
 def _cut(lines: Texts, width: int, runs: Ints) -> tuple[Texts, int]:

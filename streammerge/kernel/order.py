@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 
 from streammerge.kernel.binding import Ints, NDArray, call
-from streammerge.kernel.texts import Texts
+from streammerge.kernel.texts import SEED, Texts
 
 Values = TypeVar("Values", Ints, Texts)
 
@@ -46,3 +46,30 @@ def pair(a: Values, b: Values) -> tuple[Ints, Ints]:
     of_a, of_b = np.empty((2, len(a) + len(b)), np.int64)
     count = call("pair_keys", len(of_a), *_either(a), len(a), *_either(b), len(b), of_a, of_b)
     return of_a[:count], of_b[:count]
+
+
+class Hashed:
+    """Keys in a hash table."""
+
+    def __init__(self, keys: Ints | Texts) -> None:
+        self._known = keys if isinstance(keys, Texts) else None
+        self._slots = np.zeros((1 << (len(keys) * 3 // 2).bit_length(), 2), np.int64)
+        self.firsts = np.empty(len(keys), np.int64)  # for each key, the index of the first that equals it
+        call("hash_keys", len(keys), self._slots, len(self._slots), SEED, *_either(keys), len(keys), self.firsts)
+
+    def look_up(self, wanted: Ints | Texts) -> Ints:
+        """For each, the index of the first key that equals it, or -1. They must be integers if the keys are."""
+        assert isinstance(wanted, Texts) == (self._known is not None)
+        known, firsts = None if self._known is None else self._known.spans, np.empty(len(wanted), np.int64)
+        call(
+            "look_up_keys",
+            len(wanted),
+            self._slots,
+            len(self._slots),
+            SEED,
+            known,
+            *_either(wanted),
+            len(wanted),
+            firsts,
+        )
+        return firsts

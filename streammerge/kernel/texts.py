@@ -12,7 +12,7 @@ import numpy as np
 from streammerge.kernel.binding import Bytes, Ints, Mask, address, as_bytes, call
 
 T = TypeVar("T")
-_SEED = random.getrandbits(62)  # so that no sender can choose names that collide
+SEED = random.getrandbits(62)  # so that no sender can choose names that collide
 
 
 class Texts:
@@ -21,8 +21,8 @@ class Texts:
     Picking, cutting and concatenating texts rearranges only their spans, so a record's bytes stay in the block that
     they were read in until `joined` gathers the output. Texts never change.
 
-    This is safe because a span is only ever made inside one of the `owners`, by the kernel or by this class, and
-    afterwards only shrinks. No code outside this package touches a span.
+    This is safe because a span is only ever made inside one of the `owners`, or in a buffer that one of those holds,
+    and afterwards only shrinks. No code outside this package touches a span.
     """
 
     __slots__ = ("_known", "_start", "owners", "spans")
@@ -136,7 +136,7 @@ class Texts:
         count = len(self)
         table = np.zeros(2 << count.bit_length(), np.int64)
         numbers, firsts = np.empty(count, np.int64), np.empty(count, np.int64)
-        distinct = call("number_distinct", count, self.spans, count, _SEED, table, len(table), numbers, firsts)
+        distinct = call("number_distinct", count, self.spans, count, SEED, table, len(table), numbers, firsts)
         return numbers, self.take(firsts[:distinct])
 
     def checksums(self) -> Ints:
@@ -184,7 +184,7 @@ class Texts:
 
     def compact(self) -> Texts:
         """The same texts, in one buffer that holds nothing else."""
-        if len(self.owners) == 1 and len(self.owners[0]) <= self.size:
+        if len(self.owners) == 1 and self.owners[0].dtype == np.uint8 and len(self.owners[0]) <= self.size:
             return Texts(self.spans.copy(), self.owners, self._start)
         return joined(self).nulled(self.nulls())
 

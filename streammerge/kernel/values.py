@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammerge.kernel.binding import Bytes, Ints, Mask, call
+from streammerge.kernel.binding import Bytes, Ints, Mask, NDArray, call
 from streammerge.kernel.texts import Texts, written
 
 EMPTY, ESCAPED_NULL, MARKER, INTEGER, BIG_INTEGER, FRACTION, THOUSAND, EXPONENT = range(8)
@@ -57,6 +57,20 @@ def instants(texts: Texts, *, in_utc: bool) -> tuple[Ints, Mask | None]:
     found, read = np.empty(len(texts), np.int64), np.empty(len(texts), np.bool_)
     count = call("read_instants", len(texts), texts.spans, len(texts), in_utc, found, read)
     return found, None if count == len(texts) else ~read
+
+
+def days(texts: Texts) -> tuple[NDArray[np.int32], Mask]:
+    """Since 1970, and which texts were read."""
+    found, read = np.empty(len(texts), np.int32), np.empty(len(texts), np.bool_)
+    call("read_days", len(texts), texts.spans, len(texts), found, read)
+    return found, read
+
+
+def decimals(texts: Texts, digits: int, scale: int) -> tuple[Ints, Mask]:
+    """As integers of two words that count in units of `scale` decimals, and which texts were read."""
+    found, read = np.empty((len(texts), 2), np.int64), np.empty(len(texts), np.bool_)
+    call("read_decimals", len(texts), texts.spans, len(texts), digits, scale, found, read)
+    return found, read
 
 
 def instant_identities(texts: Texts, *, in_utc: bool) -> Texts:

@@ -4,7 +4,6 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar, cast
 
@@ -29,7 +28,7 @@ from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.runtime.state import PartName, Scope
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 _TOO_FAR = say("Correct the sender's clock, or raise {--max-future}.")
 

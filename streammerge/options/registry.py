@@ -1,12 +1,13 @@
 """Finding a descriptor by its name: one of ours, or one that another package offers through an entry point."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache
 from pkgutil import resolve_name
 from typing import TypeVar
 
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.options import values
+from streammerge.structs import cached_property
 
 T = TypeVar("T")
 _resolved = cache(resolve_name)  # a format is looked up for each body that is posted

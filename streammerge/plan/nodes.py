@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 
 @dataclass(frozen=True)

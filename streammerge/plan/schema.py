@@ -1,14 +1,13 @@
 """The schema: all that is known of the records on one edge of a plan."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal
 
 from streammerge.formats.options import InputOptions
 from streammerge.plan.description import Description, Pace
 from streammerge.records.schema.layout import Layout
 from streammerge.records.schema.shape import Shape
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 # "by pair" is the order of a live join within a range of time, which gives each pair as soon as it has it.
 Order = Literal["any", "by key", "by pair"]

@@ -63,6 +63,11 @@ class Batch:
     def nbytes(self) -> int:
         return self.rows.nbytes + self.keys.nbytes + 8 * len(self)
 
+    @property
+    def has_objects(self) -> bool:
+        """Whether its records or its keys are a caller's own Python objects."""
+        return any(isinstance(leaf, ObjectRows) for leaf in self.rows.leaves()) or self.keys.are_objects
+
     def slice(self, start: int, stop: int | None = None) -> Batch:
         stop = len(self) if stop is None else min(stop, len(self))
         if start == 0 and stop == len(self):

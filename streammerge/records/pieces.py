@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streammerge.kernel.binding import NDArray
 from streammerge.records.batch import Batch
 from streammerge.records.rows.rows import Indices
 
@@ -19,9 +20,9 @@ def record_sizes(batch: Batch) -> Ints:
     return batch.rows.sizes() + (batch.keys.nbytes // max(len(batch), 1) + 8)
 
 
-def spans(sizes: Ints, limit: int) -> list[tuple[int, int]]:
+def spans(sizes: NDArray[Any], limit: int) -> list[tuple[int, int]]:
     """The start and stop of each piece. One is over `limit` by no more than its first record."""
-    ends = np.cumsum(sizes)
+    ends = np.cumsum(sizes, dtype=np.int64)
     cuts = np.searchsorted(ends, np.arange(limit, ends[-1] if len(ends) else 0, limit), "right")
     return list(pairwise(sorted({0, *cuts.tolist(), len(sizes)})))
 

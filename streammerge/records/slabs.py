@@ -23,9 +23,14 @@ class Slabs:
     def add(self, batch: Batch) -> bool:
         """Tells whether it is time to `pack`."""
         self._loose.append(batch)
-        self._loose_size += batch.nbytes
-        self.size += batch.nbytes
+        size = batch.nbytes - batch.rows.borrowed
+        self._loose_size, self.size = self._loose_size + size, self.size + size
         return self._loose_size >= self._slab
+
+    def put_back(self, whole: Batch) -> None:
+        """Some of the records that `take_all` gave."""
+        self._slabs.append(whole)
+        self.size += whole.nbytes
 
     def pack(self) -> None:
         """Blocks."""
@@ -38,11 +43,11 @@ class Slabs:
     def take_all(self) -> Batch:
         """Blocks. It must not be empty, and is afterwards."""
         is_large = self.size > _LARGE
-        if self._loose and not all(each.rows.holds_text for each in self._loose):
+        if self._loose and not all(each.rows.joins_freely for each in self._loose):
             self.pack()
         whole = _end_to_end([*self._slabs, *self._loose])
         self._slabs, self._loose, self.size, self._loose_size = [], [], 0, 0
-        whole = whole.with_rows(whole.rows.for_picking())
+        whole = whole.with_rows(whole.rows.held())
         if is_large:  # the gaps between the slabs would count as memory in use, and no large array fits in them
             with suppress(AttributeError):
                 ctypes.CDLL(None).malloc_trim(0)

@@ -41,10 +41,10 @@ class Survey:
         wanted = [name for name in names if self.covers(name) or not (self._has_shown(name) or name in self.sampled)]
         for name, column in rows.columns_of(wanted):
             if column.form == "stored":
-                self.tallies[name].stored += len(column) - column.values.null_count
+                self.tallies[name].stored += len(column) - column.encoded(column.arrow).null_count
             if (
                 column.form != "stored"
-                or is_string(arrow := column.values.type)
+                or is_string(arrow := column.arrow)
                 or (self.measures and kind_of(arrow) == "decimal")
             ):
                 column.count(self.tallies[name], self.nulls)

@@ -1,12 +1,14 @@
 """How a run's memory is shared out."""
 
 import os
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 FEWEST_READERS = 32
+SHARE = 512 << 10  # bytes of records, which are worth a thread of their own
+_OF_COLUMNS = 16 << 20
 _FOR_A_READER = 512 << 10  # its sample, and a few small blocks
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -16,9 +18,14 @@ class Budget:
     given: int | None = None
     readers: int = 0  # the inputs that are being read in blocks
     sorters: int = 0
+    has_text: bool = False  # some input is, which is best worked on in blocks that fit the cache
+    columnar: int = 0  # the inputs that are Arrow batches
 
     def add_readers(self, count: int) -> None:
         self.readers += count
+
+    def add_input(self, *, is_columnar: bool) -> None:
+        self.columnar, self.has_text = self.columnar + is_columnar, self.has_text or not is_columnar
 
     def add_sorters(self, count: int) -> None:
         self.sorters += count
@@ -37,18 +44,25 @@ class Budget:
         return max(self.memory // _FOR_A_READER, FEWEST_READERS)
 
     @property
+    def overlaps(self) -> bool:
+        """Whether there are too few inputs to keep the cores busy, unless each has a block in every stage."""
+        return self.readers <= core_count()
+
+    @property
     def block(self) -> int:
         """The bytes to read at once. Each input has several blocks on their way through."""
         readers = max(self.readers, 1)
         # Python's cost for each block shows below 2 MB, but several inputs with more would crowd out the cache.
         best = min(max(2 << 20, (8 << 20) // readers), 3 << 20, max((28 << 20) // readers, 320 << 10))
-        return max(16 << 10, min(self.memory // 12 // readers, best))
+        if self.columnar and not self.has_text:  # that cost is then for each column
+            best = max(best, min(_OF_COLUMNS, self.memory // 32 // self.columnar))
+        return max(16 << 10, min(self.memory // 12 // readers, max(best, core_count() * SHARE // readers)))
 
 
 @cache
 def core_count() -> int:
-    """Of those that a run uses. With more threads, they would mostly wait for the GIL."""
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 7)
+    """Of those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _container_limit() -> int:

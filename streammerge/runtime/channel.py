@@ -46,7 +46,8 @@ class Channel:
     """A queue with one producer and one consumer, bounded in bytes, or for Python objects in records.
 
     A producer pushes without waiting, and then awaits `room`. So it can hand over records in the same step in
-    which it gives them up, and a checkpoint finds each record in exactly one place.
+    which it gives them up, and a checkpoint finds each record in exactly one place. Where a core would otherwise be
+    idle, the block that the consumer has peeked at leaves room for the producer to make the next.
     """
 
     def __init__(
@@ -74,7 +75,6 @@ class Channel:
         self.visited = False  # its consumer has come to it
         self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
         self.passed_over = False  # its consumer takes it for idle, until it has records again
-        self._capacity = 1  # in blocks
         self.on_demand: Callable[[], None] | None = None
         self._budget = budget
         self._keyed = keyed  # else it leads out of a step, whose keys mean nothing to the next
@@ -84,6 +84,7 @@ class Channel:
         self._spilled: deque[_Spilled] = deque()
         self._back: list[Batch] = []
         self._front_load = self._back_load = 0.0  # 1 is full
+        self._in_hand = 0.0  # the part of the load that the consumer is at work on
         self._wanted = self._wanted_bytes = 0  # the records that a sample asks for, and its size so far
         self._readers: set[asyncio.Future[None]] = set()
         self._writers: set[asyncio.Future[None]] = set()
@@ -100,7 +101,7 @@ class Channel:
     def full(self) -> bool:
         if len(self) < self._wanted and self._wanted_bytes < _LARGEST_SAMPLE:
             return False
-        return bool(self._spilled) or self._front_load + self._back_load >= self._capacity
+        return bool(self._spilled) or self._front_load + self._back_load - self._in_hand >= 1
 
     @property
     def has_spilled(self) -> bool:
@@ -213,6 +214,9 @@ class Channel:
                 await any_ready([self], starving=True)
         if len(self._front) > 1:
             self._front = [Batch.concat(self._front)]
+        if self._budget.overlaps and not (self.live or self._in_hand or isinstance(self._front[0].rows, ObjectRows)):
+            self._in_hand = min(self._front_load, 1.5)
+            _wake(self._writers)
         return self._front[0]
 
     def take(self, count: int) -> Batch:
@@ -232,7 +236,7 @@ class Channel:
         else:
             self._front_load *= 1 - count / sum(map(len, self._front))
             self._front[0] = head.slice(count)
-        self.taken += count
+        self.taken, self._in_hand = self.taken + count, 0
         self._active_at = self._now()
         _wake(self._writers)
 
@@ -260,10 +264,6 @@ class Channel:
         for spilled in self._spilled:
             yield spilled.read()
         yield from self._back
-
-    def hold_two_blocks(self) -> None:
-        """So that its producer makes one while its consumer works on the other."""
-        self._capacity = 2
 
     def pass_over(self, is_idle: bool) -> None:
         """Say whether it has been empty for so long that its consumer goes on without it."""

@@ -8,10 +8,12 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from typing import Any, Self, TypeVar, cast
 
 from streammerge.plan.blame import blame
-from streammerge.runtime.budget import Budget, core_count
+from streammerge.records.batch import Batch
+from streammerge.runtime.budget import SHARE, Budget, core_count
 from streammerge.runtime.channel import Channel, Overflow
 from streammerge.runtime.options import RunOptions
 from streammerge.runtime.spool import Spool
@@ -147,6 +149,17 @@ class Run:
             if isinstance(result, BaseException):
                 raise result
         return cast(list[T], results)
+
+    async def compute_spans(self, function: Callable[[int, int], T], count: int, step: int) -> list[T]:
+        """Do the work from a start to a stop, for each `step` of `count` records, on every core."""
+        if count <= step:
+            return [await self.compute(partial(function, 0, count), 64 * count)]
+        return await self.compute_each([partial(function, at, min(at + step, count)) for at in range(0, count, step)])
+
+    def shares_of(self, batch: Batch) -> list[Batch]:
+        """For work that is the same on every record: a part for each thread that is free."""
+        count = max(min(core_count() - self._computing, batch.nbytes // SHARE, len(batch)), 1)
+        return [batch.slice(len(batch) * index // count, len(batch) * (index + 1) // count) for index in range(count)]
 
     def let_spill(
         self, channel: Channel, always: Callable[[], bool] = lambda: False, starved: Callable[[], bool] = lambda: True

@@ -1,25 +1,21 @@
 """The disk that batches spill to. It knows nothing of their order.
 
-Batches are pickled into a few shared segment files that have no name, so that no other user can read
+Batches are written to a few shared segment files that have no name, so that no other user can read
 them and even a killed process leaves nothing behind. A segment goes when its last batch is released.
 """
 
-import io
 import os
 import pickle
 import shutil
 import tempfile
 import threading
 from collections.abc import Sequence
-from typing import IO
+from typing import IO, cast
 
 from streammerge.errors import DataError, ResourceError, system_error
 from streammerge.messages import say
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
-from streammerge.records.origin import InputId
-from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.records.schema.shape import Shape
 from streammerge.structs import dataclass
 
 
@@ -39,36 +35,23 @@ class Ticket:
     offset: int
     size: int
     count: int  # of its records
-    shared: Sequence[object]  # its shapes and inputs, which other batches have too, and so stay in memory
+    shared: Sequence[object] | None  # its shapes, types and inputs, which stay in memory. None if it is pickled
 
 
-class _Pickler(pickle.Pickler):
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.shared: list[object] = []
+def _serialised(batch: Batch) -> tuple[bytes, Sequence[object] | None]:
+    """Only a caller's own objects are pickled, as nothing else could keep them as they are."""
+    if not batch.has_objects:
+        from streammerge.records.serial import dump_batch  # which loads numpy
 
-    def persistent_id(self, value: object) -> int | None:
-        if not isinstance(value, Shape | InputId):
-            return None
-        self.shared.append(value)
-        return len(self.shared) - 1
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, shared: Sequence[object]) -> None:
-        super().__init__(io.BytesIO(data))
-        self._shared = shared
-
-    def persistent_load(self, index: int) -> object:
-        return self._shared[index]
-
-
-def _pickled(batch: Batch) -> tuple[bytes | memoryview, Sequence[object]]:
-    if isinstance(batch.rows, ObjectRows):  # which have no shape, and too many values to look at each
-        return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL), ()
-    pickler = _Pickler(file := io.BytesIO())
-    pickler.dump(batch)
-    return file.getbuffer(), pickler.shared
+        shared: list[object] = []
+        return dump_batch(batch.with_rows(batch.rows.joined([batch.rows], copy=False)), shared), shared
+    try:
+        return pickle.dumps(batch.compact(), pickle.HIGHEST_PROTOCOL), None
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise DataError(
+            f"records must be pickled to spill to disk, and one cannot be: {error}.",
+            "Use records that can be pickled, or give a larger memory= or buffer=.",
+        ) from error
 
 
 class Spool:
@@ -86,13 +69,7 @@ class Spool:
         return self._folder or tempfile.gettempdir()
 
     def write(self, batch: Batch) -> Ticket:
-        try:
-            data, shared = _pickled(batch.compact())
-        except (pickle.PicklingError, TypeError, AttributeError) as error:
-            raise DataError(
-                f"records must be pickled to spill to disk, and one cannot be: {error}.",
-                "Use records that can be pickled, or give a larger memory= or buffer=.",
-            ) from error
+        data, shared = _serialised(batch)
         try:
             ticket = self._reserve(len(data), len(batch), shared)
             done = 0
@@ -107,8 +84,11 @@ class Spool:
             data = os.pread(ticket.segment.file.fileno(), ticket.size, ticket.offset)
         except OSError as error:
             raise system_error(f"read what was spilled to {self.folder}", error) from error
-        batch: Batch = _Unpickler(data, ticket.shared).load()
-        return batch
+        if ticket.shared is None:
+            return cast(Batch, pickle.loads(data))
+        from streammerge.records.serial import load_batch
+
+        return load_batch(data, ticket.shared)
 
     def retain(self, ticket: Ticket) -> None:
         """Keep a batch readable until one more `release`."""
@@ -129,7 +109,7 @@ class Spool:
             self._segments.pop().file.close()
         self.size = 0
 
-    def _reserve(self, size: int, count: int, shared: Sequence[object]) -> Ticket:
+    def _reserve(self, size: int, count: int, shared: Sequence[object] | None) -> Ticket:
         with self._lock:
             if self._quota is None:
                 self._quota = shutil.disk_usage(self.folder).free // 2

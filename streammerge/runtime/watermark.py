@@ -7,13 +7,12 @@ The sorted merge, the window and the time joins all go by this. An edge that has
 import asyncio
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keys import Keys
 from streammerge.runtime.channel import Channel, any_ready
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 _LAST_LOOK = 0.01  # seconds
 

@@ -225,6 +225,10 @@ class Wiring:
     async def _survey_behind(self, node: Node) -> None:
         await self._run.gather([each.survey() for each in self.inputs(node)])
 
+    @property
+    def can_always_start_again(self) -> bool:
+        return self._is_unpublished() and self._is_repeatable() and not any(each.watched for each in self._readers)
+
     def start_again_if_possible(self) -> None:
         if self._is_unpublished() and self._is_repeatable():
             with self._failing_at_once():

@@ -63,10 +63,13 @@ class EncodedSink(Sink):
 
     async def write(self, batch: Batch) -> None:
         run, encoding = self.run, await self.encoding()
-        encode = partial(encoding.encode, batch)
-        if shares := encoding.shares(batch, core_count()):
-            encode = partial(encoding.encode_shares, await run.compute_each(shares))
-        await self.put(await run.compute(encode, 0 if shares and not self.compression else batch.nbytes))
+        encode, size = partial(encoding.encode, batch), batch.nbytes
+        if len(shares := run.shares_of(batch)) > 1 and (convert := encoding.conversion(batch.rows)):
+            encode = partial(
+                encoding.encode_converted, await run.compute_each([partial(convert, each) for each in shares])
+            )
+            size = size if self.compression or FORMATS[self.format].binary else 0
+        await self.put(await run.compute(encode, size))
 
     async def flush(self) -> None:
         if self._encoding:
@@ -92,6 +95,8 @@ class EncodedSink(Sink):
                 seekable=self.seekable,
                 colour=self.path == "-" and os.isatty(1) and not os.environ.get("NO_COLOR"),
                 quoting=self.context.quoting,
+                memory=self.run.budget.memory,
+                threads=core_count(),
             )
             if not (self.has_header or self.continues):
                 await self.put(self._encoding.begin())

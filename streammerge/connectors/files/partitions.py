@@ -6,8 +6,9 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from streammerge.formats.parsed import Parsed
-from streammerge.records.arrays.arrow import pa
-from streammerge.records.arrays.strings import STRING
+from streammerge.kernel.texts import Texts
+from streammerge.records.batch import beside
+from streammerge.records.rows.stored_rows import StoredRows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, loose
@@ -30,12 +31,14 @@ def with_partition(parsed: Parsed, partition: Mapping[str, str | None]) -> Parse
     if (layout := parsed.layout) and not layout.open:
         added = (Field(name) for name in partition if not layout.find(name))
         return replace(parsed, layout=replace(layout, fields=(*layout, *added)))
-    if not (parsed.batch and isinstance(rows := parsed.batch.rows, TableRows)):
+    if not (parsed.batch and isinstance(rows := parsed.batch.rows, TableRows | StoredRows)):
         return parsed
-    taken = {loose(name) for name in rows.columns}
+    taken = {loose(name) for name in rows.fields()}
     columns = {
-        name: Column(pa.repeat(pa.scalar(value, STRING), len(rows)), "text")
+        name: Column(Texts.repeat(value, len(rows)), "text")
         for name, value in partition.items()
         if loose(name) not in taken
     }
-    return replace(parsed, batch=parsed.batch.with_rows(TableRows({**rows.columns, **columns}, len(rows))))
+    return replace(
+        parsed, batch=parsed.batch.with_rows(beside([rows, TableRows(columns, len(rows))]) if columns else rows)
+    )

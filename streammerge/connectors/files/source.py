@@ -189,8 +189,11 @@ class FileSource(Source):
                 copy.seek(0)
                 source = copy
             buffered = stack.enter_context(io.BufferedReader(source))
+            budget = self.run.budget
+            readers = max(budget.readers, 1)
+            shares = {"threads": core_count() if readers <= core_count() else 1, "room": budget.memory // 4 // readers}
             yield from FORMATS[self.format].read(
-                buffered, self.id, self.run.budget.block, options=self.options, part=self.file.part
+                buffered, self.id, budget.block, options=self.options, part=self.file.part, **shares
             )
 
     @property

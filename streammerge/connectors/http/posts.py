@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -21,7 +21,7 @@ from streammerge.formats.options import InputOptions
 from streammerge.formats.text_reader import TextReader
 from streammerge.records.origin import InputId
 from streammerge.runtime.threads import in_thread
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 _ON_THE_LOOP = 128 << 10  # a smaller body is checked sooner than a thread can be handed it
 _PIECE = 256 << 10

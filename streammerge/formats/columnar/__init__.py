@@ -8,6 +8,7 @@ PARQUET = Format(
     decoder=f"{__name__}.decoder:ParquetDecoder",
     encoder=f"{__name__}.encoder:ParquetEncoder",
     binary=True,
+    columnar=True,
     seeks=True,
 )
 ARROW = Format(
@@ -16,4 +17,5 @@ ARROW = Format(
     decoder=f"{__name__}.decoder:IpcDecoder",
     encoder=f"{__name__}.encoder:IpcEncoder",
     binary=True,
+    columnar=True,
 )

@@ -1,47 +1,117 @@
 """Parquet and Arrow IPC files to Arrow batches."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, filterfalse
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from streammerge.formats.batches import block_for
 from streammerge.formats.columnar.int96 import int96_columns, needs_nanoseconds
-from streammerge.formats.file_decoder import PROBE, FileDecoder, block_for, decoded_size
+from streammerge.formats.file_decoder import FileDecoder
+from streammerge.kernel.binding import as_bytes
+from streammerge.records.arrays.strings import Array
+from streammerge.records.pieces import spans
+from streammerge.records.rows.stored_rows import Chunk
 
+T = TypeVar("T")
+_BUFFER = 128 << 10  # for each column. With none, all that a row group has of it is read at once
+_PROBE = 16  # records
+_SMALL_DICTIONARY = 16 << 10  # bytes
 _FILE_MAGIC = b"ARROW1\x00\x00"
 
 
 class ParquetDecoder(FileDecoder):
     def batches(self) -> Iterator[pa.RecordBatch]:
-        import pyarrow.parquet as pq
-
-        def opened(unit: str) -> pq.ParquetFile:
-            return pq.ParquetFile(
-                self.file,
-                buffer_size=1 << 16,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                coerce_int96_timestamp_unit=unit,
-            )
-
-        file = opened("us")
-        in_nanos = opened("ns") if (int96 := int96_columns(file)) else file
-        fine = [name for name in int96 if needs_nanoseconds(name, file, in_nanos)]
-        schema, (share, shares) = file.schema_arrow, self.share
-        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        self._source = pa.PythonFile(getattr(self.file, "raw", self.file), "r")  # which several threads may share
+        declared = self._opened("us")
+        self._metadata, schema = declared.metadata, declared.schema_arrow
+        in_nanos = self._opened("ns") if (int96 := int96_columns(declared)) else declared
+        self._fine = [name for name in int96 if needs_nanoseconds(name, declared, in_nanos)]
+        self._dictionaries = _of_few_values(self._metadata)
+        groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
         sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
-        first = next(file.iter_batches(PROBE, use_threads=False), None)
-        record_size = max(*sizes, decoded_size(first) if first else 0, 12 * len(schema), 1)
-        count = max(int(block_for(schema, self.block) / record_size), PROBE)
-        start, stop = (len(groups) * index // shares for index in (share, share + 1))
+        first = next(self._read(range(len(groups)), _PROBE), None)
+        record_size = max(*sizes, Chunk.of(first).nbytes / len(first) if first else 0, 8 * len(schema), 1)
+        count = max(int(block_for(schema, self.block) / record_size), _PROBE)
+        if (most := max((group.num_rows for group in groups), default=0)) > count:  # which is cut into equal batches
+            count = -(-most // round(most / count))
+        start, stop = (len(groups) * index // self.share[1] for index in (self.share[0], self.share[0] + 1))
         self.done = sum(group.num_rows for group in groups[:start])
-        yield _with_columns(_empty(schema), _empty(in_nanos.schema_arrow), fine)
-        batches = file.iter_batches(count, range(start, stop), use_threads=False)
-        if not fine:
-            yield from batches
+        yield _with_columns(_empty(schema), _empty(in_nanos.schema_arrow), self._fine)
+        stretches = spans(np.array([group.num_rows for group in groups[start:stop]], np.int64), count)
+        longest = most * record_size
+        if self.threads < 2 or len(stretches) < 2 or longest * (self.threads + 1) > self.room:
+            yield from self._read(range(start, stop), count, use_threads=self.threads > 1)
             return
-        # The unit is set for a whole file, so the columns that need the other are read beside the rest.
-        for batch, other in zip(batches, in_nanos.iter_batches(count, range(start, stop), fine, False), strict=True):
-            yield _with_columns(batch, other, fine)
+        readings = (self._read(range(start + first, start + past), count, buffer=0) for first, past in stretches)
+        yield from chain.from_iterable(_in_order(readings, self.threads))
+
+    def validate(self, batch: pa.RecordBatch) -> None:
+        """`_read` has."""
+
+    def _opened(self, unit: str, buffer: int = _BUFFER, **options: Any) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        options |= {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
+        return ParquetFile(self._source, coerce_int96_timestamp_unit=unit, **options)
+
+    def _read(
+        self, groups: range, count: int, *, use_threads: bool = False, buffer: int = _BUFFER
+    ) -> Iterator[pa.RecordBatch]:
+        """The unit of time is set for a whole file, so the columns that need the other are read beside the rest."""
+        file, fine = self._opened("us", buffer, metadata=self._metadata, read_dictionary=self._dictionaries), self._fine
+        others = self._opened("ns", metadata=self._metadata).iter_batches(count, groups, fine, False) if fine else None
+        for batch in file.iter_batches(count, groups, use_threads=use_threads):
+            batch = _with_columns(batch, next(others), fine) if others else batch
+            columns = [
+                values.cast(pa.string()) if values.type == pa.string_view() else values for values in batch.columns
+            ]
+            for values in filterfalse(_is_plainly_valid, columns):
+                values.validate(full=True)
+            fields = (field.with_type(values.type) for field, values in zip(batch.schema, columns, strict=True))
+            yield pa.record_batch(columns, pa.schema(fields)) if pa.string_view() in batch.schema.types else batch
+
+
+def _in_order(readings: Iterable[Iterator[T]], threads: int) -> Iterator[list[T]]:
+    """All that each gives. So many are read ahead of the one that is asked for."""
+    with ThreadPoolExecutor(threads, "streammerge") as pool:
+        ahead = deque[Future[list[T]]]()
+        for reading in readings:
+            ahead.append(pool.submit(list, reading))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _is_plainly_valid(values: Array) -> bool:
+    """Any bits are a decimal. To see that text is ASCII is far quicker than Arrow's check that each value is UTF-8."""
+    if pa.types.is_decimal(values.type):
+        return True
+    data = values.buffers()[2] if pa.types.is_string(values.type) else None
+    return bool(data and as_bytes(data).max() < 128)
+
+
+def _of_few_values(metadata: Any) -> list[str]:
+    """The columns of text that the file has as small dictionaries, and that are best kept so."""
+
+    def is_small(chunk: Any) -> bool:
+        size = chunk.data_page_offset - (chunk.dictionary_page_offset or 0)
+        has_only_codes = chunk.total_uncompressed_size <= 4 * size + 2 * chunk.num_values + 1024
+        return bool(chunk.has_dictionary_page and size <= _SMALL_DICTIONARY and has_only_codes)
+
+    columns, groups = map(metadata.schema.column, range(metadata.num_columns)), range(metadata.num_row_groups)
+    some = [metadata.row_group(index) for index in groups[:: len(groups) // 8 + 1]]
+    return [
+        column.path
+        for place, column in enumerate(columns)
+        if column.logical_type.type == "STRING" and column.path == column.name and column.max_repetition_level == 0
+        if all(is_small(group.column(place)) for group in some)
+    ]
 
 
 class IpcDecoder(FileDecoder):

@@ -42,7 +42,7 @@ class CsvEncoder(LinesEncoder):
         if cells:
             self.out.write((self._delimiter.join(cells) + "\n").encode())
 
-    def lines(self, batch: Batch) -> Texts:
+    def converted(self, batch: Batch) -> Texts:
         self._require_fields(batch, "CSV")
         tidy, delimiter = batch.rows.csv(self._names), self._delimiter
         lines = tidy.packed() if delimiter == "," else csv.respelt(tidy.cut(0, 1), csv.Syntax(), delimiter)

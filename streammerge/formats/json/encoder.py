@@ -9,7 +9,7 @@ from streammerge.records.rows.json_rows import JsonRows
 class JsonLinesEncoder(LinesEncoder):
     native = JsonRows
 
-    def lines(self, batch: Batch) -> Texts:
+    def converted(self, batch: Batch) -> Texts:
         return batch.rows.json().packed()
 
 

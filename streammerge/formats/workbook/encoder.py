@@ -4,7 +4,6 @@ import tempfile
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import xlsxwriter
@@ -16,6 +15,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import FLAG, MARKS
 from streammerge.records.schema.layout import Field
+from streammerge.structs import cached_property
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
 _DIGITS = 15  # that a spreadsheet keeps of a number

@@ -251,7 +251,7 @@ EXPORT int64_t csv_respell(const Text *records, int64_t count, const Dialect *gi
 // Cut runs of neighbouring cells out of tidy lines of `width` cells. A run is the index of its first cell and of its
 // last, and one that goes past the last cell has the line feed too. `cells` gets the first run of every line, then the
 // second, and so on. Each line is read once if the runs are in order and do not overlap.
-// Gives how many of the results are empty or start with a quote.
+// Gives a bit for each run in which some result is empty or starts with a quote. Runs 63 apart share one.
 EXPORT int64_t csv_cut(const Text *lines, int64_t count, int64_t width, const int64_t *runs, int64_t run_count,
                        Text *cells) {
     const Dialect tidy = {.delimiter = ',', .quoting = true};
@@ -267,7 +267,7 @@ EXPORT int64_t csv_cut(const Text *lines, int64_t count, int64_t width, const in
             for (; index <= last && last < width - 1; index++)
                 stop = read_cell(at, end, tidy).end, at = stop + (stop < end);
             cells[run * count + i] = between(start, stop);
-            odd += start == stop || *start == '"';
+            if (start == stop || *start == '"') odd |= (int64_t)1 << run % 63;
         }
     }
     return odd;

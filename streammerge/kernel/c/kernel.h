@@ -102,6 +102,19 @@ INLINE uint64_t word_at(const uint8_t *at, size_t size) {
     return word;
 }
 
+INLINE uint64_t mixed(uint64_t word) {
+    __extension__ unsigned __int128 product = (unsigned __int128)word * 0x9E3779B97F4A7C15;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+INLINE uint64_t hash_of(Text text, uint64_t seed) {
+    uint64_t hash = mixed(seed + (uint64_t)text.size), last = 0;
+    for (int64_t done = 0; done < text.size - 8; done += 8) hash = mixed(hash ^ word_at(text.at + done, 8));
+    if (text.size >= 8) last = word_at(text.at + text.size - 8, 8);
+    for (int64_t i = 0; text.size < 8 && i < text.size; i++) last = last << 8 | text.at[i];
+    return mixed(mixed(hash ^ last));
+}
+
 // `word` is in lower case, and the text may be in any.
 INLINE bool starts_as(Text text, const char *word) {
     if (text.size < (int64_t)strlen(word)) return false;

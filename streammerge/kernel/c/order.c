@@ -240,3 +240,60 @@ EXPORT int64_t find_keys(const int64_t *known_integers, const Text *known_texts,
     else find_runs((Keys){NULL, known_texts}, known_count, (Keys){NULL, texts}, order, count, starts, stops);
     return count;
 }
+
+// A hash table of keys. A slot has an integer key or the hash of a text, and one more than the key's index.
+typedef struct {
+    Pair *slots;
+    uint64_t mask, seed;
+    Keys keys;
+} Table;
+
+INLINE uint64_t word_for(Keys keys, int64_t i, uint64_t seed) {
+    if (keys.integers) return (uint64_t)keys.integers[i];
+    Text text = keys.texts[i];
+    while (text.size && !text.at[text.size - 1]) text.size--;
+    return hash_of(text, seed);
+}
+
+INLINE Pair *home_of(Table table, uint64_t word) { return &table.slots[mixed(mixed(word + table.seed)) & table.mask]; }
+
+// For each wanted key, the index of the first equal one in the table, or -1. With `adds`, the wanted keys are the
+// table's own, and each that is missing is put in. Slots are asked for some keys ahead, as each is far from the last.
+INLINE void probe(Table table, Keys wanted, int64_t count, bool adds, int64_t *firsts) {
+    uint64_t *words = (uint64_t *)firsts;
+    for (int64_t i = 0; i < count; i++) words[i] = word_for(wanted, i, table.seed);
+    for (int64_t i = 0; i < count; i++) {
+        if (i + 2 * AHEAD < count) __builtin_prefetch(home_of(table, words[i + 2 * AHEAD]));
+        if (wanted.texts && !adds && i + AHEAD < count) {
+            int64_t near = home_of(table, words[i + AHEAD])->index,
+                    nearer = home_of(table, words[i + AHEAD / 2])->index;
+            if (near) __builtin_prefetch(&table.keys.texts[near - 1]);
+            if (nearer) __builtin_prefetch(table.keys.texts[nearer - 1].at);
+        }
+        Pair *slot = home_of(table, words[i]);
+        while (slot->index &&
+               (slot->word != words[i] || (wanted.texts && compare(table.keys, slot->index - 1, wanted, i))))
+            slot = &table.slots[(uint64_t)(slot - table.slots + 1) & table.mask];
+        if (adds && !slot->index) *slot = (Pair){words[i], i + 1};
+        firsts[i] = slot->index - 1;
+    }
+}
+
+// Put keys into `slots`, which are all zeros, and whose `size` is a power of two that is more than `count`. `firsts`
+// gets the index of the first key that equals each.
+EXPORT int64_t hash_keys(Pair *slots, int64_t size, int64_t seed, const int64_t *integers, const Text *texts,
+                         int64_t count, int64_t *firsts) {
+    Table table = {slots, (uint64_t)size - 1, (uint64_t)seed, {integers, texts}};
+    if (integers) probe(table, (Keys){integers, NULL}, count, true, firsts);
+    else probe(table, (Keys){NULL, texts}, count, true, firsts);
+    return count;
+}
+
+// For each wanted key, the index of the first equal one among the `known` that were put into these slots, or -1.
+EXPORT int64_t look_up_keys(Pair *slots, int64_t size, int64_t seed, const Text *known, const int64_t *integers,
+                            const Text *texts, int64_t count, int64_t *firsts) {
+    Table table = {slots, (uint64_t)size - 1, (uint64_t)seed, {NULL, known}};
+    if (integers) probe(table, (Keys){integers, NULL}, count, false, firsts);
+    else probe(table, (Keys){NULL, texts}, count, false, firsts);
+    return count;
+}

@@ -100,19 +100,6 @@ EXPORT int64_t end_bytes(const Text *texts, int64_t count, int64_t last, uint8_t
     return count;
 }
 
-INLINE uint64_t mixed(uint64_t word) {
-    __extension__ unsigned __int128 product = (unsigned __int128)word * 0x9E3779B97F4A7C15;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
-INLINE uint64_t hash_of(Text text, uint64_t seed) {
-    uint64_t hash = mixed(seed + (uint64_t)text.size), last = 0;
-    for (int64_t done = 0; done < text.size - 8; done += 8) hash = mixed(hash ^ word_at(text.at + done, 8));
-    if (text.size >= 8) last = word_at(text.at + text.size - 8, 8);
-    for (int64_t i = 0; text.size < 8 && i < text.size; i++) last = last << 8 | text.at[i];
-    return mixed(mixed(hash ^ last));
-}
-
 // Number the distinct texts in the order in which they turn up, and give how many there are. `firsts` gets the index
 // of each one's first. `table` is all zeros, and its size is a power of two that is more than `count`.
 EXPORT int64_t number_distinct(const Text *texts, int64_t count, int64_t seed, int64_t *table, int64_t table_size,

@@ -221,10 +221,19 @@ INLINE int64_t short_integer(Text text) {
     return (int64_t)((digits * 10000 + (digits >> 32)) & 0xFFFFFFFF);
 }
 
+// The same for 1 to 3 bytes.
+INLINE int64_t tiny_integer(Text text) {
+    static const int64_t WEIGHTS[][3] = {{0, 0, 1}, {10, 0, 1}, {100, 10, 1}};
+    uint8_t first = text.at[0], middle = text.at[text.size / 2], last = text.at[text.size - 1];
+    const int64_t *weights = WEIGHTS[text.size - 1];
+    if (!(is_digit(first) & is_digit(middle) & is_digit(last))) return -1;
+    return (first - '0') * weights[0] + (middle - '0') * weights[1] + (last - '0') * weights[2];
+}
+
 INLINE int form_of(Text text, Measures *measures, int64_t *integer) {
     if (!text.size) return EMPTY;
     if (is_letter(*text.at)) return form_of_word(text);
-    int64_t value = text.size >= 4 && text.size <= 8 && *text.at != '0' ? short_integer(text) : -1;
+    int64_t value = text.size > 8 || *text.at == '0' ? -1 : text.size >= 4 ? short_integer(text) : tiny_integer(text);
     if (value >= 0) {
         *integer = value;
         measures->digits = most(measures->digits, text.size);
@@ -251,6 +260,7 @@ EXPORT int64_t classify(const Text *texts, int64_t count, uint8_t *forms, int64_
     Measures measures = {0};
     for (int64_t i = 0; i < count; i++) {
         int64_t integer = 0;
+        prefetch(texts, i, count);
         forms[i] = (uint8_t)form_of(texts[i], &measures, &integer);
         integers[i] = integer;
     }
@@ -271,6 +281,39 @@ EXPORT int64_t read_instants(const Text *texts, int64_t count, int64_t in_utc, i
         bool is_known = read_moment(texts[i], &moment) != OTHER && (moment.zoned || in_utc);
         found += read[i] = is_known && moment.seconds > -limit && moment.seconds < limit;
         instants[i] = read[i] ? moment.seconds * NANOSECONDS + moment.nanoseconds : 0;
+    }
+    return found;
+}
+
+// Days since 1970, and which texts were `read`, as those are that have a date and nothing else. Gives their number.
+EXPORT int64_t read_days(const Text *texts, int64_t count, int32_t *days, uint8_t *read) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++) {
+        prefetch(texts, i, count);
+        Cursor cursor = {texts[i].at, end_of(texts[i])};
+        Moment moment = {0};
+        found += read[i] = take_date(&cursor, &moment) && finished(&cursor);
+        days[i] = (int32_t)(moment.seconds / SECONDS_A_DAY);
+    }
+    return found;
+}
+
+// Plain numbers in units of `scale` decimals, each as two words, and which texts were `read`. A number is if it has up
+// to so many `digits` before its point and `scale` after it. Neither may be over 18. Gives their number.
+EXPORT int64_t read_decimals(const Text *texts, int64_t count, int64_t digits, int64_t scale, uint64_t *words,
+                             uint8_t *read) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++) {
+        prefetch(texts, i, count);
+        Cursor cursor = {texts[i].at, end_of(texts[i])};
+        Number number;
+        __extension__ unsigned __int128 value = 0;
+        bool is_number = take_number(&cursor, &number) && finished(&cursor);
+        found += read[i] = is_number && number.digits <= least(digits, 18) && number.scale <= scale && scale <= 18;
+        if (read[i])
+            value = number.whole, value = value * ten_to(scale) + number.fraction * ten_to(scale - number.scale);
+        value = number.negative ? -value : value;
+        words[2 * i] = (uint64_t)value, words[2 * i + 1] = (uint64_t)(value >> 64);
     }
     return found;
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,7 @@ from streammerge.records.origin import BadRecord, Gathered, Joined, Origin, padd
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.shape import Shape
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 if TYPE_CHECKING:
     from streammerge.expressions.compile import Condition

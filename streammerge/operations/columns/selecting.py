@@ -91,11 +91,14 @@ class Select(Feed, Running):
         while batch := await input.peek():
             bound = self._bound
             batch = feed.in_layout(batch.slice(0, self.channel.buffer) if bound.inline else batch)
-            records, bad = await run.compute(partial(_applied, bound, batch), 0 if bound.inline else batch.nbytes)
+            works = [partial(_applied, bound, each) for each in ([batch] if bound.inline else run.shares_of(batch))]
+            size = 0 if bound.inline else batch.nbytes
+            results = await run.compute_each(works) if len(works) > 1 else [await run.compute(works[0], size)]
             input.drop(len(batch))
             if 2 * batch.nbytes > run.budget.block:  # it has a backlog, so it is not idle though none of that is kept
                 self.channel.stir()
-            await self._context.rejects.emit(self.channel, [records], bad)
+            bad = [record for _, own in results for record in own]
+            await self._context.rejects.emit(self.channel, [records for records, _ in results], bad)
 
     @property
     def written(self) -> int:

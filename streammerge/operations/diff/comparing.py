@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from streammerge.errors import shown
-from streammerge.kernel.binding import Ints
+from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts, joined
 from streammerge.operations.diff.rule import Form, Rule, is_close
 from streammerge.operations.sides.near_misses import Sides
@@ -28,7 +28,10 @@ from streammerge.structs import dataclass
 
 _MOST_CELLS = 1 << 19
 Changes = dict[str, Ints]  # by field, the indices of the pairs that differ in it
-_Suspects = Iterator[tuple[str, Ints, Column, Column]]  # a field, the pairs that may differ in it, and their values
+from streammerge.records.schema import stored
+
+_Suspect = tuple[str, Ints, Column, Column]  # a field, the pairs that may differ in it, and their values
+_Suspects = Iterator[_Suspect]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Comparer:
     @property
     def most_pairs(self) -> int:
         """To compare at once. Sparse records in a wide layout take far more memory then than they did when read."""
-        return sys.maxsize if self._both("json") else _MOST_CELLS // max(len(self.layout), 1)
+        return sys.maxsize if self._both("json") or self._both("stored") else _MOST_CELLS // max(len(self.layout), 1)
 
     def rule(self, name: str) -> Rule:
         if name not in self._rules:
@@ -93,6 +96,13 @@ class Comparer:
                     notes[name] = f"records count as changed in {shown(name)}: " + note
         return {name: changes[name] for name in dict.fromkeys([*self.names, *changes]) if name in changes}, notes
 
+    def plainly_same(self, old: Rows, new: Rows) -> Mask:
+        """Which pairs have the same text or the same stored values, so that no rule need look at them."""
+        same = np.ones(len(old), np.bool_)
+        for _, pairs, _, _ in self._suspects(*self.aligned(old, new)):
+            same[pairs] = False
+        return same
+
     def _both(self, form: str) -> bool:
         return all(side.form == form for side in self.sides)
 
@@ -112,7 +122,7 @@ class Comparer:
         elif any(side.form == "text" for side in self.sides):
             yield from self._unequal_cells(old, new, alike)
         else:
-            yield from ((name, everyone, old.column(name), new.column(name)) for name in alike)
+            yield from filter(None, (_unequal_values(name, old.column(name), new.column(name)) for name in alike))
         if sparse:
             yield from _unequal_members(old.sparse().json(), new.sparse().json(), sparse)
 
@@ -148,6 +158,22 @@ class Comparer:
             pairs = zip(_values(old, name), _values(new, name), strict=True)
             changes[name] = np.flatnonzero([not same(a, b, self.tolerances.get(name)) for a, b in pairs])
         return {name: indices for name, indices in changes.items() if len(indices)}
+
+
+def _unequal_values(name: str, old: Column, new: Column) -> _Suspect | None:
+    unequal = None
+    if old.form == new.form == "stored":
+        are_strings = (
+            stored.is_string(old.arrow) and stored.is_string(new.arrow) and not (old.is_coded and new.is_coded)
+        )
+        unequal = (
+            old.cells().differ(new.cells())
+            if are_strings
+            else stored.may_differ(old.encoded(old.arrow), new.encoded(new.arrow))
+        )
+    if unequal is None:
+        return name, np.arange(len(old)), old, new
+    return (name, pairs, old.take(pairs), new.take(pairs)) if len(pairs := np.flatnonzero(unequal)) else None
 
 
 def _unequal_members(old: Texts, new: Texts, names: Sequence[str]) -> _Suspects:

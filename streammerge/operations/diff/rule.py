@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ from streammerge.records.schema.meaning import Reading, agree, doubtful_pairs, i
 from streammerge.records.schema.notations import TWO_FACED
 from streammerge.records.schema.scalars import NUMBER
 from streammerge.records.schema.types import Type
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 Form = Literal["text", "json", "stored", "cells"]  # how a side holds its values
 
@@ -156,7 +156,7 @@ def _is_nested(column: Column) -> Mask:
     if column.form == "json":
         found: Mask = column.raw().first_bytes() | 32 == ord("{")  # or [
         return found
-    return np.full(len(column), column.form == "stored" and stored.is_nested(column.values.type))
+    return np.full(len(column), column.form == "stored" and stored.is_nested(column.arrow))
 
 
 def _same_structure(a: str, b: str) -> bool:

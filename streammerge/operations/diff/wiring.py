@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
+import numpy as np
+
 from streammerge.errors import DataError, UsageError, shown
+from streammerge.kernel.binding import Ints
 from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.flagging import Flagger, Outcome, check_deletions, diff, report_no_matches
@@ -13,24 +17,24 @@ from streammerge.operations.diff.planning import comparer_for, key_fields
 from streammerge.operations.diff.report import Report
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
-from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon, Intake
-from streammerge.operations.merge.duplicates import distinct_for
-from streammerge.operations.sides.near_misses import KeyWatch
-from streammerge.operations.sides.ordering import in_key_order
+from streammerge.operations.merge.duplicates import Distinct, distinct_for
+from streammerge.operations.sides.near_misses import KEYS_KEPT, KeyWatch
+from streammerge.operations.sides.ordering import in_key_order, partners_of
 from streammerge.operations.step import BoundStep, Step, StepNode
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
+from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.types import FAMILIES
-from streammerge.runtime.channel import Channel
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
 
+_STRETCH_BITS = 17
 _REPEAT_REMEDY = say("Add a field to the key, or choose {--duplicates:first|last|pair}, or {--newest:FIELD}.")
 
 
@@ -99,7 +103,9 @@ class Diff(Step[DiffOptions, BoundDiff]):
             self._report.keys, self._report.names = self.bound.fields.keys, self.bound.fields.fields
         keying = self.keys["key"]
         self.watch_keys = KeyWatch(self, [keying.shared_keyer()] * 2)
-        old, new = (self._in_order(input, keying.shared_keyer()) for input in self.stages)
+        sieve = self._without_identical if "identical" not in options.only and keying.comparisons else None
+        distincts = [self._distinct(keying.shared_keyer()) for _ in self.stages]
+        old, new = in_key_order(self.stages, self.context.rejects, distincts, promised=options.sorted, sieve=sieve)
         self.begin()
         await diff(old, new, self.channel, self.run, self._flagger, self._survey, self._count)
         await self.watch_keys.end()
@@ -108,12 +114,32 @@ class Diff(Step[DiffOptions, BoundDiff]):
         check_deletions(self._flags, options.deletion_limit, names[1], at_end=True)
         self.check_at_end()
 
-    def _in_order(self, input: StepInput, keyer: Keyer) -> Channel:
+    def _distinct(self, keyer: Keyer) -> Distinct | None:
         options, context = self.settings, self.context
         matcher = MatchKeyer(keyer, 0, options.sorted, nulls_match=True)
         newest = self.keys["newest"].shared_keyer() if options.newest else None
-        distinct = distinct_for(options.duplicates, matcher, context.counts, newest, _REPEAT_REMEDY)
-        return in_key_order(input, context.rejects, distinct, promised=options.sorted)
+        return distinct_for(options.duplicates, matcher, context.counts, newest, _REPEAT_REMEDY)
+
+    async def _without_identical(self, old: Batch, new: Batch) -> list[Ints]:
+        """Count the keys that each side has once, with plainly the same record. Gives the places of all the others."""
+
+        def identical(start: int, stop: int) -> Ints:
+            places = pairs[start:stop]
+            return (
+                places[comparer.plainly_same(old.rows.take(partners[places]), new.rows.take(places))]
+                if stop
+                else places
+            )
+
+        comparer, (firsts, partners) = self.bound.comparer, await partners_of(self.run, old, new)
+        pairs = await self.run.compute(partial(_single_pairs, firsts, partners), 8 * len(new))
+        step = min(comparer.most_pairs, max(2 * self.run.budget.block * len(new) // new.nbytes, 1))
+        same = np.concatenate(await self.run.compute_spans(identical, len(pairs), step))
+        self._flags["identical"] += len(same)
+        gone = partners[same], same
+        for side, whole in enumerate((old, new)):
+            self.watch_keys.see(side, whole.take(gone[side][:KEYS_KEPT]), same[:0])
+        return [np.delete(np.arange(len(whole)), places) for whole, places in zip((old, new), gone, strict=True)]
 
     def _flagger(self) -> Flagger:
         is_guess = not (self._has_surveyed or all(each.complete or each.live for each in self.schema.sources))
@@ -162,6 +188,18 @@ class Diff(Step[DiffOptions, BoundDiff]):
         for side, (batch, unpaired) in enumerate(outcome.sides):
             self.watch_keys.see(side, batch, unpaired)
         check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=False)
+
+
+def _single_pairs(firsts: Ints, partners: Ints) -> Ints:
+    """The places in NEW of the keys that each side has once, given what `partners_of` gives.
+
+    They come by stretches of OLD that fit the cache, and within each in NEW's order, so neither side is read at random.
+    """
+    is_single = np.bincount(partners + 1, minlength=len(firsts) + 1) == 1
+    is_single[0] = is_single[firsts[firsts != np.arange(len(firsts))] + 1] = False
+    pairs = np.flatnonzero(is_single[partners + 1])
+    found: Ints = pairs[np.argsort((partners[pairs] >> _STRETCH_BITS).astype(np.uint16), kind="stable")]
+    return found
 
 
 def _declared_among(names: Collection[str], input: Schema, shared: Layout) -> list[Field]:

@@ -1,7 +1,7 @@
 """One input of a step while it runs: the stage that takes its records in."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from streammerge.operations.inputs.intake import Intake
@@ -12,6 +12,7 @@ from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext
 from streammerge.runtime.state import Scope
+from streammerge.structs import cached_property
 
 
 class StepInput:

@@ -76,7 +76,7 @@ async def load(input: Channel, run: Run, rejects: Rejects, distinct: Distinct | 
 
 def _index(whole: Batch) -> Table:
     order = np.asarray(whole.keys.order(), np.int64)
-    records = Batch(whole.rows.for_picking(), whole.origin)
+    records = Batch(whole.rows.held(), whole.origin)
     return Table(records, Sizes(records), order, finder(whole.keys.take(order)), np.zeros(len(whole), np.bool_))
 
 

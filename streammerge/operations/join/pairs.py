@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from streammerge.records.pieces import record_sizes, spans
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 Assemble = Callable[[Batch | None, Ints, Batch | None, Ints], tuple[Batch, list[BadRecord]]]
 

@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from streammerge.errors import DataError
+from streammerge.kernel.binding import Ints
 from streammerge.messages import say
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon
@@ -17,7 +20,7 @@ from streammerge.operations.join.pairs import Pairing
 from streammerge.operations.join.refresh import Watch
 from streammerge.operations.join.sorted import Side, SortedJoin
 from streammerge.operations.merge.duplicates import Distinct
-from streammerge.operations.sides.ordering import in_key_order
+from streammerge.operations.sides.ordering import in_key_order, partners_of
 from streammerge.operations.step import Step, StepNode
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.nodes import Node, Plan, Port
@@ -136,12 +139,29 @@ class Join(Step[JoinOptions, BoundJoin]):
     async def _merge(self, pairing: Pairing) -> None:
         sides = [input.scope.keep("held", Side(input, input.channel)) for input in self.stages]
         operator = self.scope.keep("sorted", SortedJoin(sides[0], sides[1], pairing, self.run))
-        for index, side in enumerate(sides):
-            side.channel = in_key_order(
-                side.input, pairing.rejects, self._distinct(index), promised=self.settings.sorted
-            )
+        sieve = partial(self._without_lone, pairing) if self.watch_keys and pairing.how != "outer" else None
+        distincts = [self._distinct(side) for side in (0, 1)]
+        channels = in_key_order(self.stages, pairing.rejects, distincts, promised=self.settings.sorted, sieve=sieve)
+        for side, channel in zip(sides, channels, strict=True):
+            side.channel = channel
         self.begin()
         await operator.join()
+
+    async def _without_lone(self, pairing: Pairing, a: Batch, b: Batch) -> list[Ints]:
+        """Count the records that have no partner and are not written. Gives the places of all the others."""
+        rests = [np.arange(len(a)), np.arange(len(b))]
+        if a.keys.first_disorder() is None and b.keys.first_disorder() is None:  # there is no sorting to save
+            return rests
+        firsts, partners = await partners_of(self.run, b, a)
+        (is_met := np.zeros(len(b) + 1, np.bool_))[partners] = True
+        if not is_met[:-1].any():  # which the operator explains, by the keys that it sees
+            return rests
+        for side, (whole, has_partner) in enumerate([(a, partners >= 0), (b, is_met[firsts])]):
+            is_written = pairing.how in (("left", "anti"), ("right",))[side]
+            if not (is_written or self._distinct(side) or has_partner.all()):
+                pairing.count_unpaired("ab"[side], whole, np.flatnonzero(~has_partner))
+                rests[side] = np.flatnonzero(has_partner)
+        return rests
 
     async def _in_time(self, pairing: Pairing) -> None:
         from streammerge.operations.join.time.wiring import Timing

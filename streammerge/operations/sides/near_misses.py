@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import field
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,19 +17,22 @@ from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import INTEGERS, MARKER, classified
 from streammerge.messages import mention, say, strung
 from streammerge.operations.step import Step
+from streammerge.records.arrays.arrow import is_
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.column_keyer import ColumnKeyer
 from streammerge.records.keys.keyer import Keyer
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.meaning import have_one_skeleton, skeletons
 from streammerge.records.schema.scalars import read_value
+from streammerge.records.schema.stored import integers_of
 from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
 
-_KEYS_KEPT = 50_000  # of each side's first keys, and as many of its first unpaired ones
+KEYS_KEPT = 50_000  # of each side's first keys, and as many of its first unpaired ones
 _PAIRS_TRIED = 1000  # at a time, of those with one skeleton
 _FOLDINGS = sorted((Folding(*flags) for flags in product((False, True), repeat=3)), key=lambda each: len(each.names))
 _OVERLOOKED = {"trim": "outer spaces", "ignore-case": "letter case", "normalize": "Unicode form"}
@@ -153,14 +156,12 @@ class _Keys:
     count: int = 0
 
     def add(self, columns: list[Texts | Ints]) -> None:
-        if self.count < _KEYS_KEPT and len(columns[0]):
+        if self.count < KEYS_KEPT and len(columns[0]):
             self.batches.append(columns)
             self.count += len(columns[0])
         if len(self.batches) > 64:  # a live input's are tiny
-            integers = [column for batch in self.batches for column in batch if not isinstance(column, Texts)]
-            self.batches = [
-                [np.concatenate(integers)] if self.integers else [each.compact() for each in self.columns()]
-            ]
+            parts = cast("list[list[Ints]]", zip(*self.batches, strict=True))
+            self.batches = [[*map(np.concatenate, parts)] if self.integers else [e.compact() for e in self.columns()]]
 
     @property
     def integers(self) -> bool:
@@ -194,16 +195,17 @@ class NearMisses:
             numeric = first.comparison.by_text or (first.type and first.type.kind == "decimal")
             if (
                 numeric
+                and len(keyer.bound) == 1
                 and not first.part.descending
                 and isinstance(keys, ArrayKeys)
                 and not isinstance(keys.values, Texts)
             ):
                 return [keys.values.copy()]
-            return [each.column(some.rows).present_cells().compact() for each in keyer.bound]
+            return [_as_kept(each.column(some.rows)) for each in keyer.bound]
 
-        if room := max(_KEYS_KEPT - self._seen[side].count, 0):
+        if room := max(KEYS_KEPT - self._seen[side].count, 0):
             self._seen[side].add(texts(batch.slice(0, room)))
-        if len(unpaired := unpaired[: max(_KEYS_KEPT - self._unpaired[side].count, 0)]):
+        if len(unpaired := unpaired[: max(KEYS_KEPT - self._unpaired[side].count, 0)]):
             self._unpaired[side].add(texts(batch.take(unpaired)))
 
     @property
@@ -271,6 +273,13 @@ class KeyWatch:
             for a, b in zip(*self._step.keys["key"].bound.parts, strict=True)
         ]
         self.near_misses.look_at_keys()
+
+
+def _as_kept(column: Column) -> Texts | Ints:
+    """Stored integers have only one spelling, so they can never nearly match each other."""
+    if column.form == "stored" and is_.is_signed_integer(column.arrow) and not column.values.null_count:
+        return integers_of(column.values).copy()
+    return column.present_cells().compact()
 
 
 def _alike(own: list[Texts], others: list[Texts]) -> list[tuple[Texts, Texts]]:

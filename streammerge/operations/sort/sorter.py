@@ -37,6 +37,19 @@ class Sorter:
         if self._held.size >= self._capacity:
             await self._spill()
 
+    @property
+    def has_all_in_memory(self) -> bool:
+        """And has some records."""
+        return bool(self._held.size and not self._runs)
+
+    def take_all(self) -> Batch:
+        """Of a sorter that `has_all_in_memory`. This blocks."""
+        return self._held.take_all()
+
+    def put_back(self, some: Batch) -> None:
+        if some:
+            self._held.put_back(some)
+
     async def drain(self, output: Channel, checks: OrderFilter | None = None) -> None:
         """Put out everything that was added, in order."""
         if self._runs:

@@ -111,9 +111,9 @@ def _numbers(name: str, numbers: range, like: Rows) -> Rows:
     import numpy as np
     import pyarrow as pa
 
-    from streammerge.records.rows.table_rows import TableRows
+    from streammerge.records.rows.stored_rows import StoredRows
 
-    return TableRows.of(pa.record_batch({name: np.arange(numbers.start, numbers.stop)}))
+    return StoredRows.of(pa.record_batch({name: np.arange(numbers.start, numbers.stop)}))
 
 
 def in_turn(parts: int, batch: Batch, before: int) -> Shares:

@@ -1,11 +1,13 @@
 """Arrow string arrays, for expressions and for values that are not spelt plainly."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streammerge.kernel.binding import Bytes, Ints, Mask
+from streammerge.kernel.binding import Bytes, Ints, Mask, NDArray
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays.arrow import pa, pc
 
@@ -20,11 +22,18 @@ def as_array(values: Texts | Array) -> Array:
     return values.once(_array) if isinstance(values, Texts) else values
 
 
-def _array(texts: Texts) -> Array:
+def _array(texts: Texts, arrow: pa.DataType | None = None, offsets: NDArray[Any] | None = None) -> Array:
     nulls = texts.nulls()
     validity = None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
-    parts = [validity, pa.py_buffer(texts.offsets()), pa.py_buffer(texts.buffer())]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), parts)
+    parts = [validity, pa.py_buffer(texts.offsets() if offsets is None else offsets), pa.py_buffer(texts.buffer())]
+    return pa.Array.from_buffers(arrow or pa.large_string(), len(texts), parts)
+
+
+def as_type(texts: Texts, arrow: pa.DataType) -> Array:
+    """As an array of strings or of binaries, large or not."""
+    if (offsets := texts.offsets())[-1] >= 1 << 31 or str(arrow).startswith("large"):
+        return _array(texts).view(BINARY if "binary" in str(arrow) else STRING).cast(arrow)
+    return _array(texts, arrow, offsets.astype(np.int32))
 
 
 def as_texts(values: Texts | Array) -> Texts:

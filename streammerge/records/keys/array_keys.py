@@ -1,8 +1,8 @@
 """Keys as an array, and the byte encoding that makes any key comparable with any other.
 
-A batch's keys are int64 when they can be, else byte strings that sort as the keys do. A key is the
-encodings of its parts, end to end. No part's encoding begins another's, so zero bytes at a key's end
-change no comparison:
+A batch's keys are int64 when they can be, as one integer or a few small ones are, and else byte strings that sort as
+the keys do. Such a key is the encodings of its parts, end to end.
+No part's encoding begins another's, so zero bytes at a key's end change no comparison:
 
     null      00 if nulls come first, else 05
     number    03, then floor(value * 10^18) + 2^127 as 16 big-endian bytes,
@@ -15,12 +15,13 @@ null or a fraction turns up among integers, and are widened when they meet.
 
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
 from streammerge.kernel import order
 from streammerge.kernel.binding import Ints, Mask
-from streammerge.kernel.texts import Texts
+from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_integers
 from streammerge.records.keys.keys import Keys
 from streammerge.records.rows.rows import Indices
@@ -35,6 +36,18 @@ _INVERTED = bytes(range(255, -1, -1))
 class ArrayKeys(Keys):
     values: Ints | Texts
     counting: bool = False  # these are sequence numbers: always int64, and `at` gives an int
+    parts: int = 1  # of each int64, which are small integers with an equal share of its bits
+
+    @staticmethod
+    def packed(parts: Sequence[Ints]) -> "ArrayKeys | None":
+        """Of a key of several integers, if they are small enough."""
+        half, values = 1 << 63 // len(parts) >> 1, np.zeros(len(parts[0]), np.int64)
+        for part in parts:
+            if part.min(initial=0) < -half or part.max(initial=0) >= half:
+                return None
+            values *= 2 * half
+            values += part + half
+        return ArrayKeys(values, parts=len(parts))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,27 +69,41 @@ class ArrayKeys(Keys):
         """As `joined`, but texts stay where they are, and keep their neighbours alive."""
         integers = [part.values for part in parts if not isinstance(part.values, Texts)]
         if len(integers) == len(parts):
-            return ArrayKeys(np.concatenate(integers), parts[0].counting)
+            return ArrayKeys(np.concatenate(integers), parts[0].counting, max(part.parts for part in parts))
         return ArrayKeys(Texts.concat([part.widened() for part in parts]))
 
     def widened(self) -> Texts:
-        return self.values if isinstance(self.values, Texts) else encode_integers(self.values)
+        if isinstance(self.values, Texts):
+            return self.values
+        return (
+            encode_integers(self.values)
+            if self.parts == 1
+            else joined(*map(encode_integers, self._unpacked(self.values)))
+        )
+
+    def _unpacked(self, values: Any) -> list[Any]:
+        bits = 63 // self.parts
+        return [(values >> bits * place) % (1 << bits) - (1 << bits >> 1) for place in reversed(range(self.parts))]
 
     def slice(self, start: int, stop: int) -> "ArrayKeys":
         values = self.values
-        return ArrayKeys(values.slice(start, stop) if isinstance(values, Texts) else values[start:stop], self.counting)
+        values = values.slice(start, stop) if isinstance(values, Texts) else values[start:stop]
+        return ArrayKeys(values, self.counting, self.parts)
 
     def take(self, indices: Indices) -> "ArrayKeys":
-        return ArrayKeys(self.values.take(np.asarray(indices, np.int64)), self.counting)
+        return ArrayKeys(self.values.take(np.asarray(indices, np.int64)), self.counting, self.parts)
 
     def at(self, index: int) -> int | bytes:
         if isinstance(self.values, Texts):
             return (self.values[index] or b"").rstrip(b"\0")
         key: int = self.values.item(index)
-        return key if self.counting else b"\x03%b\x01" % (key * 10**_SCALE + _BIAS).to_bytes(16)
+        if self.counting:
+            return key
+        parts = [key] if self.parts == 1 else self._unpacked(key)
+        return b"".join(b"\x03%b\x01" % (part * 10**_SCALE + _BIAS).to_bytes(16) for part in parts)
 
     def count_below(self, key: int | bytes, *, inclusive: bool = False) -> int:
-        if isinstance(self.values, Texts):
+        if isinstance(self.values, Texts) or self.parts > 1:
             return Keys.count_below(self, key, inclusive=inclusive)
         if isinstance(key, bytes):
             whole, fraction = divmod(int.from_bytes(key[1:17]) - _BIAS, 10**_SCALE)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streammerge.kernel.texts import Texts
 from streammerge.kernel.values import FALSE, TRUE, classified
+from streammerge.records.arrays.arrow import is_
 from streammerge.records.arrays.strings import as_array, as_texts
 from streammerge.records.keys import key_parts
 from streammerge.records.keys.key_parts import Encoded
@@ -92,9 +93,14 @@ class BoundPart:
         return found.patched(others, as_texts(identities(rest, reading)))
 
     def encode(self, rows: Rows) -> Encoded:
-        if self.comparison.by_text:
-            return key_parts.by_identity(self.identities(rows), self.part)
         column = self.column(rows)
+        if self.comparison.by_text:
+            are_own_identities = (
+                column.form == "stored" and is_.is_integer(column.arrow) and not self.own_type().spelling.nulls
+            )
+            if are_own_identities and not (self.reading and self.reading.bits):
+                return key_parts.by_value(column, self.part, Type("int"))
+            return key_parts.by_identity(self.identities(rows), self.part)
         if self.comparison.type is None and (first := column.first_type(self.field_type.spelling.nulls)):
             self.comparison.settle(
                 order_type(self.part, [Shown("the first value", first)], refuses=not self.from_sender)

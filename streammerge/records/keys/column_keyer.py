@@ -64,8 +64,11 @@ class ColumnKeyer:
         return parts, sorted(misfits.values())
 
     def combine(self, parts: Sequence[Encoded], *suffixes: Texts) -> ArrayKeys:
-        if len(parts) == 1 and not suffixes and (ints := parts[0].as_ints()) is not None:
-            return ArrayKeys(ints)
+        integers = [ints for part in parts if (ints := part.as_ints()) is not None]
+        if len(integers) == len(parts) and not suffixes:
+            keys = ArrayKeys(integers[0]) if len(parts) == 1 else ArrayKeys.packed(integers)
+            if keys is not None:
+                return keys
         pieces = [*(encoded.as_bytes(each.part) for each, encoded in zip(self.bound, parts, strict=True)), *suffixes]
         return ArrayKeys(pieces[0].packed() if len(pieces) == 1 else joined(*pieces))
 

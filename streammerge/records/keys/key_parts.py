@@ -12,13 +12,14 @@ from streammerge.kernel import values as plain
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import strings
-from streammerge.records.arrays.arrow import is_, pa
+from streammerge.records.arrays.arrow import is_, pa, pc
 from streammerge.records.arrays.strings import BINARY, Array, as_array, as_texts
 from streammerge.records.keys.array_keys import number_bytes
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema import casts
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.scalars import read_value
+from streammerge.records.schema.scalars import DAY, read_value
+from streammerge.records.schema.stored import integers_of
 from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
@@ -145,7 +146,7 @@ def _at_once(cells: Texts, type: Type, part: KeyPart) -> Encoded:
 
 
 def _of_integers(values: Array, part: KeyPart) -> Encoded:
-    integers = values.cast(pa.int64()).fill_null(0).to_numpy()
+    integers = integers_of(values if is_.is_signed_integer(values.type) else values.cast(pa.int64()))
     return Encoded(
         -integers if part.descending else integers, strings.to_mask(values.is_null()) if values.null_count else None
     )
@@ -153,7 +154,7 @@ def _of_integers(values: Array, part: KeyPart) -> Encoded:
 
 def _stored(column: Column, part: KeyPart, type: Type) -> Encoded | None:
     """Stored values that need no detour through text."""
-    values, arrow = column.values, column.values.type
+    values, arrow = column.values, column.arrow
     try:
         if is_.is_floating(arrow) and type.basis == "stored":  # every input has floats
             values = _sortable(values.cast(pa.float64()))
@@ -163,6 +164,10 @@ def _stored(column: Column, part: KeyPart, type: Type) -> Encoded | None:
             and (arrow.tz or (column.type or type).spelling.zone == "UTC")
         ):
             values = values.cast(pa.timestamp("ns", "UTC"))
+        elif is_.is_date32(arrow) and type.kind == "date":
+            values = values.view(pa.int32())
+        elif is_.is_date32(arrow) and type.kind == "datetime" and (column.type or type).spelling.zone == "UTC":
+            values = pc.multiply_checked(values.view(pa.int32()).cast(pa.int64()), DAY)
         elif not (is_.is_integer(arrow) and type.family == "number"):
             return None
         encoded = _of_integers(values, part)

@@ -35,6 +35,10 @@ class Keys(ABC):
         """The size to give `Run.compute` for sorting these. It is 0 where a thread would not help."""
         return 0
 
+    @property
+    def are_objects(self) -> bool:
+        return False
+
     @abstractmethod
     def joined(self, parts: Sequence[Self]) -> Self: ...
 
@@ -104,6 +108,10 @@ class ListKeys(Keys):
     @property
     def nbytes(self) -> int:
         return 40 * len(self.values)
+
+    @property
+    def are_objects(self) -> bool:
+        return bool(self.values)
 
     def joined(self, parts: Sequence[ListKeys]) -> ListKeys:
         values: list[Any] = []

@@ -46,6 +46,10 @@ class TwoKeys(Keys):
     def work(self) -> int:
         return self.ordering.work
 
+    @property
+    def are_objects(self) -> bool:
+        return self.ordering.are_objects or self.matching.are_objects
+
     def count_below(self, key: Any, *, inclusive: bool = False) -> int:
         return self.ordering.count_below(key, inclusive=inclusive)
 

@@ -20,6 +20,7 @@ class CsvRows(LineRows):
 
     lines: Texts
     names: tuple[str, ...]
+    is_held: bool = False
     _columns: dict[str, Column] = field(default_factory=dict, repr=False)
 
     @property

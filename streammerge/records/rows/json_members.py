@@ -1,7 +1,6 @@
 """The members of JSON objects as one sparse table, whose size does not depend on how many names there are."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 import orjson
@@ -11,6 +10,7 @@ from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts, joined
 from streammerge.records.rows.shaped import json_default
 from streammerge.records.schema.shape import Shape
+from streammerge.structs import cached_property
 
 
 class Members:

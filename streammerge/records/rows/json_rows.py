@@ -30,6 +30,7 @@ class JsonRows(LineRows):
     lines: Texts
     names: tuple[str, ...] | None = None  # if every record has just these in this order, as a program writes them
     _fields: Sequence[str] | None = None
+    is_held: bool = False
     _members: Members | None = field(default=None, repr=False)
     _columns: dict[str, Column] = field(default_factory=dict, repr=False)
 

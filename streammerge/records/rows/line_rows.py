@@ -16,6 +16,7 @@ FEW_COLUMNS = 2  # that are cut out of the lines one by one; when another is ask
 
 class LineRows(Rows):
     lines: Texts  # one for each record, with its line feed
+    is_held: bool
 
     @abstractmethod
     def with_lines(self, lines: Texts) -> Self:
@@ -29,7 +30,7 @@ class LineRows(Rows):
         return self.lines.nbytes
 
     @property
-    def holds_text(self) -> bool:
+    def joins_freely(self) -> bool:
         return True
 
     def joined(self, parts: Sequence[Self], *, copy: bool = True) -> Self:
@@ -42,7 +43,12 @@ class LineRows(Rows):
     def take(self, indices: Indices) -> Self:
         """A few lines are copied, so that they do not keep all the others alive."""
         lines = self.lines.take(indices)
-        return self.with_lines(lines.packed() if 2 * len(lines) < len(self) else lines)
+        return self.with_lines(lines.packed() if 2 * len(lines) < len(self) and not self.is_held else lines)
+
+    def held(self) -> Self:
+        rows = self.with_lines(self.lines)
+        rows.is_held = True
+        return rows
 
     def sizes(self) -> Ints:
         return self.lines.sizes + 16

@@ -22,10 +22,11 @@ Indices: TypeAlias = "Sequence[int] | Ints"
 class Rows(ABC):
     """The records of a batch, kept in the form that they were read in.
 
-    `ObjectRows`, `CsvRows`, `JsonRows` and `TableRows` hold records. `Shaped`, `Beside` and `Mixed` are views
-    that rename, widen or interleave other rows without copying them. An operator need not know which it has:
-    it picks records with `slice` and `take`, and reads a field with `column`, which parses that field alone.
-    The output asks for `csv`, `json` or `objects`, and only then are the records copied. Rows never change.
+    `ObjectRows`, `CsvRows`, `JsonRows`, `StoredRows` and `TableRows` hold records. `Shaped`, `Beside` and `Mixed` are
+    views that rename, widen or interleave other rows without copying them. An operator need not know which it
+    has: it picks records with `slice` and `take`, and reads a field with `column`, which parses that field
+    alone. The output asks for `csv`, `json` or `objects`, and only then are the records copied.
+    Rows never change.
     """
 
     @abstractmethod
@@ -92,9 +93,9 @@ class Rows(ABC):
 
     def csv(self, names: Sequence[str]) -> Texts:
         """These fields of each record as a tidy line of CSV, with its line feed."""
-        from streammerge.records.arrays.lines import csv_lines
+        from streammerge.records.arrays.lines import delimited
 
-        return csv_lines([self.convert(name, lambda column: column.cells()) for name in names])
+        return delimited([self.convert(name, lambda column: column.csv_cells()) for name in names])
 
     def csv_cells(self, names: Sequence[str]) -> Texts:
         """As `csv`, without the line feed."""
@@ -146,13 +147,22 @@ class Rows(ABC):
         return self
 
     @property
-    def holds_text(self) -> bool:
-        """Whether its values are all `Texts`, which can be put together without being copied."""
-        return all(leaf is not self and leaf.holds_text for leaf in self.leaves())
+    def joins_freely(self) -> bool:
+        """Whether rows of its kin can be put together without being copied."""
+        return all(leaf is not self and leaf.joins_freely for leaf in self.leaves())
 
     def for_picking(self) -> Rows:
         """The same records, in the form that `take` is quickest on, if that costs no copy of them."""
         return self
+
+    def held(self) -> Rows:
+        """The same records, for an operator that keeps them all. What is taken from these is never copied."""
+        return self
+
+    @property
+    def borrowed(self) -> int:
+        """How much of `nbytes` is a caller's memory, which spilling would not free."""
+        return sum(leaf.borrowed for leaf in self.leaves() if leaf is not self)
 
     def lean(self) -> Rows:
         """The same records without what was kept from parsing them."""

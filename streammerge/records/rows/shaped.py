@@ -47,6 +47,9 @@ class Shaped(Rows):
     def lean(self) -> Rows:
         return Shaped(self.base.lean(), self.shape)
 
+    def held(self) -> Rows:
+        return Shaped(self.base.held(), self.shape)
+
     def sparse(self) -> Rows:
         return Shaped(self.base, self.shape.sparse)
 

@@ -15,12 +15,11 @@ from streammerge.kernel import csv
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, lines_of
 from streammerge.records.arrays import json_values
-from streammerge.records.arrays.arrow import pa, pc
+from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.lines import csv_cell
 from streammerge.records.arrays.strings import Array
 from streammerge.records.rows.rows import Indices, Rows
 from streammerge.records.rows.shaped import Shaped
-from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.structs import dataclass
@@ -32,14 +31,6 @@ _VARIABLE_WIDTH = "string", "large_string", "binary", "large_binary"
 class TableRows(Rows):
     columns: Mapping[str, Column]
     length: int
-
-    @staticmethod
-    def of(batch: pa.RecordBatch) -> TableRows:
-        columns = {}
-        for field, values in zip(batch.schema, batch.columns, strict=True):
-            values = stored.decoded(values)
-            columns[field.name] = Column(values, "stored", stored.type_of(field.with_type(values.type)))
-        return TableRows(columns, batch.num_rows)
 
     @staticmethod
     def of_values(names: Sequence[str], columns: Iterable[Sequence[Any]], length: int) -> TableRows:
@@ -54,7 +45,7 @@ class TableRows(Rows):
         return sum(column.source.nbytes for column in self.columns.values())
 
     @property
-    def holds_text(self) -> bool:
+    def joins_freely(self) -> bool:
         return all(isinstance(column.source, Texts) for column in self.columns.values())
 
     @property

@@ -15,6 +15,8 @@ import numpy as np
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import json_values, strings
+from streammerge.records.arrays.arrow import is_
+from streammerge.records.arrays.chunks import concat_alike, decoded
 from streammerge.records.arrays.lines import delimited
 from streammerge.records.arrays.strings import Array
 from streammerge.records.rows.json_rows import JsonRows, united_lines
@@ -66,6 +68,9 @@ class Beside(Rows):
 
     def lean(self) -> Rows:
         return Beside([part.lean() for part in self.parts], self.records)
+
+    def held(self) -> Rows:
+        return Beside([part.held() for part in self.parts], self.records)
 
     def unshaped(self) -> Rows:
         return self.parts[0].unshaped()
@@ -188,7 +193,7 @@ class Mixed(Rows):
         groups = [[whole.parts[index] for index in family] for family in families.values()]
         if len(groups) == 1 and whole.order is not None:
             picked = groups[0][0].joined(groups[0], copy=False).take(whole.order)
-            return picked.joined([picked]) if copy and picked.holds_text else picked
+            return picked.joined([picked]) if copy and picked.joins_freely else picked
         copies = [group[0].joined(group, copy=copy) for group in groups]
         if len(copies) == 1:
             return copies[0]
@@ -225,11 +230,15 @@ class Mixed(Rows):
     def sparse(self) -> Rows:
         return Mixed([part.sparse() for part in self.parts], self.order)
 
+    def held(self) -> Rows:
+        flat = self.for_picking()
+        return Mixed([part.held() for part in self.parts], self.order) if flat is self else flat.held()
+
     def defragmented(self) -> Rows:
         return self.joined([self]) if len(self.parts) > 4 else self
 
     def for_picking(self) -> Rows:
-        if self._flat is None and self.order is None and self.holds_text:
+        if self._flat is None and self.order is None and self.joins_freely:
             first, *others = self.parts
             kin = first.kin
             self._flat = first.joined(self.parts, copy=False) if all(part.kin == kin for part in others) else None
@@ -304,8 +313,10 @@ class Mixed(Rows):
     def _gather(self, parts: Sequence[Any]) -> Any:
         """Of texts or arrays."""
         are_texts = all(isinstance(part, Texts) for part in parts)
-        whole = Texts.concat(parts) if are_texts else strings.concat(list(map(strings.as_array, parts)))
-        return whole if self.order is None else whole.take(self.order)
+        whole = Texts.concat(parts) if are_texts else concat_alike(list(map(strings.as_array, parts)))
+        if self.order is None:
+            return whole
+        return (whole if isinstance(whole, Texts) or is_.is_dictionary(whole.type) else decoded(whole)).take(self.order)
 
     def _narrowed(self) -> "Mixed":
         """The same records, from parts that hold few others."""

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
-from streammerge.kernel.binding import Mask
+from streammerge.kernel import values as plain
+from streammerge.kernel.binding import Mask, NDArray
+from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import is_, pa, pc
+from streammerge.records.arrays.chunks import with_validity
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema import stored
 from streammerge.records.schema.scalars import DAY, read_value, survives_float
@@ -55,6 +60,29 @@ def cast(text: Array, type: Type, target: pa.DataType) -> Array:
     distinct = text.dictionary_encode()
     values = pa.array([_fitted(value, type, target) for value in distinct.dictionary.to_pylist()], target)
     return values.take(distinct.indices)
+
+
+def widened(values: Array, target: pa.DataType) -> Array | None:
+    """Stored integers or decimals in another such type, if that holds them all."""
+    if all(is_.is_integer(each) or is_.is_decimal(each) for each in (values.type, target)):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return values.cast(target)
+    return None
+
+
+def by_kernel(cells: Texts, target: pa.DataType) -> Array | None:
+    """Numbers and dates that are all spelt in the commonest way, or are empty."""
+    values: NDArray[Any]
+    if is_.is_int64(target):
+        found = plain.classified(cells)
+        values, read = found.integers, found.among(plain.INTEGER)
+    elif is_.is_date32(target):
+        values, read = plain.days(cells)
+    elif is_.is_decimal128(target) and target.scale >= 0:
+        values, read = plain.decimals(cells, target.precision - target.scale, target.scale)
+    else:
+        return None
+    return with_validity(target, values, len(cells), read) if read.all() or not cells.sizes[~read].any() else None
 
 
 def quick_cast(text: Array, type: Type, target: pa.DataType) -> Array | None:

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streammerge.kernel import json
+from streammerge.kernel import csv, json
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.records.arrays import json_values
 from streammerge.records.arrays.arrow import pa, pc
-from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
+from streammerge.records.arrays.chunks import Picked
+from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts, as_type
 from streammerge.records.schema import casts, counting, spelling, stored
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.tally import Tally
@@ -29,7 +30,7 @@ class Column:
     end in `cells` give `Texts`, and load Arrow only for stored values and uncommon spellings.
     """
 
-    source: Texts | Array
+    held: Texts | Picked | Array
     form: Literal["text", "json", "stored"]
     type: Type | None = None
 
@@ -51,15 +52,29 @@ class Column:
         )
 
     def __len__(self) -> int:
-        return len(self.source)
+        return len(self.held)
+
+    @property
+    def source(self) -> Texts | Array:
+        return self.held.plain if isinstance(self.held, Picked) else self.held
+
+    @property
+    def arrow(self) -> pa.DataType:
+        """The type of stored values."""
+        return self.held.type  # type: ignore[union-attr]
 
     @property
     def kin(self) -> Hashable:
-        return self.form, self.type, self.values.type if self.form == "stored" else None
+        return self.form, self.type, self.arrow if self.form == "stored" else None
 
     @property
     def values(self) -> Array:
         return as_array(self.source)
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether its values are held as places in a dictionary."""
+        return isinstance(self.held, Picked) and self.held.chunked.is_dictionary
 
     def raw(self) -> Texts:
         """The values of a column that is not stored."""
@@ -69,7 +84,7 @@ class Column:
         return Column(values, self.form, self.type)
 
     def with_type(self, type: Type | None) -> Column:
-        return Column(self.source, self.form, type)
+        return Column(self.held, self.form, type)
 
     def slice(self, start: int, stop: int) -> Column:
         source = self.source
@@ -84,8 +99,15 @@ class Column:
     def cells(self) -> Texts:
         """The values as a CSV file would hold them."""
         if self.form == "stored":
-            return as_texts(stored.to_text(self.source, self._scale))
+            if isinstance(self.held, Picked) and stored.is_string(self.arrow):
+                return self.held.texts
+            return stored.to_cells(self.source, self._scale)
         return self.raw().once(json.texts) if self.form == "json" else self.raw()
+
+    def csv_cells(self) -> Texts:
+        """With quotes where they need them."""
+        is_bare = self.form == "stored" and stored.kind_of(self.arrow) in FAMILIES
+        return self.cells() if is_bare else csv.quoted(self.cells())
 
     def unmarked_cells(self) -> Texts:
         """With null for each null marker. Stored values have no markers but those that are declared."""
@@ -120,7 +142,7 @@ class Column:
         text, type = self.present(), self.type or TEXT
         if self.is_plain:
             return text
-        if self.form == "stored" and FAMILIES.get(stored.kind_of(self.values.type)) == type.family:
+        if self.form == "stored" and FAMILIES.get(stored.kind_of(self.arrow)) == type.family:
             return text
         respelt = spelling.respelt(text, type)
         if self.form == "json" and type.family == "number":  # a JSON number is plain already
@@ -191,10 +213,16 @@ class Column:
         return as_kind(json_values.loads_lines(joined(self.json_cells().fill_null("null"), "\n").buffer().data), kind)
 
     def is_stored_as(self, target: pa.DataType) -> bool:
-        return self.form == "stored" and self.values.type == target
+        return self.form == "stored" and self.arrow == target
 
     def read_as(self, kind: Kind) -> Column:
         return self.with_type((self.type or TEXT).read_as(kind))
+
+    def encoded(self, target: pa.DataType) -> Array:
+        """As `typed`, but stored values may stay in their encoding, such as a dictionary."""
+        if isinstance(self.held, Picked) and self.arrow == target and not (self.type and self.type.spelling.nulls):
+            return self.held.encoded
+        return self.typed(target)
 
     def typed(self, target: pa.DataType) -> Array:
         """The values as `target`, with null for each that does not fit it exactly."""
@@ -203,8 +231,16 @@ class Column:
             return (
                 pc.if_else(self.unmarked().is_valid(), self.values, pa.scalar(None, target)) if marks else self.values
             )
-        if self.values.null_count == len(self):
+        if self.is_plain and not (self.type or TEXT).spelling.nulls:
+            quick = (
+                casts.widened(self.values, target) if self.form == "stored" else casts.by_kernel(self.cells(), target)
+            )
+            if quick is not None:
+                return quick
+        if self.values.null_count == len(self) if self.form == "stored" else self.raw().is_null().all():
             return pa.nulls(len(self), target)
+        if stored.is_string(target):
+            return as_type(self.unmarked_cells(), target)
         if (kind := stored.kind_of(target)) in ("text", "binary"):
             return casts.cast(self.unmarked(), Type(kind), target)
         text = self.read_as(kind).plain()
@@ -220,7 +256,7 @@ class Column:
         nulls = self.type.spelling.nulls if nulls is None and self.type else nulls
         cells = self.cells()
         if self.form == "stored":
-            counting.count(tally, cells, nulls or (), quoted=stored.kind_of(self.values.type) == "text")
+            counting.count(tally, cells, nulls or (), quoted=stored.kind_of(self.arrow) == "text")
         elif self.form == "json" and (quoted := self.raw().first_bytes() == ord('"')).any():
             counting.count(tally, cells.filter(quoted), nulls, quoted=True)
             counting.count(tally, cells.filter(~quoted), nulls)
@@ -245,8 +281,8 @@ class Column:
 
     def _has_stored_kind(self) -> bool:
         """False if stored text is now typed as something else, or other stored values are now typed as text."""
-        own = stored.kind_of(self.values.type)
-        if self.type is None or self.type.stored is not None or stored.is_nested(self.values.type):
+        own = stored.kind_of(self.arrow)
+        if self.type is None or self.type.stored is not None or stored.is_nested(self.arrow):
             return True
         return (own == "text") == (self.type.kind == "text")
 

@@ -5,14 +5,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal
 
 from streammerge.errors import DataError, UsageError, listed, shown, suggest
 from streammerge.messages import say
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.types import Type, together, type_from_json, type_to_json
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 Policy = Literal["union", "common", "strict", "keep"]
 MAX_FIELDS = 100_000

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
 from streammerge.records.schema.types import Type
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 
 @dataclass(frozen=True, slots=True)

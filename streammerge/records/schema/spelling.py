@@ -14,6 +14,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import NULL, Array
 from streammerge.records.schema.notations import (
+    ALWAYS_NULL,
     JSON_NUMBER,
     NOTATIONS,
     WHOLE_NUMBER,
@@ -26,11 +27,11 @@ FEW = 1000  # values, which take less time in Python than RE2 takes to compile a
 
 def marked(cells: Texts, nulls: tuple[str, ...] | None, *, usual: bool) -> Mask | None:
     """Which values are null markers, or None if none is. Unless `nulls` are declared, `usual` adds NA and its like."""
-    if nulls is None:
-        found, markers = classified(cells), (ESCAPED_NULL, *[MARKER] * usual)
-        return found.among(*markers) if found.count_of(*markers) else None
+    if nulls is None and usual:
+        found = classified(cells)
+        return found.among(ESCAPED_NULL, MARKER) if found.count_of(ESCAPED_NULL, MARKER) else None
     mask = np.zeros(len(cells), np.bool_)
-    for null in filter(None, nulls):
+    for null in filter(None, [ALWAYS_NULL] if nulls is None else nulls):
         mask |= ~cells.differ(null)
     return mask if mask.any() else None
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import base64
 from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 import orjson
 
 from streammerge.kernel import json
+from streammerge.kernel.arrays import spelt_days, spelt_numbers
+from streammerge.kernel.binding import Ints, Mask
+from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import json_values, strings
 from streammerge.records.arrays.arrow import is_, pa, pc
+from streammerge.records.arrays.chunks import bit_width, decoded, decoded_type
 from streammerge.records.arrays.strings import NULL, STRING, Array
 from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import Kind, Type
@@ -22,7 +27,7 @@ _UNIT_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 def type_of(field: pa.Field) -> Type | None:
-    arrow = field.type
+    arrow = decoded_type(field.type)
     if is_.is_null(arrow):
         return None
     kind = kind_of(arrow)
@@ -44,6 +49,7 @@ def type_of(field: pa.Field) -> Type | None:
     )
 
 
+@lru_cache(1024)
 def kind_of(arrow: pa.DataType) -> Kind:
     binaries = is_.is_binary, is_.is_large_binary, is_.is_fixed_size_binary, is_.is_binary_view
     tests: dict[Kind, bool] = {
@@ -67,15 +73,49 @@ def is_nested(arrow: pa.DataType) -> bool:
     return bool(is_.is_nested(getattr(arrow, "storage_type", arrow)))
 
 
-def decoded(values: Array) -> Array:
-    """The values without the encodings that few of Arrow's kernels take."""
-    if is_.is_dictionary(values.type):
-        return decoded(values.dictionary).take(values.indices)
-    if is_.is_run_end_encoded(values.type):
-        return decoded(pc.run_end_decode(values))
-    if is_.is_string_view(values.type) or is_.is_binary_view(values.type):
-        return values.cast(pa.string() if is_.is_string_view(values.type) else pa.binary())
-    return values
+def to_cells(values: Array, scale: int | None = None) -> Texts:
+    """As `to_text`. The kernel spells the commonest types."""
+    arrow = values.type
+    nulls = strings.to_mask(values.is_null()) if values.null_count else None
+    if is_.is_decimal128(arrow) and 0 <= arrow.scale <= 38 and len(values):
+        words = np.frombuffer(values.buffers()[1], np.int64, 2 * len(values), 16 * values.offset).reshape(-1, 2)
+        return spelt_numbers(words, arrow.scale, arrow.scale if scale is None else scale).nulled(nulls)
+    if is_.is_integer(arrow) and not is_.is_uint64(arrow):
+        return spelt_numbers(integers_of(values)).nulled(nulls)
+    if is_.is_date32(arrow) and (days := spelt_days(integers_of(values))).nulls() is None:
+        return days.nulled(nulls)
+    return strings.as_texts(to_text(values, scale))
+
+
+def integers_of(values: Array) -> Ints:
+    """Of integers, dates or times, with 0 for a null."""
+    values = values if is_.is_integer(values.type) else values.view(f"int{values.type.bit_width}")
+    return np.asarray((values.fill_null(0) if values.null_count else values).to_numpy(), np.int64)
+
+
+def may_differ(a: Array, b: Array) -> Mask | None:
+    """Which pairs are not plainly the same value; None if Arrow cannot tell."""
+    if all(is_.is_dictionary(e.type) and is_string(e.type.value_type) and len(e.dictionary) <= len(e) for e in (a, b)):
+        places = pc.index_in(a.dictionary.cast(b.dictionary.type), b.dictionary).fill_null(-1).cast(pa.int64())
+        a, b = places.take(a.indices), b.indices.cast(pa.int64())
+    a, b = decoded(a), decoded(b)
+    are_exact = all(is_.is_integer(each.type) or is_.is_decimal(each.type) for each in (a, b))
+    if a.type == b.type and (width := (bit_width(a.type) or 0) // 8) in (1, 2, 4, 8, 16) and len(a):
+        unit = min(width, 8)
+        words = [np.frombuffer(e.buffers()[1], f"i{unit}", len(e) * width // unit, e.offset * width) for e in (a, b)]
+        unequal: Mask = words[0] != words[1]
+        unequal = unequal if width == unit else unequal.view(np.uint16) != 0
+    elif a.type == b.type or are_exact:
+        try:
+            unequal = strings.to_mask(pc.not_equal(a, b))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+    else:
+        return None
+    if not (a.null_count or b.null_count):
+        return unequal
+    first, second = (strings.to_mask(each.is_valid()) for each in (a, b))
+    return np.where(first & second, unequal, first != second)
 
 
 def to_text(values: Array, scale: int | None = None) -> Array:
