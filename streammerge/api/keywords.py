@@ -43,6 +43,7 @@ class ReadKeywords(RunKeywords, total=False):
     encoding: str
     skip_rows: int
     names: str | Sequence[str]
+    explode: str | Sequence[str]
     rename: Mapping[str, str]
     types: Mapping[str, str]
     nulls: str | Sequence[str] | None
@@ -129,6 +130,7 @@ class JoinKeywords(OperationKeywords, MatchKeywords, total=False):
     key_b: KeySpec[Any] | None
     how: Literal["inner", "left", "right", "outer", "semi", "anti"] | None
     where: str | Sequence[str]
+    drop: str | Sequence[str]
     columns: Sequence[str] | Mapping[str, str | Callable[[Any, Any], Any]] | None
     sorted: bool
     lookup: bool

@@ -4,8 +4,9 @@ import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
-from typing import Any, Generic, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar, overload
 
 from streammerge.api.reader import Reader
 from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpec, output_spec
@@ -25,6 +26,11 @@ from streammerge.runtime.counts import Summary
 from streammerge.runtime.environment import Environment, new_environment
 from streammerge.runtime.options import RunOptions
 from streammerge.wiring.wiring import Surveys
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from streammerge.api.frames import Export
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -48,6 +54,7 @@ class Stream(Generic[T]):
         )
         self._settings = settings_of(sources) | dict(settings)
         self._entered: AbstractAsyncContextManager[Reader[T]] | None = None
+        self._export: Export | None = None
 
     async def __aenter__(self) -> Reader[T]:
         if self._entered:
@@ -91,6 +98,10 @@ class Stream(Generic[T]):
             return self._selected({"columns": columns[0]})
         return self._selected({"columns": columns}, {"columns": named})
 
+    def drop(self, *fields: str) -> "Stream[dict[str, Any]]":
+        """The records without these fields, or members such as `meta.seen`."""
+        return self._selected({"drop": fields})
+
     @speaking(LIBRARY)
     def _selected(self, given: Mapping[str, Any], more: Mapping[str, Any] | None = None) -> "Stream[Any]":
         """As the input of a merge, each file of a glob is still an input of its own."""
@@ -105,6 +116,25 @@ class Stream(Generic[T]):
         """Run the stream, and give all its records."""
         async with self._reading() as records:
             return [record async for batch in records.batches() for record in batch]
+
+    async def to_arrow(self) -> "pa.Table":
+        """Run the stream, and give all its records as an Arrow table."""
+        from streammerge.api.frames import as_table
+
+        return await as_table(partial(written, self._port, self._settings))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """For `polars.DataFrame(stream)` and its like. The stream runs in a thread of its own, at the reader's pace."""
+        from streammerge.api.frames import Export
+
+        export = (
+            self._export
+            if self._export and self._export.is_unread
+            else Export(partial(written, self._port, self._settings))
+        )
+        # A reader may ask once only to learn the schema, which must not use up an input that can be read only once.
+        self._export = None if all(leaf.repeatable for leaf in self._port.node.leaves()) else export
+        return export.reader().__arrow_c_stream__(requested_schema)
 
     async def write(self, path: str | os.PathLike[str] | None = None, **keys: Any) -> Summary:
         """Run the stream into an output, which takes the keys that it has in a job file.
@@ -121,7 +151,17 @@ class Stream(Generic[T]):
             yield Reader(execution, 0, as_port, finishes=True)
 
 
-Source = Stream[T] | AsyncIterable[T] | Iterable[T]
+class Frame(Protocol):
+    """A table or a reader of pyarrow, a frame of Polars or pandas, or a relation of DuckDB."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class LazyFrame(Protocol):
+    def collect_batches(self) -> Iterable[Frame]: ...
+
+
+Source = Stream[T] | AsyncIterable[T] | Iterable[T] | Frame | LazyFrame
 
 
 def map(
@@ -172,10 +212,14 @@ def as_port(source: Source[Any]) -> Port:
         return replace(source._own, node=source._own.node.copied())
     if isinstance(source, str | bytes | os.PathLike):
         raise UsageError(f"{source!r} is not a stream of records.", f"To read a file, use sm.read({source!r}).")
+    if hasattr(type(source), "__arrow_c_stream__") or hasattr(type(source), "collect_batches"):
+        from streammerge.connectors.python.frames import FrameInput
+
+        return Port(FrameInput(frame=source))
     if isinstance(source, Mapping) or not isinstance(source, AsyncIterable | Iterable):
         raise UsageError(
             f"a {type(source).__name__} is not a stream of records.",
-            "An input is a Stream, an async iterable, or a collection such as a list.",
+            "An input is a Stream, a data frame, an async iterable, or a collection such as a list.",
         )
     return Port(IterableInput(items=source))
 

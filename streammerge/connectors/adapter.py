@@ -49,7 +49,7 @@ def format_of(schema: Schema, named: str | None) -> str | None:
 def uses_of(schema: Schema, named: str | None) -> Uses:
     """What an output uses of its records. While its format is not known, that may be anything."""
     if not (name := format_of(schema, named)):
-        return Uses(every_name=True, every_type=True, changes=True)
+        return Uses(every_name=True, every_type=True, nested=True, changes=True)
     format = FORMATS[name]
     # JSON goes to JSON as it is, but beside CSV its types help to decide what becomes of that.
     is_as_it_is = all(each.format in ("json", "jsonl") for each in schema.sources) and not format.binary
@@ -57,6 +57,7 @@ def uses_of(schema: Schema, named: str | None) -> Uses:
         every_name=format.header,
         every_type=format.typed and not is_as_it_is,
         digits=format is ROWS,
+        nested=format.columnar,
         changes=format.marks,
     )
 

@@ -8,6 +8,7 @@ from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.messages import InputContext
 from streammerge.connectors.source import Source
 from streammerge.describing.input import Input, ReadContext
+from streammerge.formats.exploding import exploded
 from streammerge.formats.format import ROWS
 from streammerge.formats.parsed import Parsed
 from streammerge.plan.description import Pace
@@ -64,7 +65,7 @@ class _ReaderSource(Source):
                     self.deliver(Parsed(layout=found))
                 elif len(found):
                     batch = Batch(found, Span(self.id, range(done + 1, done + 1 + len(found))))
-                    self.deliver(Parsed(batch, layout=Layout(open=True)))
+                    self.deliver(exploded(Parsed(batch, layout=Layout(open=True)), self.options))
                     done += len(found)
                     await self.room()
         self.exhausted = True

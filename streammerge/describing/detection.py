@@ -43,7 +43,10 @@ def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: 
 
     def typed(field: Field) -> Field:
         if field.name in survey.members and (survey.members[field.name] or field.json):
-            members = (Field(path, tally.type(), json=True) for path, tally in survey.members[field.name].items())
+            members = (
+                Field(path, _if_whole(tally.type(), is_whole), json=True)
+                for path, tally in survey.members[field.name].items()
+            )
             field = replace(field, members=tuple(members))
         if field.type and not survey.covers(field.name):
             return field
@@ -54,9 +57,20 @@ def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: 
     return layout.mapped(typed)
 
 
+def _if_whole(type: Type | None, is_whole: bool) -> Type | None:
+    """Objects are structs only if all of them have been seen, since a struct could not take one more member."""
+    return replace(type, nested=None) if type and type.nested and not is_whole else type
+
+
+def with_nested(layout: Layout, survey: Survey) -> Layout:
+    """For Python objects, whose other values show their types themselves."""
+    types = {name: type for name, tally in survey.tallies.items() if (type := tally.type()) and type.nested}
+    return layout.mapped(lambda field: replace(field, type=types.get(field.name, field.type)))
+
+
 def _type_of(tally: Tally, stored: Type | None, *, is_whole: bool) -> Type | None:
     """A stored type stands, but text in it gains its notation. A column without values decides no type."""
-    seen = tally.type()
+    seen = _if_whole(tally.type(), is_whole)
     if stored is None or stored.basis == "blank":
         return seen or stored
     if stored.basis == "declared" or stored.is_of_a_table:
@@ -121,7 +135,7 @@ def types_in(layout: Layout) -> Iterator[tuple[str, Type | None]]:
 
 
 def _reading(type: Type | None) -> Type | None:
-    return type and replace(type, measures=Measures(zoned=type.measures.zoned))
+    return type and replace(type, nested=None, measures=Measures(zoned=type.measures.zoned))
 
 
 def _column_of(measures: Measures) -> Measures:

@@ -11,6 +11,7 @@ from streammerge.describing.detection import (
     types_in,
     was_misread,
     with_fields,
+    with_nested,
     without_values,
 )
 from streammerge.describing.input import Input
@@ -20,9 +21,9 @@ from streammerge.messages import say
 from streammerge.plan.description import Description, Pace
 from streammerge.plan.names import is_slip
 from streammerge.plan.uses import Uses
-from streammerge.records.rows.json_rows import member
+from streammerge.records.rows.json_rows import at_path
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.layout import Field, Layout, loose
+from streammerge.records.schema.layout import Field, Layout, loose, steps_of
 from streammerge.records.schema.tally import Tally
 from streammerge.records.schema.types import SAMPLE_SIZE, Type
 from streammerge.records.survey import Survey
@@ -71,6 +72,9 @@ class Examination:
             return
         if description.objects:
             layout = layout.mapped(lambda field: replace(field, type=field.type or rows.detect(field.name)))
+            if description.complete and self.sample.nests:
+                self.sample.add(rows)
+                layout = with_nested(layout, self.sample)
         else:
             self.sample = replace(self.sample, only=set(map(loose, layout.names)), skips_others=True)
             self.sample.add(rows)
@@ -143,9 +147,7 @@ class Examination:
             return True
         rows, fitting = rows.defragmented(), self.passed.blank()
         for field, path in self.wanted.typed_fields(self._layout):
-            column, name = rows.column(field.name), ".".join(path)
-            for step in path:
-                column = member(column.json_cells(), step)
+            column, name = at_path(rows.column(field.name), path), ".".join(path)
             sampled = self.sample.members.get(field.name, {}).get(name) if path else self.sample.tallies.get(field.name)
             tallies = fitting.members.setdefault(field.name, {}) if path else fitting.tallies
             if not fits(
@@ -165,8 +167,9 @@ class Examination:
     def take_whole(self, survey: Survey) -> None:
         description = self.description
         layout = with_fields(self._layout, survey.tallies, description.id.name, late=True)
-        if not description.objects:
-            layout = typed_by(survey, layout, self.given, is_whole=True)
+        layout = (
+            with_nested(layout, survey) if description.objects else typed_by(survey, layout, self.given, is_whole=True)
+        )
         self.description = replace(description, layout=replace(layout, open=False), complete=survey.only is None)
 
     def differs_from(self, guessed: Description) -> bool:
@@ -202,11 +205,11 @@ class Examination:
         layout, nulls = self._layout, self.sample.nulls
         missing = self.wanted.missing(layout)
         for name in rows.fields() if missing else ():
-            is_named = any(loose(name) in (loose(each), loose(each.partition(".")[0])) for each in missing)
-            is_near = len(layout.beyond) < _UNNAMED and any(is_slip(name, each.partition(".")[0]) for each in missing)
+            is_named = any(loose(name) in (loose(each), loose(steps_of(each)[0])) for each in missing)
+            is_near = len(layout.beyond) < _UNNAMED and any(is_slip(name, steps_of(each)[0]) for each in missing)
             if (is_named or is_near) and not layout.find(name):
                 layout = replace(layout, beyond=(*layout.beyond, Field(name, json=True)))
-        survey = replace(self.sample.blank(), only=(), skips_others=True)
+        survey = replace(self.sample.blank(), only=(), skips_others=True, nests=False)
         survey.add(rows)
 
         def typed(field: Field) -> Field:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streammerge.describing.detection import is_open_to_doubt, is_unusual
 from streammerge.plan.description import Description
 from streammerge.plan.uses import Uses
-from streammerge.records.schema.layout import Field, Layout, locate, loose
+from streammerge.records.schema.layout import Field, Layout, locate, loose, steps_of
 from streammerge.records.schema.tally import Tally
 from streammerge.records.survey import Survey
 from streammerge.structs import dataclass
@@ -23,21 +23,35 @@ class Wanted:
     @staticmethod
     def of(uses: Uses, input: Description) -> "Wanted":
         def as_read(name: str) -> str:
-            first, dot, rest = name.partition(".")
-            return olds.get(loose(name)) or olds.get(loose(first), first) + dot + rest
+            first = steps_of(name)[0]
+            return olds.get(loose(name)) or olds.get(loose(first), first) + name[len(first) :]
 
         renames, types = (input.options.rename, input.options.types) if input.options else ({}, {})
         olds = {loose(new): old for old, new in renames.items()}
         # Such a type says all there is to know. Any other leaves the notation to be detected.
         settled = {as_read(name) for name, type in types.items() if type.spelling.format or not type.family}
-        named = frozenset([*map(as_read, (*uses.named, *types)), *renames])
+        named = frozenset(
+            [
+                *map(as_read, (*uses.named, *types)),
+                *renames,
+                *map(as_read, input.options.explode if input.options else ()),
+            ]
+        )
         return Wanted(uses, named, frozenset(map(as_read, uses.values)) - settled, input)
 
     def survey(self, *, every_field: bool) -> Survey:
-        input, only = self.input, None if every_field else set(map(loose, self.values))
-        paths = sorted(name for name in self.named if "." in name)
+        input, only = (
+            self.input,
+            None if every_field or (self.uses.nested and self.input.objects) else set(map(loose, self.values)),
+        )
+        paths = sorted(name for name in self.named if len(steps_of(name)) > 1)
         return Survey(
-            input.id.name, input.options.nulls if input.options else None, only, paths, measures=self.uses.digits
+            input.id.name,
+            input.options.nulls if input.options else None,
+            only,
+            paths,
+            measures=self.uses.digits,
+            nests=self.uses.nested,
         )
 
     def typed_fields(self, layout: Layout) -> Iterator[tuple[Field, list[str]]]:

@@ -17,7 +17,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import parse, unbracketed
 from streammerge.expressions.values import BOOL, FLOAT
 from streammerge.records.schema import stored
-from streammerge.records.schema.layout import Field, paths_in
+from streammerge.records.schema.layout import Field, path_of_steps, paths_in
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
@@ -72,7 +72,7 @@ class Checker:
                 return nodes[0]
 
     def _field(self, place: Place, tokens: list[Token]) -> Node:
-        side = self.sources.sides.get(tokens[0].lower()) if len(tokens) > 1 else None
+        side = self.sources.sides.get(tokens[0].lower()) if len(tokens) > 1 and tokens[1].type != "INDEX" else None
         first, *path = steps = list(map(unbracketed, tokens[bool(side) :]))
         if not path or self._found(side, ".".join(steps), sure=True):
             return self.field(place, side, ".".join(steps))
@@ -91,8 +91,11 @@ class Checker:
             self.sources.layouts[whole.side],
             whole.source.member(path),
         )
-        if not (found or whole.source.members is None or layout.tentative):
-            raise place.refusal(f"no record has the member {shown(name)}.", suggest(name, paths_in(layout)))
+        is_element = any(token.type == "INDEX" for token in tokens)  # which a list may well be too short for
+        if not (found or whole.source.members is None or layout.tentative or (is_element and path[-1][:1] == "[")):
+            raise place.refusal(
+                f"no record has the member {shown(path_of_steps([name]))}.", suggest(name, paths_in(layout))
+            )
         self.sources.used.add(name)
         source = Field(
             whole.source.name,

@@ -19,7 +19,7 @@ from streammerge.kernel.binding import Mask
 from streammerge.records.arrays import strings
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.layout import Field, loose
+from streammerge.records.schema.layout import Field, loose, path_of_steps
 from streammerge.records.schema.types import Type, together
 from streammerge.structs import dataclass
 
@@ -78,6 +78,16 @@ def compile_condition(expression: str, sources: Sources) -> Condition:
     return Condition(node)
 
 
+def members_in(owner: str, sources: Sources) -> list[str]:
+    """The names of the members that a field or a path has shown."""
+    node = Checker(None, owner, sources).check()
+    field = sources.layouts[node.side].find(node.source.name) if isinstance(node, FieldNode) else None
+    if not isinstance(node, FieldNode) or not ((field and field.members) or sources.layouts[node.side].tentative):
+        raise node.place.refusal(f"{node.place} has no members.", "Only an object of JSON or Parquet has.")
+    paths = (member.name.rpartition(".") for member in (field and field.members) or ())
+    return [name for start, _, name in paths if start == ".".join(node.path) and not name.startswith("[")]
+
+
 def side_of_star(spec: ColumnSpec, sources: Sources) -> Side:
     """Whose fields `in_b.*` stands for. A bare `*` stands for A's."""
     side, rest = _qualified(spec, sources)
@@ -119,7 +129,7 @@ def _qualified(spec: ColumnSpec, sources: Sources) -> tuple[Side | None, str]:
 def _own_name(node: Node, checker: Checker, written: str) -> str:
     name = checker.used[0].source.name
     if isinstance(node, FieldNode) and node.path:
-        return ".".join([name, *node.path])
+        return path_of_steps([name, *node.path])
     return f"{name}_b" if loose(written) == loose(f"{name}_b") else name
 
 

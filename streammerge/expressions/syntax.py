@@ -26,7 +26,7 @@ _GRAMMAR = r"""
 ?product: signed | signed ((TIMES | DIV) signed)+ -> chain
 ?signed: atom | SIGN signed -> prefix
 ?atom: (NUMBER | TEXT | TRUE | FALSE | NULL) -> literal
-     | (NAME | BRACKETED) ("." (NAME | BRACKETED))* -> field
+     | (NAME | BRACKETED) ("." (NAME | BRACKETED) | INDEX)* -> field
      | NAME "(" (either ("," either)*)? ")" -> call
      | "(" either ")" -> group
 
@@ -45,6 +45,7 @@ NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?(?!\w)/
 TEXT: /'([^']|'')*'|"([^"]|"")*"/
 NAME: /[^\W0-9]\w*/
 BRACKETED: /\[([^\]]|\]\])+\]/
+INDEX: /\[[0-9]+\]/
 %ignore /\s+/
 """
 

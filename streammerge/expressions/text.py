@@ -6,12 +6,15 @@ import numpy as np
 
 from streammerge.expressions import exact
 from streammerge.expressions.errors import Place
-from streammerge.expressions.nodes import Computed, Constant, Frame, Node, counts, require_number
+from streammerge.expressions.nodes import Computed, Constant, FieldNode, Frame, Node, counts, require_number
 from streammerge.expressions.values import BOOL, INT
+from streammerge.kernel import json
 from streammerge.kernel.binding import Ints
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import NULL, STRING, Array
+from streammerge.records.schema import stored
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.types import TEXT
 
 _RE2 = "The syntax is RE2's, which has no look-around or back-references."
@@ -50,10 +53,20 @@ def trim(place: Place, text: Node) -> Node:
     return Computed(place, TEXT, lambda frame: pc.utf8_trim_whitespace(text.read(frame, TEXT)))
 
 
+def _element_counts(column: Column) -> Array:
+    """-1 for a value that is no list."""
+    may_have_lists = column.form == "json" or (column.form == "stored" and stored.is_nested(column.arrow))
+    return pa.array(json.elements(column.json_cells())[0] if may_have_lists else np.full(len(column), -1))
+
+
 def length(place: Place, text: Node) -> Node:
     def compute(frame: Frame) -> exact.Exact:
         lengths = pc.utf8_length(text.read(frame, TEXT))
-        return exact.integers(lengths.fill_null(0).to_numpy(), strings.to_mask(lengths.is_valid()))
+        counts = lengths.fill_null(0).to_numpy()
+        if isinstance(text, FieldNode):
+            elements = frame.spelt(text, _element_counts).to_numpy()
+            counts = np.where(elements < 0, counts, elements)
+        return exact.integers(counts, strings.to_mask(lengths.is_valid()))
 
     return Computed(place, INT, compute)
 

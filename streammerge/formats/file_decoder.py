@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from streammerge.errors import DataError
 from streammerge.formats.batches import BatchCutter, layout_of
+from streammerge.formats.exploding import exploded
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.messages import say
@@ -52,11 +53,12 @@ class FileDecoder:
                 arrow: Any = batch if isinstance(batch, pa.RecordBatch) else None
                 if index == 0:
                     layout = Layout(open=True) if arrow is None else layout_of(arrow.schema, input)
-                    yield Parsed(layout=layout, format=format)
+                    yield exploded(Parsed(layout=layout, format=format), self.options)
                 if arrow is not None:
                     self.validate(arrow)
                 for rows in [JsonRows.of(batch)] if arrow is None else cutter.pieces(arrow):
-                    yield Parsed(Batch(rows, Span(input, range(self.done + 1, self.done + 1 + len(rows)))))
+                    numbers = range(self.done + 1, self.done + 1 + len(rows))
+                    yield exploded(Parsed(Batch(rows, Span(input, numbers))), self.options)
                     self.done += len(rows)
         except pa.ArrowException:  # the source words these, since one may come from decompression
             raise

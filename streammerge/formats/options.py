@@ -63,6 +63,7 @@ class InputOptions(Selection):
     encoding: str = option("utf-8", values.ENCODING, "The text encoding. Default: UTF-8.")
     skip_rows: int = option(0, values.integer(0), "Skip this many physical lines before the header.")
     names: tuple[str, ...] = option((), values.NAMES, "The field names, for data with no header line.")
+    explode: tuple[str, ...] = option((), values.NAMES, "Give a record for each element of this list.", fixed=True)
     rename: Mapping[str, str] = option({}, values.RENAMES, "Rename a field.")
     types: Mapping[str, Type] = option({}, values.TYPES, "Declare a field's type.", flag="--type")
     nulls: tuple[str, ...] | None = option(
@@ -73,6 +74,7 @@ class InputOptions(Selection):
     year: int | None = option(None, values.YEAR, "The year in which a log starts, if its timestamps have none.")
     follow: bool = option(False, values.SWITCH, "Keep reading files as they grow and rotate.", fixed=True)
     lost: Lost = lost_option()
+    envelope: str | None = None  # the path to the array of records in a JSON document, as it follows a #
     layers: tuple["InputOptions", ...] = field(default=(), repr=False)  # as given for all inputs, and then for some
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from streammerge.errors import DataError
 from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Decoded, Decoder, Flaw, line_ends
+from streammerge.formats.exploding import exploded
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
@@ -178,7 +179,8 @@ class TextReader:
         self._offset += size - len(data)
         if not skipping and (text := data.lstrip()):
             limit = 0 if ahead is Ahead.END else self._limit
-            if found := detect_format(text, self.format, self._options, limit=limit):
+            named = ("json", "json") if self._options.envelope else None
+            if found := named or detect_format(text, self.format, self._options, limit=limit):
                 self.format, decoder = found
                 self._start(decoder)
         return data
@@ -206,7 +208,9 @@ class TextReader:
             flaws = sorted([*flaws, self._too_long(decoded.longest[1])])
         bad = list(map(self._bad, flaws))
         layout, unquoted = self._decoder.layout, self._decoder.unquoted
-        return Parsed(batch, bad, decoded.skipped, layout, self.format, decoded.year_wanted, unquoted)
+        return exploded(
+            Parsed(batch, bad, decoded.skipped, layout, self.format, decoded.year_wanted, unquoted), self._options
+        )
 
     def _bad(self, flaw: Flaw) -> BadRecord:
         text = flaw.text.decode(errors="backslashreplace")

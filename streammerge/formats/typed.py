@@ -8,15 +8,16 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.batch import Batch
+from streammerge.records.rows.nested import IS_JSON, as_nested
 from streammerge.records.schema import casts
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.stored import SHOWN_SCALE, kind_of
-from streammerge.records.schema.types import TEXT
+from streammerge.records.schema.types import TEXT, Type
 
 
 def schema_of(layout: Layout) -> pa.Schema:
-    return pa.schema(map(_arrow_field, layout))
+    return pa.schema(_arrow_field(field.name, field.type) for field in layout)
 
 
 def typed_columns(batch: Batch, layout: Layout, schema: pa.Schema) -> list[Array]:
@@ -25,15 +26,20 @@ def typed_columns(batch: Batch, layout: Layout, schema: pa.Schema) -> list[Array
     return [_typed(batch, field, arrow) for field, arrow in zip(layout, schema.types, strict=True)]
 
 
-def _arrow_field(field: Field) -> pa.Field:
-    arrow, least = casts.arrow_type(field.type), (field.type or TEXT).measures.least_scale
+def _arrow_field(name: str, type: Type | None, *, is_member: bool = False) -> pa.Field:
+    if type and type.nested is not None and type.kind == "text":
+        members = [_arrow_field("element" if own is None else own, each, is_member=True) for own, each in type.nested]
+        if not members:
+            return pa.field(name, pa.string(), metadata={IS_JSON: ""} if is_member else None)
+        return pa.field(name, pa.list_(members[0]) if type.nested[0][0] is None else pa.struct(members))
+    arrow, least = casts.arrow_type(type), (type or TEXT).measures.least_scale
     is_padded = pa.types.is_decimal(arrow) and least < arrow.scale
-    return pa.field(field.name, arrow, metadata={SHOWN_SCALE: str(least)} if is_padded else None)
+    return pa.field(name, arrow, metadata={SHOWN_SCALE: str(least)} if is_padded else None)
 
 
 def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
     def converted(column: Column) -> Array:
-        values = column.encoded(arrow)
+        values = as_nested(column.json_cells(), arrow) if field.type and field.type.nested else column.encoded(arrow)
         lost.append(bool(values.null_count) and not (column.is_stored_as(arrow) or pa.types.is_string(arrow)))
         return values
 

@@ -72,7 +72,7 @@ class Buffers:
 
 
 def spelt_numbers(values: Ints, scale: int = 0, keep: int = 0) -> Texts:
-    """Of integers, or of pairs of words, that count in units of `scale` decimals. At least `keep` of those are shown."""
+    """Of integers, or of pairs of words, that count in units of `scale` decimals. At least `keep` are shown."""
     guess = (12 + keep) * len(values)
     return written("spell_numbers", values, values.ndim, scale, keep, guess=guess, whole=True)
 

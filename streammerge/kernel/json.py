@@ -47,12 +47,12 @@ def scan(data: Any, max_fields: int) -> Scan:
     return Scan(Texts(spans[:count], (owner,)), flags[:count], valid == len(owner), shared, *found)
 
 
-def documents(data: bytes, first_commas: int, commas: int) -> tuple[Texts, Ints]:
+def documents(data: bytes, first_commas: int, commas: int, most: int | None = None) -> tuple[Texts, Ints]:
     """The whole objects and arrays at the front, and the line ends before each.
 
     There must be so many `commas` between two, and `first_commas` before the first.
     """
-    owner, most = as_bytes(data), data.count(b"{") + data.count(b"[")
+    owner, most = as_bytes(data), most or data.count(b"{") + data.count(b"[")
     spans, lines = new_spans(most), np.empty(most, np.int64)
     count = call("json_documents", len(owner) // 16, owner, len(owner), first_commas, commas, spans, lines, most)
     return Texts(spans[:count], (owner,)), lines[:count]
@@ -66,6 +66,16 @@ def members(objects: Texts) -> tuple[Ints, Texts, Texts]:
         most, names, values = total, new_spans(total), new_spans(total)
         total = call("json_members", work, objects.spans, len(objects), widths, names, values, most)
     return widths, Texts(names[:total], objects.owners), Texts(values[:total], objects.owners)
+
+
+def elements(arrays: Texts) -> tuple[Ints, Texts]:
+    """How many elements each array has, or -1 for what is no array, and the elements of them all."""
+    widths, most, work = np.empty(len(arrays), np.int64), 0, arrays.size // 16
+    total = work + 64
+    while total > most:
+        most, values = total, new_spans(total)
+        total = call("json_elements", work, arrays.spans, len(arrays), widths, values, most)
+    return widths, Texts(values[:total], arrays.owners)
 
 
 def cut(objects: Texts, places: Sequence[int]) -> Texts:

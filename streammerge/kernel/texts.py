@@ -160,6 +160,15 @@ class Texts:
         call("trim", 0, self.spans, len(self), front, back, spans := new_spans(len(self)))
         return Texts(spans, self.owners)
 
+    def around(self, parts: Texts) -> tuple[Texts, Texts]:
+        """What each text has before and after its part, which lies in it. Where that is null, all of it is before."""
+        starts = np.where(parts.is_null(), self.sizes, parts.spans[:, 0] - self.spans[:, 0])
+        if not ((starts >= 0) & (starts + parts.sizes <= self.sizes)).all():
+            raise ValueError("a part does not lie in its text")
+        before = np.stack([self.spans[:, 0], starts], axis=1)
+        after = np.stack([self.spans[:, 0] + starts + parts.sizes, self.sizes - starts - parts.sizes], axis=1)
+        return Texts(before, self.owners), Texts(after, self.owners)
+
     def patched(self, places: Ints | Mask, new: Texts | str | bytes | None) -> Texts:
         """With others in these places: one for each, or the same in all."""
         new = new if isinstance(new, Texts) else Texts.repeat(new, 1)

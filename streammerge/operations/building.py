@@ -54,7 +54,7 @@ def operation_on(
         again=again and as_one(1, again),
         **common,
     )
-    selection = options if options.selects_afterwards else Selection()
+    selection = options if options.selects_afterwards else Selection(drop=options.drop)
     places = [("steps", name, str(index)) if outputs > 1 else ("steps", name) for index in range(outputs)]
     return [selected(Port(step, index), selection, place, **common) for index, place in enumerate(places)]
 

@@ -85,7 +85,7 @@ class OperationOptions(Selection):
         """What a state rests on. Of a key that is its fields, since held records can be keyed anew by any type."""
         values = fixed_values(self).items()
         own = {name: [part.field for part in v] if name.startswith(("key", "time", "per")) else v for name, v in values}
-        return own | (self.selection_identity() if self.selects_afterwards else {})
+        return own | (self.selection_identity() if self.selects_afterwards or self.drop else {})
 
     def output_paths(self, paths: Sequence[str]) -> Sequence[str]:
         """The paths of the outputs, given those that the user gave."""

@@ -40,10 +40,11 @@ class Selection(Options):
         flag="--column",
         short="-c",
     )
+    drop: tuple[str, ...] = option((), values.NAMES, "Leave out this field, or a member such as meta.seen.")
 
     @property
     def selects(self) -> bool:
-        return bool(self.where) or self.columns is not None
+        return bool(self.where or self.drop) or self.columns is not None
 
     def selection_identity(self) -> dict[str, bool]:
         """A state holds records on their way through a selection, so it may be corrected but not added or removed."""

@@ -9,7 +9,7 @@ from streammerge.formats.options import InputOptions
 from streammerge.messages import say
 from streammerge.plan.description import Description
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field, Layout, locate, union
+from streammerge.records.schema.layout import Field, Layout, locate, steps_of, union
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import BLANK, Type, declared_over
 
@@ -34,7 +34,7 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
     for name, given in options.types.items():
         old = as_read.find(name)
         found = renamed.find(name) or (old and renamed.find(names[old.name]))
-        declared[found.name if found else name] = given
+        declared[found.name if found else ".".join(steps_of(name))] = given
 
     def typed(name: str, found: Type | None) -> Type | None:
         type = declared_over(declared[name], found) if name in declared else found
@@ -77,7 +77,7 @@ def check_input_options(inputs: Sequence[Schema]) -> None:
     groups: dict[InputOptions, list[Schema]] = {}
     for input in inputs:
         for options in (input.options.layers or [input.options]) if input.options else ():
-            if options.rename or options.types:
+            if options.rename or options.types or options.explode:
                 groups.setdefault(options, []).append(input)
     for options, group in groups.items():
         as_read = [source.layout for input in group for source in input.sources if source.layout]
@@ -87,6 +87,8 @@ def check_input_options(inputs: Sequence[Schema]) -> None:
         for name in options.rename:
             before.require(name, say("{--rename}"))
         either = union([before, *(input.layout for input in group if input.layout)])
+        for name in options.explode:
+            either.require(name, say("{--explode}"))
         for name in options.types:
             if not locate(name, either)[1]:
                 either.require(name, say("{--type}"))

@@ -39,7 +39,7 @@ def _has(layout: Layout, name: str) -> bool:
     field, path = locate(name, layout)
     if field is None:
         return name.endswith("_b") and _has(layout, name.removesuffix("_b"))
-    return not path or field.members is None or field.member(path) is not None
+    return not path or field.members is None or field.member(path) is not None or path[-1].startswith("[")
 
 
 def is_slip(one: str, other: str) -> bool:

@@ -19,6 +19,7 @@ class Uses:
     every_name: bool = False  # as for a header
     every_type: bool = False  # as for Parquet
     digits: bool = False  # how long the values of stored decimals are, as for a new table
+    nested: bool = False  # what objects and arrays hold, as for a column of structs
     compared: bool = False  # the type of any field counts if two records spell its value differently
     changes: bool = False  # which of a diff's fields have changed
 

@@ -31,7 +31,7 @@ from tests.api.probes import Probe, every_merge
 )
 def test_the_typed_keywords_are_the_declared_options(typed_dicts, options, named):
     typed = {name for typed_dict in typed_dicts for name in typed_dict.__annotations__}
-    assert typed | named >= {*declared(options), *declared(RunOptions)} - {"where", "columns"}
+    assert typed | named >= {*declared(options), *declared(RunOptions)} - {"where", "columns", "drop"}
     assert typed <= {*declared(options), *declared(RunOptions)}
 
 

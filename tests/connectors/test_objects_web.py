@@ -1,5 +1,6 @@
 """Inputs at http:// URLs whose downloads are slow, stall or break off."""
 
+import gzip
 import io
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import zipfile
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.brokers.servers import require
@@ -27,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
         body = site.data[int(start or 0) : int(last or len(site.data)) + 1]
         outdated = (asked["If-Match"] or asked["If-Unmodified-Since"]) not in (None, *site.version.values())
         self.send_response_only(412 if outdated else 206 if start else 200)
-        for name, value in {**site.version, "Content-Length": len(body)}.items():
+        for name, value in {**site.version, **(site.framing or {"Content-Length": len(body)})}.items():
             self.send_header(name, value)
         self.end_headers()
         return body
@@ -42,14 +45,18 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def site():
-    require(module="aiohttp")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads, server.url = False, f"http://127.0.0.1:{server.server_port}/a.csv"
-        server.data, server.ranges, server.version = TEXT, True, {}
+        server.data, server.ranges, server.version, server.framing = TEXT, True, {}, None
         (thread := threading.Thread(target=server.serve_forever, args=(0.02,))).start()
         yield server
         server.shutdown()
         thread.join()
+
+
+def parquet_of(count):
+    pq.write_table(pa.table({"n": range(count)}), data := io.BytesIO(), row_group_size=10_000)
+    return data.getvalue()
 
 
 def merge_after(setup, url):
@@ -62,6 +69,7 @@ def merge_after(setup, url):
 @pytest.mark.parametrize("zipped", [False, True])
 def test_a_download_may_take_longer_than_the_librarys_limit_for_a_request(site, zipped):
     if zipped:
+        require(module="aiohttp")
         with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
             archive.writestr("a.csv", TEXT)
         site.data = data.getvalue()
@@ -73,9 +81,9 @@ def test_a_download_may_take_longer_than_the_librarys_limit_for_a_request(site, 
 def test_a_server_that_falls_silent_is_an_error(site):
     over = threading.Event()
     site.midway = lambda ranged: over.wait(60)
-    outcome = merge_after("from streammerge.connectors.object_store import storage; storage._SILENCE = 0.3", site.url)
+    outcome = merge_after("from streammerge.connectors.object_store import storage; storage.SILENCE = 0.3", site.url)
     over.set()
-    outcome.assert_error(4, f"cannot read {site.url}", "Timeout")
+    outcome.assert_error(4, f"cannot read {site.url}", "timed out")
 
 
 @pytest.mark.parametrize("version", [{"ETag": '"1"'}, {"ETag": 'W/"1"', "Last-Modified": DATES[0]}])
@@ -87,7 +95,7 @@ def test_a_download_that_breaks_off_goes_on_from_there(cli, site, version):
 @pytest.mark.parametrize(("version", "ranges"), [({}, True), ({"ETag": '"1"'}, False)])
 def test_a_download_that_cannot_be_taken_up_safely_is_an_error(cli, site, version, ranges):
     site.version, site.ranges, site.midway = version, ranges, lambda ranged: ranged
-    cli("merge", site.url).assert_error(4, f"cannot read {site.url}", "payload is not completed")
+    cli("merge", site.url).assert_error(4, f"cannot read {site.url}", "without sending complete message body")
 
 
 @pytest.mark.parametrize(("name", "versions"), [("ETag", ('"1"', '"2"')), ("Last-Modified", DATES)])
@@ -96,7 +104,24 @@ def test_two_versions_of_an_object_are_never_spliced(cli, site, name, versions, 
     def midway(ranged):
         if ranged or not between_ranges:
             site.version = {name: versions[1]}
-        return ranged
+        return ranged or between_ranges
 
-    site.data, site.version, site.midway = TEXT * 20, {name: versions[0]}, midway
-    cli("merge", site.url, "-o", "out.csv", "--memory", "16M").assert_error(3, "replaced")
+    site.data, site.version, site.midway = parquet_of(500_000) if between_ranges else TEXT, {name: versions[0]}, midway
+    options = "--from", "parquet" if between_ranges else "csv", "--memory", "16M"
+    cli("merge", site.url, "-o", "out.csv", *options).assert_error(3, "replaced")
+
+
+@pytest.mark.parametrize("coding", ["gzip", "zstd"])
+def test_an_encoded_download_that_is_cut_short_is_an_error(site, coding):
+    site.data = gzip.compress(TEXT) if coding == "gzip" else pa.compress(TEXT, coding, asbytes=True)
+    site.framing, site.midway = {"Content-Encoding": coding}, lambda ranged: True
+    without_extras = "import sys; sys.modules.update(fsspec=None, aiohttp=None)"
+    assert merge_after(without_extras, site.url) == (0, TEXT.decode(), "")
+    site.midway = lambda ranged: False
+    merge_after(without_extras, site.url).assert_error(4, f"cannot read {site.url}", "Truncated")
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_parquet_is_read_with_ranges_or_without(cli, site, ranges):
+    site.data, site.ranges, site.midway = parquet_of(50_000), ranges, lambda ranged: True
+    assert cli("merge", site.url, "--from", "parquet").stdout.split() == ["n", *map(str, range(50_000))]

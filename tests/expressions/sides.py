@@ -13,7 +13,7 @@ from streammerge.records.arrays.lines import csv_lines
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.rows.json_rows import JsonRows
 from streammerge.records.rows.rows import Rows
-from streammerge.records.rows.table_rows import TableRows
+from streammerge.records.rows.stored_rows import StoredRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.types import parse_type
@@ -48,7 +48,7 @@ def jsonl(*lines: str) -> Rows:
 
 
 def stored(**columns: object) -> Rows:
-    return TableRows.of(pa.record_batch(columns))
+    return StoredRows.of(pa.record_batch(columns))
 
 
 def compiled(column: str, a: Input, b: Input | None = None) -> Compiled:

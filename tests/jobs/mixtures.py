@@ -41,6 +41,7 @@ _SELECTIONS = [
     *[{}] * 4,
     {"where": "price > 2"},
     {"where": "at < '2024-03-16'"},
+    {"columns": ["*", "spare=id"], "drop": "spare"},
     {"columns": ["id", "at", "price=nvl(price, 0)", "name"]},
     {"columns": ["id", "at", "price=iif(id > 3, price, price * 2)", "name=upper(name)"]},
 ]

@@ -10,6 +10,7 @@ from streammerge.records.arrays.lines import csv_cell
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.rows.json_rows import JsonRows
 from streammerge.records.rows.object_rows import ObjectRows
+from streammerge.records.rows.stored_rows import StoredRows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.rows.views import Beside, Mixed
 from streammerge.records.schema.column import Column
@@ -49,7 +50,7 @@ def as_text_columns(records, names):
 
 
 def as_stored_columns(records, names):
-    return TableRows.of(pa.RecordBatch.from_pylist(records, pa.schema([(name, pa.string()) for name in names])))
+    return StoredRows.of(pa.RecordBatch.from_pylist(records, pa.schema([(name, pa.string()) for name in names])))
 
 
 def as_shaped(records, names):

@@ -22,6 +22,7 @@ _BY_NAME = {
     "newest": st.just("w:desc"),
     "compare": st.just("v,w"),
     "ignore": st.just("v"),
+    "drop": st.just("v"),
     "only": st.sampled_from(["new,changed", "deleted"]),
     "defaults": st.just({"v": "none"}),
     "tolerance": st.just({"w": 1}),

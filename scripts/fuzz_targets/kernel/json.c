@@ -11,6 +11,9 @@ static void read_members(const Text *objects, int64_t count) {
     assert(json_members(objects, count, widths, names, values, total) == total);
     WRITTEN(texts, total, json_texts, names, total, &plain);
     WRITTEN(texts, total, json_texts, values, total, &plain);
+    int64_t *lengths = ROOM(int64_t, total), element_count = json_elements(values, total, lengths, ROOM(Text, 1), 1);
+    Text *elements = ROOM(Text, element_count);
+    touch(elements, json_elements(values, total, lengths, elements, element_count));
     Text *cut = ROOM(Text, 2 * count);
     json_cut(objects, count, (int64_t[]){0, 2}, 2, ROOM(Text, 3), cut);
     touch(cut, 2 * count);

@@ -28,7 +28,7 @@ class InputFile:
     key: PartName = ()
     fetch: Callable[[int], io.RawIOBase] | None = None  # opens an object, to be read in blocks of this size
     partition: Mapping[str, str | None] = field(default_factory=dict)  # the fields that its folders give
-    part: str | None = None  # the sheet that is asked for
+    part: str | None = None  # the sheet that is asked for, or in JSON the path to the records
 
     @property
     def is_stream(self) -> bool:

@@ -13,7 +13,7 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, loose
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def partition_of(path: str, pattern: str) -> dict[str, str | None]:
@@ -23,7 +23,7 @@ def partition_of(path: str, pattern: str) -> dict[str, str | None]:
     first = next((index for index, part in enumerate(parts) if re.search(r"[*?]|\[.+\]", part)), len(parts))
     folders = [part for part in path.split("/") if part][first:-1]
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
-    return {unquote(name): None if value in ("", _NULL) else unquote(value) for name, value in pairs}
+    return {unquote(name): None if value in ("", HIVE_NULL) else unquote(value) for name, value in pairs}
 
 
 def with_partition(parsed: Parsed, partition: Mapping[str, str | None]) -> Parsed:

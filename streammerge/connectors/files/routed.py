@@ -6,6 +6,7 @@ memory nor time depends much on how many there are.
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -22,7 +23,7 @@ from streammerge.connectors.files.routes import Routes
 from streammerge.connectors.files.sinks import Direct
 from streammerge.connectors.pump import write_or_reject
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
-from streammerge.errors import UsageError, shown
+from streammerge.errors import UsageError, listed, shown
 from streammerge.formats.encoding import Encoding
 from streammerge.formats.names import FORMATS
 from streammerge.kernel.binding import Ints
@@ -32,7 +33,9 @@ from streammerge.options.urls import is_url, public
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.schema.layout import Layout
+from streammerge.records.schema.shape import Shape
 
+log = logging.getLogger("streammerge")
 MOST_FILES = 100_000
 _OPEN_AT_ONCE = 32, 2  # text files; and those that gather large groups or uploads in memory
 _SORT_MEMORY = 96 << 20
@@ -83,7 +86,11 @@ class Routed(Sink):
             raise never_complete(self.context.name)
 
     async def begin(self, layout: Layout, format: str) -> None:
-        await super().begin(layout, format)
+        in_folders = self._routes.follow_hive() if FORMATS[format].columnar else []
+        if in_folders and len(in_folders) >= len(layout.fields) > 0:
+            raise UsageError("the folders would have every field, and the files none.", "Partition by fewer fields.")
+        self._in_files = Shape((), extras=True, dropped=frozenset(in_folders)) if in_folders else None
+        await super().begin(layout.without(in_folders), format)
         if self.appears_at_end:
             self._direct = _OPEN_AT_ONCE[FORMATS[format].binary or self._is_url]
         for file in self._files:
@@ -125,6 +132,14 @@ class Routed(Sink):
             await file.end()
         if len(self._files) > self._direct:
             await self._write_the_others()
+        if (
+            self.appears_at_end
+            and not self._is_url
+            and (others := await self._run.compute(partial(self._routes.others, self._numbers)))
+        ):
+            log.warning(
+                "files of an earlier run match %s, and are not replaced: %s.", self.context.name, listed(others, 3)
+            )
 
     async def prepare(self) -> Any:
         files = list(zip(self._numbers, self._files, strict=True))
@@ -200,6 +215,7 @@ class Routed(Sink):
 
     async def _fill(self, file: Sink, batch: Batch) -> None:
         await self._begin(file)
+        batch = batch.with_rows(batch.rows.shaped(self._in_files)) if self._in_files else batch
         while batch:
             count = min(file.takes(batch), len(batch))
             await self._write(file.write, batch.slice(0, count))

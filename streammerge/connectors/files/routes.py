@@ -1,10 +1,13 @@
 """The paths that the values of records give, for an output with {FIELD} in its path."""
 
+import glob
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from streammerge.connectors.files.partitions import HIVE_NULL
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import joined
@@ -22,9 +25,20 @@ _UNFIT_IN_URL = re.compile(rf"{_UNFIT.pattern}|[:?#*\[\]]")
 class Routes:
     def __init__(self, pattern: str, marks: Sequence[str]) -> None:
         self._pattern, self._marks = pattern, marks
-        self._fields = list(marks)
+        self._fields, self._in_folders = list(marks), list[str]()
         self._mark = re.compile("|".join(re.escape(f"{{{name}}}") for name in marks))
         self._paths: dict[bytes, str] = {}  # by the values
+
+    def follow_hive(self) -> list[str]:
+        """Call this for a format of columns. Gives the fields that a folder such as `region={region}` stands for."""
+        folders = self._pattern.split("/")[:-1]
+        self._in_folders = [name for name in self._marks if f"{name}={{{name}}}" in folders]
+        return [self._fields[self._marks.index(name)] for name in self._in_folders]
+
+    def others(self, paths: Collection[str]) -> list[str]:
+        """The files that the pattern could have made, and that are not among these. This blocks."""
+        found = glob.glob("*".join(map(glob.escape, self._mark.split(self._pattern))))
+        return sorted({os.path.normpath(path) for path in found}.difference(paths))
 
     @property
     def folder(self) -> str:
@@ -60,6 +74,8 @@ class Routes:
 
     def _path(self, values: Sequence[str | None]) -> str:
         unfit = _UNFIT_IN_URL if is_url(self._pattern) else _UNFIT
-        spelt = (unfit.sub(lambda found: f"%{ord(found[0]):02X}", value or "null") for value in values)
+        nulls = (HIVE_NULL if name in self._in_folders else "null" for name in self._marks)
+        texts = (value or null for value, null in zip(values, nulls, strict=True))
+        spelt = (unfit.sub(lambda found: f"%{ord(found[0]):02X}", text) for text in texts)
         by_name = dict(zip(self._marks, spelt, strict=True))
         return self._mark.sub(lambda mark: by_name[mark[0][1:-1]], self._pattern)

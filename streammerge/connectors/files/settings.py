@@ -21,6 +21,7 @@ from streammerge.runtime.places import NUMBER_MARK, Places
 from streammerge.structs import dataclass
 
 _SHEET = re.compile(r"(?is)(.*?\.(?:xls[xmb]?|ods))#([^/]+)")
+_ENVELOPE = re.compile(r"(?is)(-|https?://[^#]+|.*?\.(?:json|jsonl|ndjson)(?:\.\w+)?)#([^/]+)")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class FileInput(InputSettings):
         return True
 
     def file_and_sheet(self, folder: str) -> tuple[str, str | None]:
-        found = _SHEET.fullmatch(self.path)
+        """In JSON, what follows the # is the path to the records."""
+        found = _SHEET.fullmatch(self.path) or _ENVELOPE.fullmatch(self.path)
         return (
             (found[1], found[2]) if found and not os.path.lexists(locate_path(self.path, folder)) else (self.path, None)
         )

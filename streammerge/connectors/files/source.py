@@ -2,13 +2,14 @@
 
 import asyncio
 import io
+import logging
 import shutil
 import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain, count, islice
 from typing import IO, Any
@@ -26,7 +27,7 @@ from streammerge.formats.names import FORMATS, from_name
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextPosition, TextReader
-from streammerge.messages import say
+from streammerge.messages import for_shell, say
 from streammerge.options.urls import public
 from streammerge.plan.description import Pace
 from streammerge.records.arrays.arrow import pa
@@ -37,8 +38,13 @@ from streammerge.records.survey import Survey
 from streammerge.runtime.budget import core_count
 from streammerge.runtime.threads import in_thread
 
+log = logging.getLogger("streammerge")
 _MOST_KEPT_OPEN = 64
 _BLOCKS_A_STEP = 4  # of a scan, which can be cancelled between two steps
+
+
+class _Told(set[str]):
+    """The inputs of a run that have been said to be one record."""
 
 
 class FileSource(Source):
@@ -69,6 +75,7 @@ class FileSource(Source):
         self.deferred = not live and run.budget.readers > run.budget.most_readers
         self.count_as_reader(not self.deferred)
         self._turn = asyncio.Event()
+        self._only_record: Rows | None = None  # of a JSON file, so far
 
     @property
     def is_packed(self) -> bool:
@@ -98,6 +105,7 @@ class FileSource(Source):
                 with self._open() as file:
                     await self._drain(self._parse(file, counted=True), self._compute)
                 self.exhausted = True
+                self._tell_of_envelope()
                 self.count_as_reader(False)
                 return
             with closing(PipeReader(self.file.path)) as pipe:
@@ -106,6 +114,24 @@ class FileSource(Source):
                         await self._drain(self._parse(blocking), partial(in_thread, on_cancel=blocking.abort))
                 else:
                     await self._read_text(pipe)
+
+    def deliver(self, parsed: Parsed) -> None:
+        if parsed.batch:
+            is_first = self.format == "json" and not self.counts.read and len(parsed.batch) == 1
+            self._only_record = parsed.batch.rows if is_first else None
+        super().deliver(parsed)
+
+    def _tell_of_envelope(self) -> None:
+        record, told = self._only_record, self.context.env.shared(_Told)
+        if record and not (self.file.part or self.options.explode) and self.id.key[0] not in told:
+            from streammerge.formats.json.envelope import path_to_records
+
+            if path := path_to_records(record.json()):
+                told.add(self.id.key[0])
+                log.warning(
+                    "%s is one record. For the objects in it, read %s.", self.name, for_shell(f"{self.name}#{path}")
+                )
+        self._only_record = None
 
     async def _drain(self, results: Iterator[Parsed], call: Callable[[Callable[[], Parsed | None]], Any]) -> None:
         with closing(results):  # type: ignore[type-var]
@@ -138,6 +164,7 @@ class FileSource(Source):
                 yield from text_excerpts(source, self.text_reader(options), thorough)
 
     def text_reader(self, options: InputOptions | None = None, modified: float | None = None) -> TextReader:
+        options = replace(options or self.options, envelope=self.file.part)
         return super().text_reader(options, None if self.channel.live else self.file.status.st_mtime)
 
     def _open(self) -> io.RawIOBase:

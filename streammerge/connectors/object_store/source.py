@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import field
 from functools import partial
 from http import HTTPStatus
@@ -31,6 +30,10 @@ class RemoteObject:
 
 
 def objects_at(url: str) -> list[InputFile]:
+    if url.lower().startswith(("http://", "https://")):
+        from streammerge.connectors.object_store.web import page_at
+
+        return [page_at(url)]
     return [
         InputFile(each.url, public(each.url), status_of(each.details), fetch=partial(ObjectBytes, each))
         for each in expand(url)
@@ -42,7 +45,7 @@ def expand(url: str) -> list[RemoteObject]:
     store, path = locate(url)
     name = public(url)
     with reaching("read", url):
-        if not _WILDCARD.search(name) or not _WILDCARD.search(path) or name.startswith("http"):
+        if not _WILDCARD.search(name) or not _WILDCARD.search(path):
             return [RemoteObject(url, _details(store, path, url))]
         found = _matches(store, path, flat=url.partition(":")[0] in S3)
     if not found:
@@ -76,10 +79,7 @@ def _matches(store: Any, pattern: str, *, flat: bool) -> dict[str, dict[str, Any
 def _details(store: Any, path: str, url: str) -> dict[str, Any]:
     try:
         details: dict[str, Any] = store.info(path)
-    except FileNotFoundError as error:
-        # fsspec's HTTP backend calls every failure "not found", and keeps the real one as the cause.
-        if url.startswith("http") and error.__cause__ and getattr(error.__cause__, "status", None) != 404:
-            raise error.__cause__ from None
+    except FileNotFoundError:
         raise UsageError(f"there is no object {shown(public(url), 400)}.", "Check its name and its bucket.") from None
     if details["type"] == "directory":
         name = public(url).rstrip("/")
@@ -96,8 +96,6 @@ class ObjectBytes(RawBytes):
         self._store: Any = None  # an archive closes when this is collected
         self._file: Any = None
         self._position = 0
-        self._same_version = _conditions(object.details)
-        self._streamed = False  # in one request, as not every web server can serve a range
 
     def seekable(self) -> bool:
         return self._object.details.get("size") is not None
@@ -113,18 +111,13 @@ class ObjectBytes(RawBytes):
         if size < 0:
             return self.readall()
         with reaching("read", self._object.url):
-            try:
-                data = self._read(size)
-            except Exception as error:
-                data = self._resume(size, error)
+            data = self._read(size)
         if size and not data and self._position < self._object.size:
             raise replaced(public(self._object.url))
         self._position += len(data)
         return data
 
     def _read(self, size: int) -> bytes:
-        if self._file and self._streamed and self._file.tell() != self._position:
-            self._release()
         self._file = self._file or self._open()
         if self._file.tell() != self._position:
             self._file.seek(self._position)
@@ -136,14 +129,6 @@ class ObjectBytes(RawBytes):
             raise
         return data
 
-    def _resume(self, size: int, error: Exception) -> bytes:
-        """A web server drops a download that is held back for long, as one is while other inputs have their turn."""
-        if self._streamed and self._position and self._same_version and self.seekable():
-            self._release()
-            with suppress(ValueError):  # the server does not serve ranges
-                return self._read(size)
-        raise error
-
     def _release(self) -> None:
         if file := self._file:
             self._file = None
@@ -151,22 +136,7 @@ class ObjectBytes(RawBytes):
 
     def _open(self) -> Any:
         self._store, path = locate(self._object.url)
-        web = self._object.url.startswith("http")
-        self._streamed = web and not self._position
-        if self._streamed:
-            return self._store.open(path, "rb", block_size=0)
         now, then = self._store.info(path), self._object.details
         if any(now[mark] != then[mark] for mark in _MARKS if mark in now and mark in then):
             raise replaced(public(self._object.url))
-        if not web:
-            return self._store.open(path, "rb", block_size=self._block)
-        # A range of a compressed answer would count other bytes than the object's.
-        headers = {**self._store.kwargs.get("headers", {}), "Accept-Encoding": "identity", **self._same_version}
-        return self._store.open(path, "rb", block_size=self._block, headers=headers)
-
-
-def _conditions(details: dict[str, Any]) -> dict[str, str]:
-    """The headers that make a web server refuse a range of any other version. A weak ETag never matches."""
-    if details.get("ETag", "").startswith('"'):
-        return {"If-Match": details["ETag"]}
-    return {"If-Unmodified-Since": details["Last-Modified"]} if "Last-Modified" in details else {}
+        return self._store.open(path, "rb", block_size=self._block)

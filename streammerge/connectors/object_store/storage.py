@@ -12,7 +12,7 @@ from streammerge.options.urls import public, reason_without_secrets
 
 S3 = ("s3", "s3a")
 _WEB = ("http", "https")
-_CONNECTING, _SILENCE = 30, 300  # seconds
+CONNECTING, SILENCE = 30, 300  # seconds
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def _settings(url: str) -> dict[str, dict[str, Any]]:
             from aiohttp import ClientTimeout
 
             # By default a whole download has five minutes, however well it is going.
-            settings[scheme] = {"timeout": ClientTimeout(total=None, sock_connect=_CONNECTING, sock_read=_SILENCE)}
+            settings[scheme] = {"timeout": ClientTimeout(total=None, sock_connect=CONNECTING, sock_read=SILENCE)}
     return settings
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Generator, Iterable, Iterator
 from contextlib import aclosing
+from functools import partial
 from itertools import islice
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -144,7 +145,11 @@ class _Producer(Input):
 
     async def scan(self, survey: "Survey") -> None:
         assert isinstance(self._node.items, Collection)
-        survey.add_names(ObjectRows(list(self._node.items)).fields())
+        rows = ObjectRows(list(self._node.items))
+        if survey.nests:
+            await self._run.compute(partial(survey.add, rows))
+        else:
+            survey.add_names(rows.fields())
 
     @property
     def _description(self) -> str:

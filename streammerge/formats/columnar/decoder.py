@@ -31,7 +31,8 @@ class ParquetDecoder(FileDecoder):
         self._metadata, schema = declared.metadata, declared.schema_arrow
         in_nanos = self._opened("ns") if (int96 := int96_columns(declared)) else declared
         self._fine = [name for name in int96 if needs_nanoseconds(name, declared, in_nanos)]
-        self._dictionaries = _of_few_values(self._metadata)
+        # A dictionary ends a batch at each row group, so two readings would not be cut alike.
+        self._dictionaries = [] if self._fine else _of_few_values(self._metadata)
         groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
         sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
         first = next(self._read(range(len(groups)), _PROBE), None)

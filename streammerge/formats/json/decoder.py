@@ -1,6 +1,7 @@
 """JSON Lines, and JSON that is an array or a run of objects, to `JsonRows`."""
 
 import re
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from streammerge.errors import shown
 from streammerge.formats import decoding
 from streammerge.formats.decoding import Ahead, Decoded, Decoder, Flaw
+from streammerge.formats.json.envelope import Envelope
 from streammerge.kernel import json
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
@@ -41,7 +43,12 @@ class JsonDecoder(Decoder):
     bracketed = True
     _stage = "start"  # then "objects", or "first", "next" and "closed" for an array
 
+    def __post_init__(self) -> None:
+        self._envelope = Envelope(self.options.envelope.split(".")) if self.options.envelope else None
+
     def decode(self, data: bytes, ahead: Ahead) -> Decoded:
+        if self._envelope and self._stage in ("start", "closed"):
+            return self._around_records(self._envelope, data, ahead)
         if self._stage == "start":
             opening = len(data) - len(data.lstrip(_SPACE))
             if opening == len(data):
@@ -60,11 +67,24 @@ class JsonDecoder(Decoder):
         return decoded
 
     def state(self) -> dict[str, Any]:
-        return {"stage": self._stage}
+        return {"stage": self._stage} | ({"envelope": asdict(self._envelope)} if self._envelope else {})
 
     def resume(self, state: dict[str, Any]) -> None:
-        self._stage = state["stage"]
+        self._stage, self._envelope = state["stage"], Envelope(**state["envelope"]) if "envelope" in state else None
         self.layout = None if self._stage == "start" else Layout(open=True)
+
+    def _around_records(self, envelope: Envelope, data: bytes, ahead: Ahead) -> Decoded:
+        try:
+            used, is_at_array = envelope.advance(data)
+            if ahead is Ahead.END and envelope.depth and not is_at_array:
+                raise ValueError(
+                    "the JSON ends before a bracket or quote is closed.", "Correct it, or export it again."
+                )
+        except ValueError as error:
+            return Decoded(flaws=[Flaw(self.line, error.args[0], error.args[1], fatal=True)])
+        if is_at_array:
+            self._stage, self.layout = "first", Layout(open=True)
+        return Decoded(self._advance(data, used))
 
     def _advance(self, data: bytes, used: int) -> int:
         self.line += decoding.line_ends(data, 0, used)

@@ -26,7 +26,7 @@ class LogEncoder(LinesEncoder):
         if not_json and "text" not in self.layout.by_name:
             raise UsageError("log output needs a field named text.", _REMEDY)
 
-    def lines(self, batch: Batch) -> Texts:
+    def converted(self, batch: Batch) -> Texts:
         prefix: list[Texts | str] = [as_texts(batch.rows.text(self.layout.label)), ": "] if self.layout.label else []
         return joined(*prefix, self._lines(batch.rows), "\n")
 

@@ -213,6 +213,24 @@ EXPORT int64_t json_members(const Text *objects, int64_t count, int64_t *widths,
     return total;
 }
 
+// The elements of each array in turn, and how many each has, or -1 for what is no array. Gives their total; only
+// `capacity` are written.
+EXPORT int64_t json_elements(const Text *arrays, int64_t count, int64_t *widths, Text *values, int64_t capacity) {
+    int64_t total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t *at = arrays[i].at, *end = end_of(arrays[i]);
+        widths[i] = at && next_is(at, end, '[') ? 0 : -1;
+        for (; widths[i] >= 0 && next_is(at, end, widths[i] ? ',' : '['); widths[i]++, total++) {
+            int depth = 1;
+            const uint8_t *start = past_space(at + 1, end), *stop = skip_value(start, end, &depth);
+            if (!stop) break;
+            if (total < capacity) values[total] = between(start, stop);
+            at = past_space(stop, end);
+        }
+    }
+    return total;
+}
+
 // The values of the members with these indices, which rise. `values` gets the first of every object, then the second,
 // and so on, and null where an object has too few. `leads` are nulls, one for each member up to the last that is
 // wanted.

@@ -3,7 +3,7 @@
 // `notations.py` defines every form, and `scalars.py` what each means. This knows the common ones, and leaves any
 // value that it is not sure of to those two.
 
-#include "kernel.h"
+#include "cursor.h"
 
 // `values.py` has the same names.
 enum {
@@ -26,54 +26,6 @@ enum {
 };
 
 enum { SECONDS_A_DAY = 86400, NANOSECONDS = 1000000000 };
-
-// What is left of a value that is being read.
-typedef struct {
-    const uint8_t *at, *end;
-} Cursor;
-
-INLINE uint8_t peek(const Cursor *cursor) { return cursor->at < cursor->end ? *cursor->at : 0; }
-INLINE bool finished(const Cursor *cursor) { return cursor->at == cursor->end; }
-
-INLINE bool take(Cursor *cursor, uint8_t byte) {
-    bool found = peek(cursor) == byte;
-    cursor->at += found;
-    return found;
-}
-
-// Gives how many digits there are. Their value is right if they are at most 19.
-INLINE int64_t take_digits(Cursor *cursor, uint64_t *value) {
-    const uint8_t *start = cursor->at;
-    for (*value = 0; is_digit(peek(cursor)); cursor->at++) *value = *value * 10 + (*cursor->at - '0');
-    return cursor->at - start;
-}
-
-// Two digits that are at most `highest`; else -1.
-INLINE int take_two(Cursor *cursor, int highest) {
-    if (cursor->end - cursor->at < 2 || !is_digit(cursor->at[0]) || !is_digit(cursor->at[1])) return -1;
-    int value = (cursor->at[0] - '0') * 10 + cursor->at[1] - '0';
-    cursor->at += 2;
-    return value <= highest ? value : -1;
-}
-
-static const uint64_t TENS[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000};
-
-INLINE uint64_t ten_to(int64_t power) { return TENS[power / 2] * TENS[power - power / 2]; }
-
-// A number as -12.50 is: digits, and perhaps a point and more of them.
-typedef struct {
-    bool negative, padded; // `padded` as 007 is
-    int64_t digits, scale; // before the point and after it
-    uint64_t whole, fraction;
-} Number;
-
-INLINE bool take_number(Cursor *cursor, Number *number) {
-    *number = (Number){.negative = take(cursor, '-')};
-    bool zero = peek(cursor) == '0';
-    number->digits = take_digits(cursor, &number->whole);
-    number->padded = zero && number->digits > 1;
-    return number->digits && (!take(cursor, '.') || (number->scale = take_digits(cursor, &number->fraction)));
-}
 
 // A date, a time or both, in ISO 8601.
 typedef struct {
@@ -362,69 +314,5 @@ EXPORT int64_t skeletons(const Text *texts, int64_t count, int64_t *bits, Text *
         results[i] = texts[i].at ? written(&out, start) : NO_TEXT;
     }
     *bits = seen;
-    return out.used;
-}
-
-// The parts of keys, in the encoding that `array_keys.py` gives.
-
-__extension__ typedef unsigned __int128 Scaled;
-
-INLINE Text put_number(Output *out, uint64_t whole, uint64_t fraction, bool negative) {
-    Scaled scaled = (Scaled)whole * ten_to(18) + fraction;
-    scaled = (negative ? -scaled : scaled) ^ (Scaled)1 << 127;
-    uint64_t halves[] = {__builtin_bswap64((uint64_t)(scaled >> 64)), __builtin_bswap64((uint64_t)scaled)};
-    int64_t start = out->used;
-    put_byte(out, 3);
-    put(out, (Text){(const uint8_t *)halves, 16});
-    put_byte(out, 1);
-    return written(out, start);
-}
-
-EXPORT int64_t encode_integers(const int64_t *integers, int64_t count, Text *parts, uint8_t *data, int64_t capacity) {
-    Output out = {data, capacity, 0};
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t bits = (uint64_t)integers[i];
-        parts[i] = put_number(&out, integers[i] < 0 ? -bits : bits, 0, integers[i] < 0);
-    }
-    return out.used;
-}
-
-// A text that is no number of up to 19 digits and `max_scale` decimals becomes null.
-EXPORT int64_t encode_numbers(const Text *texts, int64_t count, int64_t max_scale, int64_t descending, Text *parts,
-                              uint8_t *data, int64_t capacity) {
-    Output out = {data, capacity, 0};
-    for (int64_t i = 0; i < count; i++) {
-        Cursor cursor = {texts[i].at, end_of(texts[i])};
-        Number number;
-        parts[i] = NO_TEXT;
-        if (!texts[i].size || !take_number(&cursor, &number) || !finished(&cursor)) continue;
-        if (number.digits > 19 || number.scale > least(max_scale, 18)) continue;
-        uint64_t fraction = number.fraction * ten_to(18 - number.scale);
-        parts[i] = put_number(&out, number.whole, fraction, number.negative != descending);
-    }
-    return out.used;
-}
-
-// A `tag` of 0 is left out. Null stays null.
-EXPORT int64_t encode_texts(const Text *texts, int64_t count, int64_t tag, int64_t descending, Text *parts,
-                            uint8_t *data, int64_t capacity) {
-    Output out = {data, capacity, 0};
-    for (int64_t i = 0; i < count; i++) {
-        Text text = texts[i];
-        int64_t start = out.used;
-        parts[i] = NO_TEXT;
-        if (!text.at) continue;
-        if (tag) put_byte(&out, (uint8_t)tag);
-        int64_t body = out.used;
-        bool is_plain = !holds(text, one_of(0, 1));
-        if (is_plain) put(&out, text);
-        for (int64_t at = 0; !is_plain && at < text.size; at++) {
-            if (text.at[at] < 2) put_byte(&out, 1);
-            put_byte(&out, (uint8_t)(text.at[at] + (text.at[at] < 2)));
-        }
-        put_byte(&out, 0);
-        for (int64_t at = body; descending && at < least(out.used, capacity); at++) data[at] ^= 0xFF;
-        parts[i] = written(&out, start);
-    }
     return out.used;
 }

@@ -12,7 +12,7 @@ from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
-from streammerge.operations.columns.specs import Function, Spec, is_star
+from streammerge.operations.columns.specs import Function, Spec, is_star, owner_of_members
 from streammerge.plan.schema import Schema
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
@@ -116,7 +116,7 @@ def chosen_columns(
     fields: list[Field] = []
     parts: list[Part] = []
     starred: list[Layout] = []
-    for spec in specs:
+    for spec in (each for given in specs for each in _with_members(given, sources)):
         if isinstance(spec, Function):
             fields.append(Field(spec.name, spec.type, json=True))
             earlier = last.functions if parts and isinstance(last := parts[-1], Called) else ()
@@ -138,6 +138,14 @@ def chosen_columns(
     if clash := next((field.name for field in fields if layout.by_name[field.name] is not field), None):
         raise UsageError(f"two columns are named {shown(clash)}.", say("Name one of them: {-c:NAME=EXPRESSION}."))
     return layout, parts
+
+
+def _with_members(spec: Spec, sources: Sources) -> Sequence[Spec]:
+    if not (owner := owner_of_members(spec)):
+        return [spec]
+    from streammerge.expressions.compile import members_in
+
+    return [ColumnSpec(name, None, f"{owner}.[{name.replace(']', ']]')}]") for name in members_in(owner, sources)]
 
 
 def shape_of_all(input: Schema) -> Shape:

@@ -44,7 +44,10 @@ class SelectNode(WorkNode):
         return bind_selection(selection, input) if selection.selects else Bound(inputs)
 
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
-        return reduce(or_, (uses_through(each.where, specs_of(each), wanted) for each in self.selections))
+        return reduce(
+            or_,
+            (uses_through(each.where, specs_of(each), wanted | Uses(frozenset(each.drop))) for each in self.selections),
+        )
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         from streammerge.operations.columns.selecting import BoundSelection, Select

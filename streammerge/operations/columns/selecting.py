@@ -12,6 +12,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import ABSENT, Assembler, Part
 from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, visible_layout
+from streammerge.operations.columns.dropping import Dropping, bind_drop
 from streammerge.operations.columns.specs import Function, specs_of
 from streammerge.options.selection import Selection
 from streammerge.plan.binding import BoundNode
@@ -33,6 +34,7 @@ class BoundSelection(Bound):
     assembler: Assembler
     only_filters: bool
     inline: bool  # it calls the user's code, or has Python objects
+    dropping: Dropping | None
 
 
 def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
@@ -46,12 +48,17 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
         layout, parts = chosen_columns(specs, {"a": input}, sources)
         layout = replace(layout, label=own.label) if own and own.label in layout.by_name else layout
     assembler = assembler_of(parts, {"a": input}, selection.where, sources)
+    dropping = None
+    if selection.drop and layout:
+        layout, dropping = bind_drop(
+            selection.drop, layout, may_bring_any_field=input.may_bring_any_field or input.objects
+        )
     output = replace(input, layout=layout, shape=None)
     if specs is not None:
         output = replace(output, objects=False)
     inline = input.objects or any(isinstance(each, Function) for each in specs or ())
-    unseen = unseen_names(sources.used, [input])
-    return BoundSelection([output], assembler, specs is None, inline, unseen=unseen)
+    unseen = unseen_names([*sources.used, *(selection.drop if selection.columns is None else ())], [input])
+    return BoundSelection([output], assembler, specs is None, inline, dropping, unseen=unseen)
 
 
 def _in_one_zone(layout: Layout, input: Schema) -> Layout:
@@ -119,4 +126,5 @@ class Select(Feed, Running):
 def _applied(bound: BoundSelection, batch: Batch) -> tuple[Batch, list[BadRecord]]:
     batch = batch.with_rows(batch.rows.defragmented())
     batch = batch if bound.only_filters else Batch(batch.rows, batch.origin)
-    return bound.assembler(batch, np.arange(len(batch)), None, np.full(len(batch), ABSENT))
+    records, bad = bound.assembler(batch, np.arange(len(batch)), None, np.full(len(batch), ABSENT))
+    return records.with_rows(bound.dropping(records.rows)) if bound.dropping and records else records, bad

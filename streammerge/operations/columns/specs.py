@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from streammerge.expressions.columns import ColumnSpec, parse_column, parse_target
+from streammerge.expressions.sources import SIDES
 from streammerge.options.selection import ColumnOption, Selection
 from streammerge.plan.uses import Uses
-from streammerge.records.schema.layout import loose
+from streammerge.records.schema.layout import loose, steps_of
 from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
@@ -34,11 +35,19 @@ def parsed(column: ColumnOption) -> Spec:
 
 def is_star(spec: Spec) -> bool:
     """Whether it stands for every field, of the result or of one side."""
-    return isinstance(spec, ColumnSpec) and spec.name is None and spec.expression.endswith("*")
+    is_bare = isinstance(spec, ColumnSpec) and spec.name is None and spec.expression.endswith("*")
+    return is_bare and not owner_of_members(spec)
+
+
+def owner_of_members(spec: Spec) -> str | None:
+    """What stands before the star in `user.*`, which gives the members of a field."""
+    found = isinstance(spec, ColumnSpec) and spec.name is None and re.fullmatch(r"(.+?)\s*\.\s*\*", spec.expression)
+    return found[1] if found and found[1].lower() not in SIDES else None
 
 
 def specs_of(selection: Selection) -> list[Spec] | None:
-    return None if selection.columns is None else list(map(parsed, selection.columns))
+    columns = ("*",) if selection.drop and selection.columns is None else selection.columns
+    return None if columns is None else list(map(parsed, columns))
 
 
 def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Uses, sides: Collection[str] = ()) -> Uses:
@@ -58,12 +67,19 @@ def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Use
         return own | replace(wanted.without(spec.name for spec in specs), changes=False)
     # Of the paths into a column, only those of a field that keeps its name are known.
     roots = set(map(loose, picked))
-    passed = frozenset(name for name in wanted.named if roots & {loose(name), loose(name.partition(".")[0])})
+    passed = frozenset(name for name in wanted.named if roots & {loose(name), loose(steps_of(name)[0])})
     return own | Uses(
-        passed, wanted.values & passed, every_type=wanted.every_type, digits=wanted.digits, compared=wanted.compared
+        passed,
+        wanted.values & passed,
+        every_type=wanted.every_type,
+        digits=wanted.digits,
+        nested=wanted.nested,
+        compared=wanted.compared,
     )
 
 
 def _bare_name(written: str, sides: Collection[str]) -> str:
     side, _, rest = written.strip().partition(".")
-    return re.sub(r"\[([^\]]*)\]", r"\1", rest.strip() if side.strip().lower() in sides else written.strip())
+    return re.sub(
+        r"(?:^|(?<=\.))\[([^\]]*)\]", r"\1", rest.strip() if side.strip().lower() in sides else written.strip()
+    )

@@ -1,34 +1,37 @@
 """Which fields differ between paired old and new records."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 import orjson
 
 from streammerge.errors import shown
+from streammerge.kernel import json
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts, joined
+from streammerge.operations.diff.members import Chosen, Path, unequal_by_name, unequal_members, unequal_objects
 from streammerge.operations.diff.rule import Form, Rule, is_close
 from streammerge.operations.sides.near_misses import Sides
 from streammerge.records.rows.csv_rows import CsvRows
-from streammerge.records.rows.json_members import Members
-from streammerge.records.rows.object_rows import ObjectRows, as_record
+from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
+from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.shape import Shape
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.layout import MAX_FIELDS
+from streammerge.records.schema.shape import Shape, places_of
+from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
 _MOST_CELLS = 1 << 19
-Changes = dict[str, Ints]  # by field, the indices of the pairs that differ in it
-from streammerge.records.schema import stored
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"\t\t")
+Changes = dict[Path, Ints]  # by field or member, the indices of the pairs that differ in it
 
 _Suspect = tuple[str, Ints, Column, Column]  # a field, the pairs that may differ in it, and their values
 _Suspects = Iterator[_Suspect]
@@ -51,6 +54,7 @@ class Comparer:
     late: Collection[str] | None  # fields that turn up late are compared, unless they are among these
     tolerances: Mapping[str, Decimal]
     folding: Folding
+    chosen: Chosen
     _rules: dict[str, Rule] = field(default_factory=dict)
 
     @property
@@ -85,16 +89,33 @@ class Comparer:
             return {}, {}
         if self.objects:
             return self._of_objects(old, new), {}
-        changes, notes = {}, {}
+        changes, notes = Changes(), {}
         for name, pairs, a, b in self._suspects(old, new):
             rule = self.rule(name)
             if (found := rule.changed(a, b, by_any_type=by_any_type)) is None:
                 return None
-            if len(found):
-                changes[name] = pairs[found]
-                if name not in said and (note := rule.explain(a.take(found), b.take(found))):
-                    notes[name] = f"records count as changed in {shown(name)}: " + note
-        return {name: changes[name] for name in dict.fromkeys([*self.names, *changes]) if name in changes}, notes
+            if not len(found):
+                continue
+            pairs, a, b = pairs[found], a.take(found), b.take(found)
+            if _has_objects(a, b) or self.chosen.reaches_into(Path(name)):
+                changes |= {path: pairs[some] for path, some in self._in_members(name, a, b)}
+                continue
+            changes[Path(name)] = pairs
+            if name not in said and (note := rule.explain(a, b)):
+                notes[name] = f"records count as changed in {shown(name)}: " + note
+        places = places_of(tuple(self.names))
+        return dict(sorted(changes.items(), key=lambda each: places.get(each[0].field, len(places)))), notes
+
+    def _in_members(self, name: str, old: Column, new: Column) -> Iterator[tuple[Path, Ints]]:
+        """Of values that differ as wholes. A member has no type unless one is declared."""
+        for path, pairs, a, b in unequal_members(Path(name), _as_json(old), _as_json(new), self.chosen):
+            if path.steps:
+                types = [side.types.get(path, TEXT) for side in self.sides]
+                sides = Sides(path, [side.name for side in self.sides], types, self.folding)
+                rule = Rule.of(sides, ("json", "json"), self.tolerances.get(path))
+                pairs = pairs[rule.changed(Column(a, "json"), Column(b, "json"), by_any_type=False)]
+            if len(pairs):
+                yield path, pairs
 
     def plainly_same(self, old: Rows, new: Rows) -> Mask:
         """Which pairs have the same text or the same stored values, so that no rule need look at them."""
@@ -153,11 +174,31 @@ class Comparer:
                 return True
             return tolerance is not None and is_close(tolerance, str(a), str(b))
 
-        changes = {}
-        for name in [*self.names, *self._late_names(old, new)]:
-            pairs = zip(_values(old, name), _values(new, name), strict=True)
-            changes[name] = np.flatnonzero([not same(a, b, self.tolerances.get(name)) for a, b in pairs])
-        return {name: indices for name, indices in changes.items() if len(indices)}
+        changes = defaultdict[Path, list[int]](list)
+        for field_path in map(Path, [*self.names, *self._late_names(old, new)]):
+            for index, pair in enumerate(zip(field_path.objects(old), field_path.objects(new), strict=True)):
+                for path, a, b in () if same(*pair, None) else unequal_objects(field_path, *pair, self.chosen):
+                    if not same(a, b, self.tolerances.get(path)):
+                        changes[path].append(index)
+        return {path: np.array(indices) for path, indices in changes.items()}
+
+
+def _has_objects(*columns: Column) -> bool:
+    nested = [
+        each for each in columns if each.form == "json" or (each.form == "stored" and stored.is_nested(each.arrow))
+    ]
+    return any((each.json_cells().first_bytes() == ord("{")).any() for each in nested)
+
+
+def _as_json(column: Column) -> Texts:
+    """An object that is held as text counts as one."""
+    values, cells = column.json_cells(), column.cells()
+    spelt = np.flatnonzero((values.first_bytes() == ord('"')) & (cells.first_bytes() == ord("{")))
+    if not len(spelt):
+        return values
+    scan = json.scan(b"\n".join(each.translate(_ON_ONE_LINE) for each in cells.take(spelt).to_list()), MAX_FIELDS)
+    are_objects = spelt[scan.flags <= json.UNTIDY]
+    return values.patched(are_objects, cells.take(are_objects))
 
 
 def _unequal_values(name: str, old: Column, new: Column) -> _Suspect | None:
@@ -177,30 +218,10 @@ def _unequal_values(name: str, old: Column, new: Column) -> _Suspect | None:
 
 
 def _unequal_members(old: Texts, new: Texts, names: Sequence[str]) -> _Suspects:
-    """Of lines of JSON. The work follows the members that the records have, however many names there are."""
-    if not len(pairs := np.flatnonzero(old.differ(new))):
-        return
-    places = {name: place for place, name in enumerate(names)}
-    sides = [Members(lines.take(pairs)) for lines in (old, new)]
-    # A cell is a field of a pair, and they are numbered field after field.
-    own = [np.array([places.get(name, -1) for name in side.names], np.int64)[side.fields] for side in sides]
-    own = [
-        np.where(fields < 0, -1, fields * len(pairs) + side.records) for fields, side in zip(own, sides, strict=True)
-    ]
-    cells = np.union1d(*own)
-    a, b = (
-        Texts.repeat(None, len(cells)).patched(cells.searchsorted(numbers), side.values)
-        for numbers, side in zip(own, sides, strict=True)
-    )
-    unequal = np.flatnonzero(a.fill_null("null").differ(b.fill_null("null")) & (cells >= 0))
-    fields, records = np.divmod(cells[unequal], len(pairs))
-    for start, stop in pairwise(np.flatnonzero(np.diff(fields, prepend=-1, append=-1)).tolist()):
-        columns = (Column(values.take(unequal[start:stop]), "json") for values in (a, b))
-        yield names[fields[start]], pairs[records[start:stop]], next(columns), next(columns)
-
-
-def _values(rows: Rows, name: str) -> list[Any]:
-    return [as_record(record).get(name) for record in rows.objects()]
+    """Of lines of JSON."""
+    if len(pairs := np.flatnonzero(old.differ(new))):
+        for name, some, a, b in unequal_by_name(old.take(pairs), new.take(pairs), names):
+            yield name, pairs[some], Column(a, "json"), Column(b, "json")
 
 
 def describe_changes(field: str, changes: Changes, old: Rows, new: Rows, *, objects: bool) -> Rows:
@@ -208,14 +229,14 @@ def describe_changes(field: str, changes: Changes, old: Rows, new: Rows, *, obje
     if objects:
         described: list[dict[str, Any]] = [{} for _ in range(len(old) + 1)]
         for name, indices in changes.items():
-            before, after = _values(old, name), _values(new, name)
+            before, after = name.objects(old), name.objects(new)
             for index in indices.tolist():
-                described[index][name] = {"from": before[index], "to": after[index]}
+                described[index][str(name)] = {"from": before[index], "to": after[index]}
         return ObjectRows([{field: each or None} for each in described])
     members: Mapping[int, list[str]] = {int(index): [] for indices in changes.values() for index in indices}
     for name, indices in changes.items():
-        before, after = (rows.take(indices).convert(name, Column.json_cells).fill_null("null") for rows in (old, new))
-        texts = joined(orjson.dumps(name), ':{"from":', before, ',"to":', after, "}")
+        was, now = (name.values(rows.take(indices), Column.json_cells).fill_null("null") for rows in (old, new))
+        texts = joined(orjson.dumps(str(name)), ':{"from":', was, ',"to":', now, "}")
         for index, text in zip(indices.tolist(), texts.to_strings(), strict=True):
             members[index].append(text)
     values = Texts.of(["null", *("{" + ",".join(each) + "}" for each in members.values())])

@@ -101,7 +101,7 @@ class Flagger:
         examples = self.report.examples(sides, before, after, changes) if self.report else {}
         changed = int(np.count_nonzero(flags == CHANGED))
         counts = dict(zip(FLAGS, (len(added), len(deleted), changed, len(pairs) - changed), strict=True))
-        by_field = {name: len(indices) for name, indices in changes.items()}
+        by_field = {str(name): len(indices) for name, indices in changes.items()}
         return Batch(beside(parts), records.origin, changes=marks), Outcome(counts, by_field, notes, sides, examples)
 
 

@@ -11,6 +11,7 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import CHANGED, FLAG, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
+from streammerge.records.schema.shape import places_of
 from streammerge.records.schema.types import Spelling, Type
 
 _TEXT = Type("text", Spelling(nulls=()))
@@ -23,8 +24,10 @@ def change_rows(
     width, compared = len(fields.fields), {*compared, *fields.keys}
     marks = np.full((len(old) + 1, width), ord(NOT_COMPARED), np.uint8)
     marks[:-1, [name in compared for name in fields.fields]] = ord(SAME)
-    for place, name in enumerate(fields.fields):
-        marks[changes.get(name, []), place] = ord(CHANGED)
+    places = places_of(fields.fields)
+    for path, indices in changes.items():
+        if path.field in places:
+            marks[indices, places[path.field]] = ord(CHANGED)
     columns = {FLAG: flags, MARKS: Texts.between(marks.ravel(), np.arange(len(marks) + 1) * width).take(pairs)}
     for name in fields.keys:
         cells = [old.convert(name, Column.cells)] if len(old) else []

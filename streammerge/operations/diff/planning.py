@@ -8,10 +8,11 @@ from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
 from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer, Side
+from streammerge.operations.diff.members import Chosen, Path
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.rule import Form
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field, Layout, locate, match
+from streammerge.records.schema.layout import Field, Layout, locate, locate_member, match
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import TEXT, Spelling, Type
 
@@ -22,22 +23,26 @@ def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions)
     as_spelt = list(match(Layout(tuple(field for field in old.layout or () if field.verbatim)), layout))
     known = Layout((*layout, *layout.beyond))
 
-    def named(name: str, option: str) -> str:
-        if not known.fields or any(input.may_bring_any_field for input in inputs):
-            return field.name if (field := known.find(name)) else name
-        return known.require(name, option).name
+    def named(name: str, option: str) -> Path:
+        return Path(*locate_member(name, known, option, is_sure=not any(e.may_bring_any_field for e in inputs)))
 
     keys = list(filter(None, key_fields(options, layout)))
     ignored = [named(name, say("{--ignore}")) for name in options.ignore]
+    compared = [named(name, say("{--compare}")) for name in options.compare or ()]
     tolerances = {named(name, say("{--tolerance}")): amount for name, amount in options.tolerance.items()}
-    if options.compare is None:
-        names = known.without([*keys, *ignored]).names
-    else:
-        names = list(dict.fromkeys(named(name, say("{--compare}")) for name in options.compare))
-    if idle := [
-        name for name in tolerances if name not in names and (name in known.by_name or options.compare is not None)
-    ]:
-        raise UsageError(say("{--tolerance}: {} is not compared.", shown(idle[0])), "Name a field that is.")
+    names = (
+        known.without([*keys, *ignored]).names
+        if options.compare is None
+        else list(dict.fromkeys(p.field for p in compared))
+    )
+    sides = _side(old, new, known, options, as_spelt), _side(new, old, known, options, as_spelt)
+    typed = [path for side in sides for path in side.types if isinstance(path, Path)]
+    in_part = [path for path in compared if path.field not in compared]
+    chosen = Chosen(in_part, ignored, [*tolerances, *typed])
+    for path in tolerances:
+        is_known = path.field in known.by_name or options.compare is not None
+        if is_known and not (path.field in names and chosen.counts(path)):
+            raise UsageError(say("{--tolerance}: {} is not compared.", shown(path)), "Name a field that is.")
     for name in tolerances:
         field = known.by_name.get(name, Field(name))
         if (type := field.type) and not field.guessed and type.kind != "text" and type.family != "number":
@@ -47,12 +52,13 @@ def comparer_for(layout: Layout, inputs: Sequence[Schema], options: DiffOptions)
             )
     return Comparer(
         names,
-        (_side(old, new, known, options, as_spelt), _side(new, old, known, options, as_spelt)),
+        sides,
         known.names,
         whole=options.compare is None and not ignored,
         late=ignored if options.compare is None and layout.open else None,
-        tolerances=tolerances,
+        tolerances={str(path): amount for path, amount in tolerances.items()},
         folding=options.folding,
+        chosen=chosen,
     )
 
 
@@ -66,6 +72,9 @@ def _side(input: Schema, other: Schema, layout: Layout, options: DiffOptions, as
     own = Layout((*input.layout, *input.layout.beyond)) if input.layout else Layout()
     names = match(own, layout)
     types = {shared: own.by_name[name].type for shared, name in names.items()}
+    for shared, name in names.items():
+        declared = (each for each in own.by_name[name].members or () if each.type and each.type.basis == "declared")
+        types |= {Path(shared, each.name.split(".")): each.type for each in declared}
     slots = tuple(Slot(shared, name) for shared, name in names.items())
     renames = options.layout == "keep" and any(slot.name != slot.source for slot in slots)
     form: Form | Literal["objects"] = (

@@ -12,6 +12,7 @@ import numpy as np
 
 from streammerge.kernel.binding import Ints
 from streammerge.operations.diff.comparing import Changes
+from streammerge.operations.diff.members import Path
 from streammerge.records.batch import Batch
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
@@ -48,7 +49,7 @@ class Report:
                 if len(some := indices[indices <= pairs[-1]]):
                     values = zip(some.tolist(), *(_values(rows.take(some), name) for rows in (old, new)), strict=True)
                     for pair, before, after in values:
-                        by_pair[pair] += [[name, *_excerpts(before, after)]] * (len(by_pair[pair]) < _MOST_FIELDS)
+                        by_pair[pair] += [[str(name), *_excerpts(before, after)]] * (len(by_pair[pair]) < _MOST_FIELDS)
             keys = _records(new.take(pairs), self.keys or self.names[:1])
             found["changed"] = [list(each) for each in zip(keys, by_pair.values(), strict=True)]
         return found
@@ -80,13 +81,15 @@ class Report:
         self.add(saved)
 
 
-def _values(rows: Rows, name: str) -> list[str | None]:
-    values: list[str | None] = rows.convert(name, Column.cells).to_strings()
+def _values(rows: Rows, path: Path) -> list[str | None]:
+    values: list[str | None] = path.values(rows, Column.cells).to_strings()
     return values
 
 
 def _records(rows: Rows, names: Sequence[str]) -> list[Any]:
-    return [[_cut(value) for value in record] for record in zip(*(_values(rows, name) for name in names), strict=True)]
+    return [
+        [_cut(value) for value in record] for record in zip(*(_values(rows, Path(name)) for name in names), strict=True)
+    ]
 
 
 def _excerpts(old: str | None, new: str | None) -> list[str | None]:

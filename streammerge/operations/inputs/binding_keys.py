@@ -15,7 +15,7 @@ from streammerge.plan.schema import Schema
 from streammerge.records.keys.keyer import not_a_time
 from streammerge.records.keys.keyspec import SYNTAX, KeyPart
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.layout import Field, Layout, locate, match, paths_in
+from streammerge.records.schema.layout import Field, Layout, locate, match, paths_in, steps_of
 from streammerge.records.schema.types import BLANK, DATES, NUMBERS, Type, widen
 from streammerge.structs import dataclass
 
@@ -99,7 +99,7 @@ def _located(part: KeyPart, comparison: Comparison, layout: Layout | None) -> tu
 
     field, path = locate(part.field, layout or Layout())
     if not field:
-        first, *rest = part.field.split(".") if layout is None or layout.open else [part.field]
+        first, *rest = steps_of(part.field) if layout is None or layout.open else [part.field]
         return BoundPart(part, first, rest, comparison), None
     own = field if not path else field.member(path) if field.members is not None else Field(part.field, json=True)
     return BoundPart(part, field.name, path, comparison, (own and own.type) or BLANK, of_part=field.part), own

@@ -19,34 +19,42 @@ from streammerge.operations.sides.ties import refuse_rekeying
 from streammerge.operations.sort.sorter import Sorter
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
-from streammerge.records.keys.matching import Finder, finder
+from streammerge.records.keys.keys import Keys
+from streammerge.records.keys.matching import Finder, grouped
 from streammerge.records.slabs import Slabs
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.pile import Pile
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 _SLAB = 8 << 20
-_INDEX = 32  # bytes for each record
+_INDEX = 56  # bytes for each record
 
 
 @dataclass
 class Table:
-    """B in its own order, and the order of its keys."""
+    """B in its own order, and a way to find its keys."""
 
     records: Batch
+    keys: Keys
     sizes: Sizes
-    order: Ints
+    order: Ints | None  # of its records, in which `find` gives runs
     find: Finder
-    matched: Mask  # in key order, the records whose key A has had
+    matched: Mask  # the records whose key A has had
+
+    @cached_property
+    def by_key(self) -> Ints:
+        return np.asarray(self.keys.order(), np.int64)
 
     def mark(self, starts: Ints, stops: Ints) -> None:
         """These runs of equal keys have been matched."""
-        is_new_run = (stops - starts > 1) & ~self.matched[starts]
-        self.matched[starts] = True
-        firsts, places = np.unique(starts[is_new_run], return_index=True)
-        self.matched[in_runs(firsts, stops[is_new_run][places])] = True
+        if self.order is None:
+            self.matched[starts] = True
+            return
+        is_new = ~self.matched[self.order[starts]]
+        firsts, places = np.unique(starts[is_new], return_index=True)
+        self.matched[self.order[in_runs(firsts, stops[is_new][places])]] = True
 
 
 async def load(input: Channel, run: Run, rejects: Rejects, distinct: Distinct | None) -> Table | None:
@@ -67,17 +75,16 @@ async def load(input: Channel, run: Run, rejects: Rejects, distinct: Distinct | 
         return None
     whole = await run.compute(held.take_all, held.size)
     table = await run.compute(partial(_index, whole), whole.nbytes)
-    if distinct and (repeats := distinct(whole.take(table.order))[1]):
+    if distinct and table.order is not None and (repeats := distinct(whole.take(table.by_key))[1]):
         await rejects.emit(run.channel(input.name), [], repeats)
-        firsts = table.order[np.asarray(whole.keys.take(table.order).starts())]
+        firsts = table.by_key[np.asarray(whole.keys.take(table.by_key).starts())]
         table = await run.compute(partial(_index, whole.take(np.sort(firsts)).compact()))
     return table
 
 
 def _index(whole: Batch) -> Table:
-    order = np.asarray(whole.keys.order(), np.int64)
     records = Batch(whole.rows.held(), whole.origin)
-    return Table(records, Sizes(records), order, finder(whole.keys.take(order)), np.zeros(len(whole), np.bool_))
+    return Table(records, whole.keys, Sizes(records), *grouped(whole.keys), np.zeros(len(whole), np.bool_))
 
 
 class LookupJoin:
@@ -96,7 +103,7 @@ class LookupJoin:
         self._next: tuple[Table | None, Callable[[], None]] | None = None
 
     def __len__(self) -> int:
-        return len(self._table.order) if self._table else 0
+        return len(self._table.records) if self._table else 0
 
     def adopt(self, table: Table | None, then: Callable[[], None]) -> None:
         """Another B, from A's next batch on."""
@@ -124,7 +131,7 @@ class LookupJoin:
         if self._unique:
             await self._refuse_repeats(self._unique)
         if table:
-            lone = np.sort(table.order[~table.matched])
+            lone = np.flatnonzero(~table.matched)
             await pairing.emit(None, table.records, pairing.choose(lone[:0], lone[:0], lone), table.sizes)
             pairing.count_unpaired("b", table.records, lone)
             table.matched[:], self._matched = True, None
@@ -158,7 +165,7 @@ class LookupJoin:
             batch = batch.slice(int(pairs.a[entry])) if entry < len(pairs.a) else None
             emitted -= int(pairs.ends[entry - 1]) if entry else 0
         if self._table and self._matched is None:
-            self._matched = zlib.compress(np.packbits(self._table.matched).tobytes(), 1)
+            self._matched = zlib.compress(np.packbits(self._table.matched[self._table.by_key]).tobytes(), 1)
         return {
             "batch": batch,
             "emitted": emitted,
@@ -172,7 +179,7 @@ class LookupJoin:
         if saved["size"] == len(self):
             if table:
                 bits = np.unpackbits(np.frombuffer(zlib.decompress(saved["matched"]), np.uint8), count=saved["size"])
-                table.matched[:] = bits
+                table.matched[table.by_key] = bits
         elif pairing.how in ("right", "outer"):
             raise UsageError("B has changed since the job's last checkpoint.", "Restore it, or use a new state.")
         elif not table:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from streammerge.errors import DataError
-from streammerge.kernel.binding import Ints
+from streammerge.kernel.binding import Ints, Mask
 from streammerge.messages import say
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon
@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("streammerge")
 
+_SAMPLE = 1000  # records
+_WORTH_SIFTING = 0.7  # the greatest share of them that have partners, at which to take the others out pays
 _TOO_FAR = "Correct the sender's clock. If the time counts milliseconds, give it the type datetime(epoch-ms)."
 
 
@@ -149,19 +151,29 @@ class Join(Step[JoinOptions, BoundJoin]):
 
     async def _without_lone(self, pairing: Pairing, a: Batch, b: Batch) -> list[Ints]:
         """Count the records that have no partner and are not written. Gives the places of all the others."""
-        rests = [np.arange(len(a)), np.arange(len(b))]
+        rests, sides = [np.arange(len(a)), np.arange(len(b))], (a, b)
         if a.keys.first_disorder() is None and b.keys.first_disorder() is None:  # there is no sorting to save
             return rests
-        firsts, partners = await partners_of(self.run, b, a)
-        (is_met := np.zeros(len(b) + 1, np.bool_))[partners] = True
-        if not is_met[:-1].any():  # which the operator explains, by the keys that it sees
-            return rests
-        for side, (whole, has_partner) in enumerate([(a, partners >= 0), (b, is_met[firsts])]):
-            is_written = pairing.how in (("left", "anti"), ("right",))[side]
-            if not (is_written or self._distinct(side) or has_partner.all()):
+        for side, (whole, other) in enumerate([sides, sides[::-1]]):
+            if pairing.how in (("left", "anti"), ("right",))[side] or self._distinct(side):
+                continue
+            sample = whole.take(rests[side][:: len(whole) // _SAMPLE + 1])
+            if np.mean(await self._have_partners(sample, other)) > _WORTH_SIFTING:
+                continue
+            has_partner = await self._have_partners(whole, other)
+            if has_partner.any():  # else the operator explains that, by the keys that it sees
                 pairing.count_unpaired("ab"[side], whole, np.flatnonzero(~has_partner))
                 rests[side] = np.flatnonzero(has_partner)
         return rests
+
+    async def _have_partners(self, some: Batch, others: Batch) -> Mask:
+        """The smaller of the two is put in a hash table."""
+        if len(others) < len(some):
+            return (await partners_of(self.run, others, some))[1] >= 0
+        firsts, partners = await partners_of(self.run, some, others)
+        is_met = np.zeros(len(some) + 1, np.bool_)
+        is_met[partners] = True
+        return is_met[firsts]
 
     async def _in_time(self, pairing: Pairing) -> None:
         from streammerge.operations.join.time.wiring import Timing
@@ -179,7 +191,7 @@ class Join(Step[JoinOptions, BoundJoin]):
         b.start()
         table = await load(b.channel, self.run, pairing.rejects, self._distinct(1))
         if table and self.watch_keys:
-            self.watch_keys.see(1, table.records, table.order[:0])
+            self.watch_keys.see(1, table.records, np.empty(0, np.int64))
         self._lookup = self.scope.keep("lookup", LookupJoin(a, table, pairing, self.run, self._distinct(0)))
         del table
         self.begin([a])

@@ -2,20 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from streammerge.kernel.binding import Ints
-from streammerge.kernel.order import Hashed
-from streammerge.kernel.texts import Texts
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.merge.duplicates import Distinct
 from streammerge.operations.merge.sorted import OrderFilter
 from streammerge.operations.sides.ties import Ties
 from streammerge.operations.sort.sorter import Sorter
 from streammerge.records.batch import Batch
-from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.array_keys import ArrayKeys, HashFinder
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
@@ -75,12 +74,10 @@ class _Sorting:
 
 async def partners_of(run: Run, known: Batch, wanted: Batch) -> tuple[Ints, Ints]:
     """For each record of both, the place of the first `known` one that has its key, or -1."""
-    a, b = cast(ArrayKeys, known.keys), cast(ArrayKeys, wanted.keys)
-    are_integers = not (isinstance(a.values, Texts) or isinstance(b.values, Texts))
-    table = await run.compute(lambda: Hashed(a.values if are_integers else a.widened()), a.work)
+    table, keys = await run.compute(partial(HashFinder, cast(ArrayKeys, known.keys)), known.keys.work), wanted.keys
 
     def look_up(start: int, stop: int) -> Ints:
-        some = b.slice(start, stop)
-        return table.look_up(some.values if are_integers else some.widened())
+        return table.look_up(cast(ArrayKeys, keys.slice(start, stop)))
 
-    return table.firsts, np.concatenate(await run.compute_spans(look_up, len(b), 1 << 16))
+    await run.compute(partial(look_up, 0, 0), known.keys.work)  # which makes a wider table, if these keys need one
+    return table.firsts, np.concatenate(await run.compute_spans(look_up, len(keys), 1 << 16))

@@ -157,6 +157,26 @@ class ArrayFinder:
         return order.find(self._widened, wanted.widened(), sorting)
 
 
+class HashFinder:
+    """Looks keys up among others that are in any order."""
+
+    def __init__(self, known: ArrayKeys) -> None:
+        self._known, self._tables = known, dict[bool, order.Hashed]()
+        self.firsts = self._table(known).firsts  # for each, the place of the first that equals it
+
+    def look_up(self, wanted: ArrayKeys) -> Ints:
+        """For each, the place of the first that equals it, or -1."""
+        return self._table(wanted).look_up(wanted.values if self._are_integers(wanted) else wanted.widened())
+
+    def _are_integers(self, wanted: ArrayKeys) -> bool:
+        return not (isinstance(self._known.values, Texts) or isinstance(wanted.values, Texts))
+
+    def _table(self, wanted: ArrayKeys) -> order.Hashed:
+        if (are_integers := self._are_integers(wanted)) not in self._tables:
+            self._tables[are_integers] = order.Hashed(self._known.values if are_integers else self._known.widened())
+        return self._tables[are_integers]
+
+
 def number_bytes(number: Decimal) -> bytes:
     """The encoding of any finite number."""
     if not number:

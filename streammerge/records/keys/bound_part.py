@@ -13,7 +13,7 @@ from streammerge.records.keys import key_parts
 from streammerge.records.keys.key_parts import Encoded
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.order_types import Shown, order_type
-from streammerge.records.rows.json_rows import member
+from streammerge.records.rows.json_rows import at_path
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, agree, evident_identities, folded, identities
@@ -74,9 +74,7 @@ class BoundPart:
                     absent := values.is_null(), rows.convert(name, Column.json_cells).filter(absent)
                 )
             column = Column(values, "json")
-        for name in self.path:
-            column = member(column.json_cells(), name)
-        return self._as_own(column)
+        return self._as_own(at_path(column, self.path))
 
     @property
     def type(self) -> Type | None:

@@ -18,7 +18,7 @@ from streammerge.kernel import order
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
-from streammerge.records.keys.array_keys import ArrayFinder, ArrayKeys
+from streammerge.records.keys.array_keys import ArrayFinder, ArrayKeys, HashFinder
 from streammerge.records.keys.keyer import Keyer, Misfit, Null, ObjectKeyer, Time
 from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.rows.rows import Indices, Rows
@@ -204,6 +204,24 @@ def finder(keys: Keys) -> Finder:
         return np.array(starts, np.int64), np.array(stops, np.int64)
 
     return find
+
+
+def grouped(keys: Keys) -> tuple[Ints | None, Finder]:
+    """An order that brings equal keys together, or None if none is repeated, and a way to find keys in that order."""
+    if not isinstance(keys, ArrayKeys):
+        by_key = np.asarray(keys.order(), np.int64)
+        return by_key, finder(keys.take(by_key))
+    table = HashFinder(keys)
+    counts = np.bincount(table.firsts, minlength=len(keys) + 1)  # the last stands for a key that is not there
+    ends = None if counts.max() == 1 else np.cumsum(counts)
+
+    def find(wanted: Keys) -> tuple[Ints, Ints]:
+        firsts = table.look_up(cast(ArrayKeys, wanted))
+        if ends is None:
+            return firsts, firsts + (firsts >= 0)
+        return ends[firsts] - counts[firsts], ends[firsts]
+
+    return None if ends is None else order.sort(table.firsts), find
 
 
 def paired(a: Keys, b: Keys) -> tuple[Ints, Ints]:

@@ -1,5 +1,6 @@
 """Records held as lines of JSON, with a field parsed only when it is asked for."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import field
 from typing import Any, Self
@@ -175,6 +176,18 @@ def _has_members(insides: Texts) -> Mask:
     return found
 
 
-def member(values: Texts, name: str) -> Column:
-    """One member of each of these JSON values; absent where a value is no object."""
-    return Column(Members(values).column(name), "json")
+def member(values: Texts, step: str) -> Column:
+    """One member of each of these JSON values, or with a step such as `[0]` one element. It may be absent."""
+    if not re.fullmatch(r"\[[0-9]{1,18}\]", step):
+        return Column(Members(values).column(step), "json")
+    widths, elements = json.elements(values)
+    having, firsts = np.flatnonzero(widths > int(step[1:-1])), np.cumsum(widths.clip(0)) - widths
+    return Column(
+        Texts.repeat(None, len(values)).patched(having, elements.take(firsts[having] + int(step[1:-1]))), "json"
+    )
+
+
+def at_path(column: Column, steps: Sequence[str]) -> Column:
+    for step in steps:
+        column = member(column.json_cells(), step)
+    return column

@@ -21,7 +21,7 @@ _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def arrow_type(type: Type | None) -> pa.DataType:
-    """The column type that binary output gives a field."""
+    """The column type that binary output gives a field that is not nested."""
     if type is None:
         return pa.string()
     if type.stored is not None:

@@ -163,16 +163,44 @@ def in_both(a: Field, b: Field) -> Field:
 def paths_in(layout: Layout) -> Iterator[str]:
     for field in (*layout, *layout.beyond):
         yield field.name
-        yield from (f"{field.name}.{member.name}" for member in field.members or ())
+        yield from (path_of_steps([field.name, member.name]) for member in field.members or ())
+
+
+def steps_of(path: str) -> list[str]:
+    """`items[0].sku` has the steps `items`, `[0]` and `sku`."""
+    return re.sub(r"(?<=[^.])(?=\[[0-9]+\](?:$|[.[]))", ".", path).split(".")
+
+
+def path_of_steps(steps: Iterable[str]) -> str:
+    return re.sub(r"\.(?=\[[0-9]+\](?:$|\.))", "", ".".join(steps))
 
 
 def locate(name: str, layout: Layout) -> tuple[Field | None, list[str]]:
     """The field that an option names, and the path within it."""
-    steps = name.split(".")
+    if field := layout.find(name):
+        return field, []
+    steps = steps_of(name)
     for count in range(len(steps), 0, -1):
         if field := layout.find(".".join(steps[:count])):
             return field, steps[count:]
     return None, []
+
+
+def locate_member(name: str, layout: Layout, option: str, *, is_sure: bool) -> tuple[str, list[str]]:
+    """As `locate`, for an option that names a field or a member. If the layout `is_sure`, it must have that."""
+    field, path = locate(name, layout)
+    if any(step.startswith("[") for step in path):
+        raise UsageError(say("{}: {} is in a list, which counts as one value.", option, shown(name)), "Name the list.")
+    if is_sure and layout.fields and not (field and (not path or field.member(path) or field.members is None)):
+        raise UsageError(
+            say("{}: there is no field {} in any input.", option, shown(name)), suggest(name, paths_in(layout))
+        )
+    if is_sure and field and path and field.members is None and not field.holds_values:
+        raise UsageError(
+            say("{}: {} has no members.", option, shown(field.name)), "Only an object of JSON or Parquet has."
+        )
+    first, *rest = name.split(".")
+    return (field.name, path) if field else (first, rest)
 
 
 def combine(layouts: Sequence[tuple[str, Layout]], policy: Policy) -> Layout:

@@ -18,7 +18,7 @@ from streammerge.records.arrays.arrow import is_, pa, pc
 from streammerge.records.arrays.chunks import bit_width, decoded, decoded_type
 from streammerge.records.arrays.strings import NULL, STRING, Array
 from streammerge.records.schema.measures import Measures
-from streammerge.records.schema.types import Kind, Type
+from streammerge.records.schema.types import TEXT, Kind, Type
 
 # Decimal columns are written wide, so that any later value fits. This field metadata gives
 # the fewest decimals that the values had, and zeros past it are not shown.
@@ -172,12 +172,12 @@ def quoted(text: Array) -> Array:
 
 
 def _nested(values: Array) -> Array:
-    def spelt(array: Array) -> Array:
-        return to_json(array).fill_null("null")
+    def spelt(array: Array, field: pa.Field) -> Array:
+        return to_json(array, (type_of(field) or TEXT).measures.least_scale).fill_null("null")
 
     if is_.is_struct(values.type):
         members = [
-            strings.joined(orjson.dumps(field.name).decode() + ":", spelt(child))
+            strings.joined(orjson.dumps(field.name).decode() + ":", spelt(child, field))
             for field, child in zip(values.type, values.flatten(), strict=True)
         ]
         body = strings.joined(*members, separator=",") if members else ""
@@ -185,9 +185,12 @@ def _nested(values: Array) -> Array:
     if is_.is_map(values.type):
         values = values.view(pa.list_(values.type.field(0)))
         names, items = values.flatten().flatten()
-        brackets, members = "{}", strings.joined(quoted(to_text(names)), ":", spelt(items))
+        brackets, members = (
+            "{}",
+            strings.joined(quoted(to_text(names)), ":", spelt(items, values.type.value_type.field(1))),
+        )
     else:
-        brackets, members = "[]", spelt(values.flatten())
+        brackets, members = "[]", spelt(values.flatten(), values.type.field(0))
     offsets = np.append(0, np.cumsum(pc.list_value_length(values).fill_null(0).to_numpy()))
     body = pc.binary_join(pa.LargeListArray.from_arrays(offsets, members), strings.literal(","))
     return pc.if_else(values.is_valid(), strings.joined(brackets[0], body, brackets[1]), NULL)

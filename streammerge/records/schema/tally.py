@@ -27,9 +27,10 @@ from streammerge.records.schema.notations import (
     respelt,
 )
 from streammerge.records.schema.scalars import survives_float
-from streammerge.records.schema.types import TEXT, Kind, Spelling, Type
+from streammerge.records.schema.types import JSON_TEXT, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
+MOST_MEMBERS = 1000
 SHOWN = (*TWO_FACED, *(name for name, notation in NOTATIONS.items() if notation.way == "unread"))
 _ZONED = f".*:[0-9.,]+(?: ?[AaPp][.]?[Mm][.]?)?{ZONE}.*"
 COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
@@ -49,6 +50,9 @@ class Tally:
     spaced: bool = False  # some value has outer spaces
     clocked: bool = False  # some date has a time
     measures: Measures = Measures()
+    # These are counted only for a column of structs or lists:
+    openings: set[str] = field(default_factory=set)  # how JSON values start: with {, [ or ", or else with "?"
+    members: dict[str | None, "Tally"] = field(default_factory=dict)  # the elements of arrays are under None
 
     def add(self, values: Iterable[str], nulls: tuple[str, ...] | None = None, *, strings: bool = False) -> None:
         """Count values one by one. `counting.count` does the same for many."""
@@ -99,6 +103,25 @@ class Tally:
         self.spaced |= other.spaced
         self.clocked |= other.clocked
         self.measures |= other.measures
+        self.openings |= other.openings
+        for name, tally in other.members.items():
+            self.members.setdefault(name, Tally()).merge(tally)
+        self.forget_if_too_wide()
+
+    def forget_if_too_wide(self) -> None:
+        """Objects with so many names have data in them, and are no structs."""
+        if len(self.members) > MOST_MEMBERS:
+            self.openings |= {"?"}
+            self.members = {}
+
+    def member_type(self) -> Type | None:
+        """As `type`, for values that are nested in others, where no text stands for null or for a number."""
+        type = self.type()
+        if len(self.openings) > 1 or (self.openings & {"{", "["} and not (type and type.nested)):
+            return JSON_TEXT
+        if self.openings == {"?"} and (type or TEXT).kind == "text":  # numbers beside booleans
+            return JSON_TEXT
+        return (type or TEXT).spelt(nulls=()) if self.openings else None
 
     @property
     def has_only_integers(self) -> bool:
@@ -106,6 +129,8 @@ class Tally:
 
     def type(self) -> Type | None:
         """None if there has been no value."""
+        if self.members and self.openings in ({"{"}, {"["}):
+            return Type("text", nested=tuple((name, tally.member_type()) for name, tally in self.members.items()))
         forms = +self.forms
         if not (total := forms.total()):
             return None

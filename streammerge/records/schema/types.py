@@ -72,6 +72,10 @@ class Type:
     by_value: bool = False  # some input behind it stores or declares its numbers, or the inputs' notations differ
     measures: Measures = Measures()
     stored: Any = None  # the Arrow type, if every input stores the same one
+    encoding: Any = None  # the Arrow type and metadata that a frame has it in, such as a dictionary
+    # If all its values are objects, the type of each member by name. If they are arrays, that of the elements, under
+    # None. Where a member's values have no one type, this is empty, and a column has them as JSON text.
+    nested: "Nested | None" = None
 
     @property
     def certain(self) -> bool:
@@ -126,7 +130,9 @@ class Type:
         return f"{self.kind}({self.spelling.format})" if self.spelling.format else self.kind
 
 
+Nested = tuple[tuple[str | None, Type | None], ...]
 TEXT = Type("text")
+JSON_TEXT = Type("text", nested=())
 BLANK = Type("text", basis="blank")
 
 
@@ -136,7 +142,12 @@ def type_to_json(type: Type | None) -> dict[str, Any] | None:
         return None
     parts = type, type.spelling, type.measures
     flat = {each.name: getattr(part, each.name) for part in parts for each in fields(part)}
-    return {name: value for name, value in flat.items() if name not in ("spelling", "measures", "stored")}
+    own = {
+        name: value
+        for name, value in flat.items()
+        if name not in ("spelling", "measures", "stored", "encoding", "nested")
+    }
+    return own if type.nested is None else own | {"nested": [[name, type_to_json(each)] for name, each in type.nested]}
 
 
 def type_from_json(saved: Mapping[str, Any]) -> Type:
@@ -144,6 +155,8 @@ def type_from_json(saved: Mapping[str, Any]) -> Type:
         return {each.name: flat[each.name] for each in fields(part) if each.name in flat}
 
     flat = {name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()}
+    if "nested" in flat:
+        flat["nested"] = tuple((name, each and type_from_json(each)) for name, each in flat["nested"])
     return Type(**members(Type), spelling=Spelling(**members(Spelling)), measures=Measures(**members(Measures)))
 
 
@@ -226,7 +239,25 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         by_value=a.by_value or b.by_value or are_values,
         measures=measures,
         stored=a.stored if b.stored is not None and a.stored == b.stored else None,
+        encoding=a.encoding if a.encoding == b.encoding else None,
+        nested=_nested_in_both(a, b),
     )
+
+
+def _nested_in_both(a: Type, b: Type) -> Nested | None:
+    def member(one: Type | None, other: Type | None) -> Type | None:
+        wide = widen(one, other)
+        if not (one and other and wide) or wide.kind != "text":
+            return wide
+        are_strings = all(each.kind in ("text", *DATES, "time") for each in (one, other))
+        return wide if are_strings else JSON_TEXT
+
+    if a.nested is None or b.nested is None:
+        return None if a.nested is b.nested else ()
+    first, second = dict(a.nested), dict(b.nested)
+    if not (first and second) or (None in first) != (None in second):
+        return ()
+    return tuple((name, member(first.get(name), second.get(name))) for name in first | second)
 
 
 def together(a: Type | None, b: Type | None) -> Type | None:

@@ -20,6 +20,7 @@ from streammerge.records.keys.keyer import ObjectKeyer
 from streammerge.records.keys.keys import ListKeys
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.object_rows import ObjectRows
+from streammerge.records.rows.stored_rows import StoredRows
 from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
@@ -166,7 +167,7 @@ def test_the_sort_of_shuffled_integers_is_stable(low, high):
 )
 def test_stored_values_tie_with_their_text(values, type, texts, descending):
     keyer = ColumnKeyer([bound("k", type, descending)])
-    stored, misfits = keyer.keys(TableRows.of(pa.record_batch({"k": values})))
+    stored, misfits = keyer.keys(StoredRows.of(pa.record_batch({"k": values})))
     spelt, _ = keyer.keys(TableRows({"k": Column(text_array(texts), "text")}, len(texts)))
     assert not misfits
     assert [stored.at(n) for n in range(len(texts))] == [spelt.at(n) for n in range(len(texts))]

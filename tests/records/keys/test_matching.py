@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streammerge.kernel.texts import Texts
 from streammerge.operations.diff.comparing import Comparer, Side
+from streammerge.operations.diff.members import Chosen
 from streammerge.records.arrays.lines import csv_lines
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.matching import finder
@@ -35,7 +36,7 @@ def test_comparing_lines_agrees_with_comparing_fields(pairs, compared):
     columns = list(map(Texts.of, zip(*pairs, strict=True)))
     old, new = (CsvRows(csv_lines(side), tuple("abc")) for side in (columns[:3], columns[3:]))
     sides = Side("old", "text", {}), Side("new", "text", {})
-    comparer = Comparer(sorted(compared), sides, list("abc"), len(compared) > 1, None, {}, Folding())
+    comparer = Comparer(sorted(compared), sides, list("abc"), len(compared) > 1, None, {}, Folding(), Chosen())
     differing = {name: [n for n, pair in enumerate(pairs) if pair[at] != pair[at + 3]] for at, name in enumerate("abc")}
     changes = {name: indices.tolist() for name, indices in comparer(old, new, (), by_any_type=False)[0].items()}
     assert changes == {name: differing[name] for name in compared if differing[name]}

@@ -1,0 +1,119 @@
+"""Inputs that are data frames: anything with Arrow's stream interface, and Polars' lazy frames."""
+
+import asyncio
+import re
+from collections.abc import Generator, Iterator, Sized
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammerge.connectors.python.one_shot import claim
+from streammerge.describing.input import Input, InputNode, ReadContext
+from streammerge.formats.batches import BatchCutter, layout_of
+from streammerge.plan.description import Description, Pace
+from streammerge.records.batch import Batch
+from streammerge.records.origin import Span
+from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.types import BLANK
+from streammerge.structs import dataclass
+
+_UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrameInput(InputNode):
+    frame: Any
+
+    @property
+    def repeatable(self) -> bool:  # type: ignore[override]
+        return _library(self.frame) in ("polars", "duckdb") or isinstance(self.frame, Sized)
+
+    async def open(self, context: ReadContext) -> list[Input]:
+        return [_FrameSource(context, self)]
+
+
+class _Queries:
+    """A connection of DuckDB can have only one result open, so its relations are read one after another."""
+
+    def __init__(self) -> None:
+        self.turn, self.count = asyncio.Lock(), 0
+
+
+class _FrameSource(Input):
+    def __init__(self, context: ReadContext, node: FrameInput) -> None:
+        self._run, self._frame, env = context.run, node.frame, context.env
+        self._counts = env.inputs.add(f"input {len(env.inputs.counts)}", "record", context.options)
+        id, pace = self._counts.id, Pace.STORED if node.repeatable else Pace.PIPED
+        super().__init__(Description(id, pace, format="arrow"), self._run.channel(id.name, live=not node.repeatable))
+        self._queries = queries = env.shared(_Queries) if _library(node.frame) == "duckdb" else _Queries()
+        queries.count += 1
+        self._run.let_spill(self.channel, lambda: queries.count > 1, starved=lambda: False)
+        if not node.repeatable:
+            claim(env, node.frame, id.name)
+        self._run.budget.add_input(is_columnar=True)
+        self._run.spawn(self._produce(), self.channel)
+
+    @property
+    def knows_its_types(self) -> bool:
+        return True
+
+    async def _produce(self) -> None:
+        await self._run.begun.wait()
+        is_in_memory = isinstance(self._frame, Sized) and _library(self._frame) != "duckdb"
+        cutter, done = BatchCutter(self._run.budget.block, is_borrowed=is_in_memory), 0
+        async with self._queries.turn:
+            with closing(self._pieces(cutter)) as pieces:
+                while (piece := await self._next(pieces)) is not None:
+                    if isinstance(piece, Layout):
+                        self.declare(piece)
+                        continue
+                    self._counts.add(len(piece))
+                    self.channel.push(Batch(piece, Span(self.id, range(done + 1, done + len(piece) + 1))))
+                    done += len(piece)
+                    await self.channel.room()
+        self._queries.count -= 1
+
+    async def _next(self, pieces: Iterator[Layout | Rows]) -> Layout | Rows | None:
+        try:
+            return await self._run.compute(lambda: next(pieces, None), remote=True)
+        except Exception as error:
+            error.add_note(f"Raised by {self.name} ({type(self._frame).__name__}) of a streammerge operation.")
+            raise
+
+    def _pieces(self, cutter: BatchCutter) -> Generator[Layout | Rows]:
+        """Each step blocks."""
+        frame, parts = self._frame, None
+        if hasattr(type(frame), "collect_batches"):
+            frame, parts = frame.limit(0).collect(), frame.collect_batches()
+        tidy = _of_pandas if _library(frame) == "pandas" else lambda batch: batch
+        with pa.RecordBatchReader.from_stream(frame) as reader:
+            schema = tidy(pa.record_batch([pa.nulls(0, each) for each in reader.schema.types], reader.schema)).schema
+            layout = layout_of(schema, self.id)
+            yield Layout(tuple(map(_with_encoding, layout, schema)))
+            for batch in reader if parts is None else chain.from_iterable(map(pa.RecordBatchReader.from_stream, parts)):
+                yield from cutter.pieces(tidy(batch))
+
+
+def _library(frame: object) -> str:
+    """The one that its class comes from, or that of a base class."""
+    names = (each.__module__.partition(".")[0].lstrip("_") for each in type(frame).__mro__)
+    return next((name for name in names if name in ("polars", "pandas", "duckdb")), "")
+
+
+def _of_pandas(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """NaN is null there, and an index without a name only numbers the rows."""
+    batch = batch.drop_columns(list(filter(_UNNAMED_INDEX.fullmatch, batch.schema.names)))
+    for place, values in enumerate(batch.columns):
+        if values.type in (pa.float32(), pa.float64()) and (is_nan := pc.is_nan(values)).true_count:
+            batch = batch.set_column(place, batch.field(place), pc.if_else(is_nan, None, values))
+    return batch
+
+
+def _with_encoding(field: Field, arrow: pa.Field) -> Field:
+    encoding = arrow.type, tuple((arrow.metadata or {}).items())
+    return replace(field, type=replace(field.type or BLANK, encoding=encoding))
