@@ -18,6 +18,7 @@ class Budget:
     given: int | None = None
     readers: int = 0  # the inputs that are being read in blocks
     sorters: int = 0
+    holds_all: bool = False  # some step keeps its whole input, so small blocks would save neither memory nor cache
     has_text: bool = False  # some input is, which is best worked on in blocks that fit the cache
     columnar: int = 0  # the inputs that are Arrow batches
 
@@ -27,8 +28,8 @@ class Budget:
     def add_input(self, *, is_columnar: bool) -> None:
         self.columnar, self.has_text = self.columnar + is_columnar, self.has_text or not is_columnar
 
-    def add_sorters(self, count: int) -> None:
-        self.sorters += count
+    def add_sorters(self, count: int, *, hold_all: bool = True) -> None:
+        self.sorters, self.holds_all = self.sorters + count, self.holds_all or hold_all
 
     @cached_property
     def memory(self) -> int:
@@ -54,6 +55,8 @@ class Budget:
         readers = max(self.readers, 1)
         # Python's cost for each block shows below 2 MB, but several inputs with more would crowd out the cache.
         best = min(max(2 << 20, (8 << 20) // readers), 3 << 20, max((28 << 20) // readers, 320 << 10))
+        if self.holds_all and readers <= 2:
+            best = 6 << 20
         if self.columnar and not self.has_text:  # that cost is then for each column
             best = max(best, min(_OF_COLUMNS, self.memory // 32 // self.columnar))
         return max(16 << 10, min(self.memory // 12 // readers, max(best, core_count() * SHARE // readers)))

@@ -85,7 +85,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         )
 
     def start(self) -> None:
-        self.run.budget.add_sorters(2)
+        self.run.budget.add_sorters(2, hold_all=self.settings.needs_all)
         self._flags, self._changes = self.context.counts.table("flags", FLAGS), self.context.counts.table("changes")
         self._report, self._has_surveyed = None, False
         if self.settings.report:

@@ -67,7 +67,7 @@ class Join(Step[JoinOptions, BoundJoin]):
         options = self.settings
         is_watched = options.lookup and (options.refresh or self.schemas[0].endless)
         self._b_watch = Watch(self.context.env, self._b_node, self.schemas[1].name) if is_watched else None
-        self.run.budget.add_sorters(2)
+        self.run.budget.add_sorters(2, hold_all=self.settings.needs_all)
         self._unpaired = self.context.counts.table("unpaired", "ab")
         super().start()
 
