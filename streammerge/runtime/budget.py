@@ -9,6 +9,7 @@ from streammerge.structs import cached_property, dataclass
 FEWEST_READERS = 32
 SHARE = 512 << 10  # bytes of records, which are worth a thread of their own
 _OF_COLUMNS = 16 << 20
+_OF_PAGES = 16 << 20
 _FOR_A_READER = 512 << 10  # its sample, and a few small blocks
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -37,7 +38,8 @@ class Budget:
 
     @property
     def sort_memory(self) -> int:
-        return self.memory // max(self.sorters, 1)
+        """A reader of Parquet holds a page and a dictionary of each column, and those count too."""
+        return max(self.memory - _OF_PAGES * self.columnar, self.memory // 2) // max(self.sorters, 1)
 
     @property
     def most_readers(self) -> int:
@@ -56,7 +58,7 @@ class Budget:
         # Python's cost for each block shows below 2 MB, but several inputs with more would crowd out the cache.
         best = min(max(2 << 20, (8 << 20) // readers), 3 << 20, max((28 << 20) // readers, 320 << 10))
         if self.holds_all and readers <= 2:
-            best = 6 << 20
+            best = max(best, min(6 << 20, self.memory // 128))
         if self.columnar and not self.has_text:  # that cost is then for each column
             best = max(best, min(_OF_COLUMNS, self.memory // 32 // self.columnar))
         return max(16 << 10, min(self.memory // 12 // readers, max(best, core_count() * SHARE // readers)))

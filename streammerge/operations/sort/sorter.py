@@ -25,7 +25,9 @@ class Sorter:
     def __init__(self, run: Run, memory: int) -> None:
         self._run = run
         self._capacity = memory * 2 // 3  # the rest is for the order, and for the copies on their way out
-        self._chunk = max(min(memory // 256, 2 << 20), min(run.budget.block, 16 << 10))
+        # A piece of Arrow's columns costs Python's time for each of those, which is worth a further pass on disk.
+        chunk = min(memory // 48, 8 << 20) if run.budget.columnar else min(memory // 256, 2 << 20)
+        self._chunk = max(chunk, min(run.budget.block, 16 << 10))
         self._in_view = memory // 4  # a merge shows a piece of each run, and makes copies of them
         self._held = Slabs(min(self._capacity // _SLABS, 32 << 20))
         self._runs: list[SortedRun] = []
