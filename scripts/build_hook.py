@@ -4,6 +4,7 @@ It uses the machine's C compiler. Where there is none, or the wheel is for anoth
 """
 
 import os
+import re
 import runpy
 import sysconfig
 import tempfile
@@ -39,5 +40,6 @@ class KernelHook(BuildHookInterface):
         else:
             KERNEL["compile_to"](library, KERNEL["system_compiler"]() or KERNEL["ZIG"])
         here = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        here = re.sub(r"^macosx_(?!10_)([0-9]+)_[0-9]+", r"macosx_\1_0", here)  # from 11 on, pip takes no other minor
         build_data["force_include"][str(library)] = f"streammerge/kernel/{library.name}"
         build_data |= {"tag": f"py3-none-{self.platform or here}", "pure_python": False}

@@ -35,7 +35,10 @@ def main(who: str, task: str, folder: Path) -> None:
             return ["psql", "-q1", "-vON_ERROR_STOP=1", database.url, *(f"-c{each}" for each in statements)]
 
         fill = f"CREATE TABLE t ({_COLUMNS})", f"\\copy t FROM '{folder / 'old.csv'}' CSV HEADER"
-        subprocess.run(psql(*fill, "ALTER TABLE t ADD PRIMARY KEY (id)"), check=True)
+        is_history = task == "history" and who == US  # the peer keeps none
+        period = "ADD valid_from timestamp DEFAULT '2024-01-01', ADD valid_to timestamp"
+        key = f"{period}, ADD PRIMARY KEY (id, valid_from)" if is_history else "ADD PRIMARY KEY (id)"
+        subprocess.run(psql(*fill, f"ALTER TABLE t {key}"), check=True)
         database.run("VACUUM ANALYZE t", "CHECKPOINT")
         os.sync()
         ours = {
@@ -43,6 +46,7 @@ def main(who: str, task: str, folder: Path) -> None:
             "sync": ["sync", str(folder / "new.csv"), database.table(), "-k", "id", "--memory", "256M"],
         }
         theirs = {"read": ["\\copy t TO out.csv CSV HEADER"], "sync": merge_statements(folder / "new.csv")}
+        ours["history"], theirs["history"] = [*ours["sync"], "--history"], theirs["sync"]
         started = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, "-m", "streammerge", *ours[task]] if who == US else psql(*theirs[task])
@@ -54,6 +58,8 @@ def main(who: str, task: str, folder: Path) -> None:
             sys.exit(process.returncode)
         if task == "read":
             subprocess.run(psql("TRUNCATE t", "\\copy t FROM out.csv CSV HEADER"), check=True)
+        if is_history:
+            database.run("DELETE FROM t WHERE valid_to IS NOT NULL", "ALTER TABLE t DROP valid_from, DROP valid_to")
         Path("out.txt").write_text(str(database.run("SELECT count(*), sum(hashtext(t::text)) FROM t")))
 
 

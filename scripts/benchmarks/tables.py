@@ -12,7 +12,8 @@ def jobs(data: Data) -> Iterator[Job]:
     rows = data.set("sorted", 2_000_000)
     for task, name, ratio, megabytes in (
         ("read", "PostgreSQL to CSV", 1.5, None),
-        ("sync", "sync, --memory 256M", 2, 400),
+        ("sync", "sync, --memory 256M", 1, 400),
+        ("history", "sync --history, --memory 256M", 2, 400),
     ):
         both = [program(who, "table_load", who, task, rows.folder) for who in (US, "psql")]
         yield Job(name, both, [rows], "out.txt", "bytes", ["psql"], ratio, most_megabytes=megabytes, self_timed=True)

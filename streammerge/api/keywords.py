@@ -5,7 +5,7 @@ The options themselves are declared beside what they belong to. A test holds the
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -123,6 +123,10 @@ class DiffKeywords(LayoutKeywords, ComparingKeywords, total=False):
 
 class SyncKeywords(ComparingKeywords, total=False):
     dry_run: bool
+    add_columns: bool
+    history: bool
+    snapshot_time: str | date | None
+    history_fields: str | Sequence[str] | None
 
 
 class JoinKeywords(OperationKeywords, MatchKeywords, total=False):

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Unpack
 
 from streammerge.api.keywords import DiffKeywords, JoinKeywords, KeySpec, Path, SyncKeywords, read_keywords, stream_of
-from streammerge.api.stream import Source, Stream, as_port, settings_of, specs_behind, written
-from streammerge.connectors.sql.settings import table_to_sync
-from streammerge.operations.building import operation_on
-from streammerge.operations.diff import DIFF, SYNC
+from streammerge.api.stream import Source, Stream, as_port, settings_of, written
+from streammerge.operations.diff import DIFF
 from streammerge.operations.diff.options import SyncOptions
 from streammerge.operations.join import JOIN
+from streammerge.options.declare import declared, read_values
+from streammerge.options.table_writing import TableWriting
 from streammerge.options.wording import LIBRARY, speaking
 from streammerge.runtime.counts import Summary
 
@@ -24,15 +23,17 @@ def diff(
 
 
 async def sync(
-    source: Source[Any], table: Path, *, key: str | Sequence[str], **options: Unpack[SyncKeywords]
+    source: Source[Any], table: Path, *, key: str | Sequence[str] | None = None, **options: Unpack[SyncKeywords]
 ) -> Summary:
     """Make a table such as "shop.db#orders" equal to the source, in one transaction. `flags` has the counts."""
-    own, settings = read_keywords(SyncOptions, {**options, "key": key})
+    from streammerge.connectors.sql.sync import synced, table_to_sync
+
+    given: dict[str, Any] = {**options, "key": key}
+    of_table = {name: given.pop(name, None) for name in declared(TableWriting) if name not in declared(SyncOptions)}
+    own, settings = read_keywords(SyncOptions, given)
     with speaking(LIBRARY):
-        old, output = table_to_sync(os.fspath(table), dry_run=own.dry_run)
-    if specs := specs_behind(new := as_port(source)):  # the table gets times in the source's zone
-        old = replace(old, options=replace(old.options, timezone=specs[0].options.timezone))
-    (port,) = operation_on(SYNC, own.without_flag(), [old.port(), new])
+        output = table_to_sync(os.fspath(table), own, read_values(declared(TableWriting), of_table))
+    port, output = synced(as_port(source), output, own)
     return await written(port, settings_of([source]) | settings, output)
 
 

@@ -1,18 +1,19 @@
 """The commands that move data. Each is made from its operation's descriptor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streammerge.cli.flags import Command, Given
 from streammerge.cli.sections import ForInput, Query, input_specs
 from streammerge.errors import UsageError
 from streammerge.formats.options import InputOptions, OutputOptions
 from streammerge.jobs.options import StateOptions
-from streammerge.operations.operation import Operation
+from streammerge.operations.operation import Operation, OperationOptions
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.options.selection import Selection
+from streammerge.options.table_writing import WRITE_HELP, WRITES, TableWriting
 from streammerge.options.tables import split_table
 from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
@@ -30,29 +31,33 @@ class Destination:
         flag="--output",
         short="-o",
     )
-    write: str | None = option(
-        None,
-        values.choice("create", "append", "replace", "apply"),
-        "For a table: make a new one (default), add to its rows, replace them, or apply a diff to them.",
-    )
+    write: str | None = option(None, WRITES, WRITE_HELP)
     quiet: bool = option(False, values.SWITCH, "Show no progress, summary or warnings.", short="-q")
 
 
-def output_specs(
-    paths: Sequence[str], writing: OutputOptions, write: str | None = None, options: object = None
-) -> list["OutputSpec"]:
-    """A diff is applied to a table by the key among the operation's `options`."""
+def output_specs(paths: Sequence[str], writing: OutputOptions, of_tables: Mapping[str, Any] = {}) -> list["OutputSpec"]:
+    """`of_tables` are settings for those that are tables."""
     from streammerge.connectors.connector import output_spec
 
-    if write and not any(map(split_table, paths)):
-        raise UsageError("--write needs an output that is a table.", "Give one such as -o shop.db#orders.")
-    key = [part.field for part in getattr(options, "key", None) or ()] if write == "apply" else []
     specs = []
     for path in paths:
-        of_table = {"write": write, "key": key or None} if split_table(path) else {}
-        spec = output_spec({"connector": "stdio"} if path == "-" else {"path": path, **of_table})
-        specs.append(replace(spec, options=writing))
+        spec = output_spec({"connector": "stdio"} if path == "-" else {"path": path})
+        settings = replace(spec.settings, **of_tables) if split_table(path) else spec.settings
+        specs.append(replace(spec, settings=settings, options=writing))
     return specs
+
+
+def _table_settings(given: Given, paths: Sequence[str], options: OperationOptions) -> dict[str, Any]:
+    """A flag that the operation has too, such as a diff's --only, is the operation's."""
+    own = given.without(type(options)).values(TableWriting)
+    own |= {"write": write} if (write := given.options(Destination).write) else {}
+    for name in () if any(map(split_table, paths)) else own:
+        flag = "--" + name.replace("_", "-")
+        raise UsageError(f"{flag} needs an output that is a table.", "Give one such as -o shop.db#orders.")
+    key = tuple(part.field for part in getattr(options, "key", None) or ())
+    if write == "sync":
+        return own | {"spare_key": key, "newest": getattr(options, "newest", None)}
+    return own | {"key": key} if write == "apply" else own
 
 
 def data_command(operation: Operation) -> Command:
@@ -77,7 +82,7 @@ def data_command(operation: Operation) -> Command:
         ]
         paths = destination.outputs or options.output_paths([])
         inputs = input_specs(given, sources)
-        outputs = output_specs(paths, writing, destination.write, options)
+        outputs = output_specs(paths, writing, _table_settings(given, paths, options))
         job = Job(
             name, [StepSpec(operation, options, list(map(Tap, range(len(inputs)))))], inputs, outputs, running, keeping
         ).completed()
@@ -94,5 +99,5 @@ def data_command(operation: Operation) -> Command:
         ("Input", ForInput),
         ("Output", Destination),
     ]
-    groups += [("Output", OutputOptions), ("Run", RunOptions), ("Run", StateOptions)]
+    groups += [("Output", OutputOptions), ("Table", TableWriting), ("Run", RunOptions), ("Run", StateOptions)]
     return Command(name, operation.help, operation.usage, groups, action, per_input=[InputOptions, Query])

@@ -10,10 +10,12 @@ from streammerge.errors import UsageError
 from streammerge.formats.options import InputOptions, OutputOptions
 from streammerge.jobs.options import StateOptions
 from streammerge.operations.diff import SYNC
-from streammerge.operations.diff.options import FLAGS, SyncOptions
+from streammerge.operations.diff.options import SyncOptions
 from streammerge.options import values
+from streammerge.options.changes import FLAGS
 from streammerge.options.declare import option
 from streammerge.options.selection import Selection
+from streammerge.options.table_writing import TableWriting
 from streammerge.runtime.counts import Summary
 from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
@@ -33,18 +35,18 @@ def _action(given: Given) -> int:
     plain, changes = given.without(Selection), given.options(Changes)
     options, running = plain.options(SyncOptions), given.options(RunOptions)
     from streammerge.cli.running import run_in_foreground, show_log
-    from streammerge.connectors.sql.settings import table_to_sync
+    from streammerge.connectors.sql.sync import as_it_is, table_to_sync
     from streammerge.jobs.job import Job
     from streammerge.jobs.steps import StepSpec, Tap
 
-    old, table = table_to_sync(given.arguments[1], dry_run=options.dry_run)
+    table = table_to_sync(given.arguments[1], options, given.values(TableWriting))
     keys = [{"path": path} for path in given.arguments]
     source = input_specs(given, keys)[0]
     own = input_specs(replace(given, flags={}), keys)[1].options  # those that follow a --for
     if source.options.follow:
         raise UsageError("sync needs a source that ends.", "Leave --follow out.")
     shared = InputOptions(where=given.options(Selection).where, timezone=source.options.timezone)
-    old = replace(old, options=shared.overlaid(own, ["where"] if own.where else []))
+    old, table = as_it_is(table, shared.overlaid(own, ["where"] if own.where else []))
     outputs = [table, *output_specs(changes.outputs, plain.options(OutputOptions))]
     step = StepSpec(SYNC, options if changes.outputs else options.without_flag(), [Tap(0), Tap(1)])
     show_log(quiet=changes.quiet)
@@ -74,6 +76,7 @@ COMMAND = Command(
     [
         ("Selection", Selection),
         ("Sync", SyncOptions),
+        ("Sync", TableWriting),
         *(("Input", each) for each in (InputOptions, Query, ForInput)),
         ("Output", Changes),
         ("Output", OutputOptions),

@@ -1,5 +1,6 @@
 """The descriptor of a connector, and the inputs and outputs that a job or a program declares with one."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 from importlib.util import find_spec
@@ -23,7 +24,8 @@ from streammerge.structs import dataclass
 Lazy = Callable[..., Any] | str  # the thing itself, or "module:name" to import it only when it is used
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)  # a repr could show a secret
+# A plug-in's subclass uses the standard library's decorator. A repr could show a secret.
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Settings(Options):
     """The keys of one end of a connector. A subclass declares each with `option`.
 
@@ -84,6 +86,10 @@ class OutputSettings(Settings):
     def path_in(self, folder: str) -> str | None:
         """The file that it writes, which no input may then read."""
         return None
+
+    def fed_from(self, port: Port, output: "OutputSpec") -> "tuple[Port, OutputSpec]":
+        """For an output that needs nodes of its own in front of it: the last of those, and itself as it reads that."""
+        return port, output
 
     def can_continue(self, options: OutputOptions) -> bool:
         """Whether it can go on after a crash. If one output cannot, the job starts again and publishes at its end."""

@@ -26,6 +26,7 @@ from streammerge.runtime.obstacles import Obstacles
 
 _TOO_LONG = TOO_LONG, '"a message of '  # how the stand-ins of a journal and of a broker start
 _STAND_IN = re.compile(r'"((?:cut short|too long [(]|a message of [0-9]|entry [0-9]+-[0-9]+ |neither JSON nor)[^:]*)')
+_NEITHER = '"neither JSON nor JSON Lines: '
 
 
 async def open_logs(spec: InputSpec, context: ReadContext) -> list[Input]:
@@ -141,6 +142,9 @@ class MessageSource(Source):
 
 def _with_true_reason(bad: BadRecord) -> BadRecord:
     """A stand-in is malformed only so that it is rejected, and begins with the reason."""
+    if bad.text.removeprefix(_NEITHER).startswith(("\0\0", "\\u0000\\u0000")):
+        problem = "the message starts as one for a schema registry does, in Avro, Protobuf or framed JSON."
+        return replace(bad, problem=problem, remedy="Have it sent as plain JSON or CSV.")
     if not (found := _STAND_IN.match(bad.text)):
         return bad
     return replace(bad, problem=f"{found[1][:100]}.", kind="too_long" if bad.text.startswith(_TOO_LONG) else bad.kind)

@@ -108,7 +108,10 @@ class Execution:
         self._documents: list[tuple[EncodedSink, Document]] = []  # which are written at the end
         if env.options.summary:
             self._documents.append((report_sink(env, env.options.summary, is_reserved=True), _as_json))
-        plan = Plan(tuple(map(self._selected, count(), ports)))
+        ports = list(map(self._selected, count(), ports))
+        if fed := [output.settings.fed_from(port, output) for port, output in zip(ports, outputs, strict=False)]:
+            ports, self._outputs = [port for port, _ in fed], [output for _, output in fed]
+        plan = Plan(tuple(ports))
         if env.options.cluster:
             from streammerge.cluster import entry
 

@@ -84,8 +84,12 @@ def _job(path: str, document: dict[str, Any]) -> Job:
     folder, known = os.path.dirname(path), ["server", "inputs", "steps", "outputs", *OPERATIONS, *TOP]
     for key in document.keys() - set(known):
         raise UsageError(f"there is no key {shown(key)}.", suggest(key, known, "keys"))
-    if len(chosen := [name for name in ("steps", *OPERATIONS) if document.get(name, []) != []]) != 1:
-        remedy = f"Give one of [{'], ['.join(OPERATIONS)}], or write each operation as [[steps]]."
+    chosen = [name for name in ("steps", *OPERATIONS) if document.get(name, []) != []]
+    entries = document["outputs"] if isinstance(document.get("outputs"), list) else []
+    if not chosen and entries and all(isinstance(entry, dict) and "input" in entry for entry in entries):
+        chosen = ["steps"]  # of which there are none
+    if len(chosen) != 1:
+        remedy = f"Give one of [{'], ['.join(OPERATIONS)}] or [[steps]], or else name an input in each output."
         raise UsageError("a job has exactly one operation, or else steps.", remedy)
     top = read_values(TOP, {key: value for key, value in document.items() if key in TOP}, folder=folder)
     own: dict[str, Any] = {}
@@ -136,7 +140,7 @@ def _steps(document: Mapping[str, Any], inputs: Sequence[InputSpec], folder: str
 
     headings = _entries(document, "steps", heading, folder)
     names, steps = [*(input.name for input in inputs), *(each["name"] for each in headings)], list[StepSpec]()
-    for node, (given, entry) in enumerate(zip(headings, document["steps"], strict=True), len(inputs)):
+    for node, (given, entry) in enumerate(zip(headings, document.get("steps", []), strict=True), len(inputs)):
         if names.count(name := given["name"]) > 1:
             raise UsageError(f"two inputs or steps are named {shown(name, 400)}.", "Give each step its own name.")
         with _within(f"step {shown(name)}"):

@@ -60,7 +60,7 @@ class Job:
     @property
     def is_short(self) -> bool:
         """It is one operation on all its inputs."""
-        return not self.steps[0].name
+        return any(not step.name for step in self.steps)
 
     @cached_property
     def names(self) -> list[str]:

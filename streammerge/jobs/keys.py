@@ -46,6 +46,7 @@ def schema() -> dict[str, Any]:
     tables = {name: table(operation_keys(operation)) for name, operation in OPERATIONS.items()}
     steps = [table(step_keys(each), operation={"const": name}) for name, each in OPERATIONS.items()]
     tables["steps"] = {"type": "array", "items": {"oneOf": steps, "required": ["operation"]}}
+    chosen = [{"required": [name]} for name in (*OPERATIONS, "steps")]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "streammerge job",
@@ -53,5 +54,5 @@ def schema() -> dict[str, Any]:
             TOP, server=table(declared(ServerOptions)), **tables, inputs=entries("input"), outputs=entries("output")
         ),
         "required": ["inputs"],
-        "oneOf": [{"required": [name]} for name in (*OPERATIONS, "steps")],
+        "oneOf": [*chosen, {"required": ["outputs"], "not": {"anyOf": chosen}}],
     }

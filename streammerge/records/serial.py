@@ -15,6 +15,8 @@ an Arrow IPC stream of one column. Stored values without a type have Arrow's. `w
 The spool keeps shapes, types and inputs in memory, and writes only their places in its list of them.
 """
 
+from __future__ import annotations
+
 import base64
 import json
 from collections.abc import Callable, Mapping, Sequence

@@ -125,3 +125,13 @@ def test_an_encoded_download_that_is_cut_short_is_an_error(site, coding):
 def test_parquet_is_read_with_ranges_or_without(cli, site, ranges):
     site.data, site.ranges, site.midway = parquet_of(50_000), ranges, lambda ranged: True
     assert cli("merge", site.url, "--from", "parquet").stdout.split() == ["n", *map(str, range(50_000))]
+
+
+def test_a_file_that_is_served_as_encoded_is_unpacked_once_and_its_address_is_kept(cli, site):
+    asked, site.data = [], gzip.compress(TEXT)
+    site.framing, site.midway = {"Content-Encoding": "gzip", "Content-Length": len(site.data)}, lambda ranged: True
+    site.RequestHandlerClass = type(
+        "Noting", (Handler,), {"end_headers": lambda self: (asked.append(self.path), Handler.end_headers(self))}
+    )
+    assert cli("merge", f"{site.url}.gz?signature=a%2Fb") == (0, TEXT.decode(), "")
+    assert set(asked) == {"/a.csv.gz?signature=a%2Fb"}

@@ -113,3 +113,12 @@ async def test_a_sender_that_reads_no_answer_is_dropped(tmp_path):
         await asyncio.sleep(0.4)
         assert (await server.client.get("/healthz")).status_code == 200
         assert len(statuses(await dropped(reader))) < 50
+
+
+async def test_blank_lines_a_whole_url_and_a_body_without_a_length(tmp_path):
+    whole = b"GET http://localhost/healthz HTTP/1.1\r\nHost: other\r\n\r\n"
+    async with served(tmp_path, ServerOptions(listen="0")) as server, connected(server.url) as (reader, writer):
+        writer.write(b"\r\n" + HEALTH + b"\r\n\r\n" + whole + b"\r\n")
+        assert statuses(await answer(reader) + await answer(reader)) == [200, 200]
+        writer.write(POST + b"\r\n{}\n")
+        assert statuses(await answer(reader)) == [411]

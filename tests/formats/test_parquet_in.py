@@ -76,3 +76,18 @@ def test_they_are_keys_like_any_other_and_can_be_saved(dataset, quick_cli, tmp_p
 def test_a_column_outranks_a_folder(quick_cli, tmp_path):
     write(tmp_path / "id=1" / "a.parquet", {"id": [2]})
     assert quick_cli("merge", "*/a.parquet").stdout == "id\n2\n"
+
+
+def test_infinite_and_far_moments(quick_cli, tmp_path):
+    most = 2**63 - 1
+    columns = {
+        "at": pa.array([most, -most, 2**62, None], pa.timestamp("us", "UTC")),
+        "fine": pa.array([most, -most, 0, None], pa.timestamp("ns")),
+        "day": pa.array([2**31 - 1, 1 - 2**31, 0, None], pa.int32()).cast(pa.date32()),
+    }
+    write(tmp_path / "a.parquet", columns)
+    assert quick_cli("merge", "a.parquet").stdout.split()[1:4] == [
+        "infinity,infinity,infinity",
+        "-infinity,-infinity,-infinity",
+        "148108-07-06T14:00:27.387904Z,1970-01-01T00:00:00,1970-01-01",
+    ]

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 import streammerge as sm
 from streammerge.formats.workbook import encoder
 
+MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 HEADER = ["id", "zip", "price", "ok", "day", "at", "clock", "span"]
 ROWS = [
     [
@@ -172,3 +174,52 @@ def test_a_marker_among_numbers_is_null_in_json(quick_cli, tmp_path):
     book.save(tmp_path / "a.xlsx")
     records = quick_cli("merge", "a.xlsx", "--to", "jsonl").records
     assert [(each["v"], each["w"]) for each in records] == [(5, "DE"), (None, "NA"), (None, "FR")]
+
+
+def test_numbers_have_the_digits_that_a_spreadsheet_shows(tmp_path, quick_cli):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["n", 4.35 * 100, 0.1 + 0.2, 1 / 3, 2**53 - 1, 2.0**60])
+    lines = quick_cli("merge", "a.xlsx").stdout.split()
+    assert list(map(float, lines[1:])) == [435, 0.3, 0.333333333333333, 2**53 - 1, 1.15292150460685e18]
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_computed"),
+    [
+        ('<c r="B2"><f>1-1</f><v>0</v></c>', False),
+        ('<c t="str" r="B2"><f>A2</f></c>', False),
+        (f'<x:c xmlns:x="{MAIN}" r="B2"><x:f>A2</x:f><x:v/></x:c>', False),
+        ('<c r="B2" t="str"><f>""</f><v></v></c>', True),
+        ('<c r="B2"><f>A2</f><v>1</v></c>', True),
+    ],
+)
+def test_a_formula_that_was_never_computed(tmp_path, quick_cli, cell, is_computed):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, ["n", "total"])
+        sheet.write_row(1, 0, [1, 7])
+    with zipfile.ZipFile(tmp_path / "b.xlsx") as plain, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as changed:
+        for name in plain.namelist():
+            changed.writestr(name, plain.read(name).replace(b'<c r="B2"><v>7</v></c>', cell.encode()))
+    outcome = quick_cli("merge", "a.xlsx")
+    assert (outcome.code, "the formula in B2" in outcome.stderr) == ((0, False) if is_computed else (3, True))
+    assert quick_cli("merge", "a.xlsx#Sheet1!A1:A2").stdout == "n\n1\n"
+
+
+def test_a_date_before_1900_is_not_a_time_of_day(save, quick_cli):
+    save([["n", "born"], [-1, time(6)], [-2, date(1850, 3, 4)]])
+    quick_cli("merge", "a.xlsx").assert_error(3, "row 3", "before 1900")
+    assert quick_cli("merge", "a.xlsx#Sheet!A1:B2").stdout == "n,born\n-1,06:00:00\n"
+
+
+def test_tables_ranges_and_totals(tmp_path, quick_cli):
+    columns = [{"header": "id", "total_string": "Total"}, {"header": "sum", "total_function": "sum", "total_value": 30}]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet, options = book.add_worksheet("My data"), {"data": [[1, 10], [2, 20]], "columns": columns}
+        sheet.write("A1", "Sales")
+        sheet.add_table("B3:C6", {"name": "Sales", "total_row": True, **options})
+        sheet.add_table("F1:G2", {"name": "Bare", "header_row": False, **options})
+        book.add_worksheet("Alone").add_table("B2:C5", {"total_row": True, **options})
+    for part in ("sales", "Bare", "Alone", "My data!B3:C5", "'My data'!$B$3:$C$90", "My data!b:c"):
+        assert quick_cli("merge", f"a.xlsx#{part}") == (0, "id,sum\n1,10\n2,20\n", "")
+    quick_cli("merge", "a.xlsx#Sale").assert_error(2, "Did you mean Sales")
+    quick_cli("merge", "a.xlsx#Alone!C5:B2").assert_error(2, "not a range")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammerge as sm
-from streammerge.operations.diff.options import FLAGS
+from streammerge.options.changes import FLAGS
 from tests.inputs import blocks, staged, supplies_of
 from tests.operations.keyed import collected, keys, memories, tables
 

@@ -62,7 +62,7 @@ class Crash(Exception):
 @pytest.mark.parametrize("follow", [True, False], ids=["live", "with an end"])
 async def test_a_crash_beside_the_commit(database, tmp_path, monkeypatch, commits, follow):
     async def crash(sink, commit=SqlSink.commit):
-        if sink._share.sent is not None:
+        if sink._share.has_joined:
             if commits:
                 await commit(sink)
             raise Crash

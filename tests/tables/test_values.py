@@ -113,7 +113,7 @@ def test_a_new_table_has_the_types_of_the_fields(database, quick_cli, files):
         ("date", "45322", ""),
         ("timestamp(0) null", "2024-01-31T10:00:00.5", "postgres mariadb"),
         ("time", "10:00:00.1234567", "postgres mariadb"),
-        ("boolean", "2", ""),
+        ("boolean", "maybe", ""),
         ("uuid", "0123", "sqlite"),
     ],
 )

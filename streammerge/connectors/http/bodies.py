@@ -33,6 +33,8 @@ class Bodies:
             self._in_flight -= self._held.pop(id(request), 0)
 
     async def _read(self, request: Request, most: int) -> bytes:
+        if not ("content-length" in request.headers or "transfer-encoding" in request.headers):
+            raise Refusal(411, "the request does not say how long its body is.", "Give a Content-Length.")
         compressed = _is_gzip(request)
         if int(request.headers.get("content-length", 0)) > most:
             raise _too_large(most)

@@ -6,6 +6,7 @@ connections past a limit wait or idle ones give way to them.
 
 import asyncio
 import logging
+import re
 from contextlib import suppress
 from functools import lru_cache
 from http import HTTPStatus
@@ -20,6 +21,7 @@ from streammerge.runtime.threads import to_the_end
 
 log = logging.getLogger("streammerge.http")
 _CHUNK = 256 << 10
+_ABSOLUTE = re.compile(rb"(?i)https?://([^/?]*)(.*)")
 _END = h11.EndOfMessage()
 
 
@@ -67,12 +69,22 @@ class HttpConnection(asyncio.StreamReaderProtocol):
                     if self._http.trailing_data[0]:
                         await asyncio.sleep(0)  # or a sender of many requests at once would keep the loop to itself
                 self._wants_body = True
-                event = await self._next_event() if self._http.our_state is h11.IDLE else None
+                event = await self._next_head() if self._http.our_state is h11.IDLE else None
                 if isinstance(event, h11.Request) and not self._writer.is_closing():
                     return event
                 self._writer.close()
                 await self._writer.wait_closed()
                 return None
+
+    async def _next_head(self) -> object:
+        """Blank lines may come before it, which h11 would refuse."""
+        data, has_ended = self._http.trailing_data
+        if not has_ended and data[:1] in b"\r\n":
+            while not (data := data.lstrip(b"\r\n")) and (data := await self._reader.read(_CHUNK)):
+                pass
+            self._http = h11.Connection(h11.SERVER) if self._http.trailing_data[0] else self._http
+            self._http.receive_data(data)
+        return await self._next_event()
 
     async def _next_event(self) -> object:
         """Gives None for what is not HTTP, having told its sender so."""
@@ -126,7 +138,10 @@ def _head(status: int, headers: tuple[tuple[bytes, bytes], ...], last: bool) -> 
 
 
 def _scope(request: h11.Request, scheme: str) -> Scope:
-    path, _, query = request.target.partition(b"?")
+    target, headers = request.target, list(request.headers)
+    if whole := _ABSOLUTE.fullmatch(target):  # its host then counts in the place of the header's
+        target, headers = whole[2] or b"/", [(b"host", whole[1]), *(each for each in headers if each[0] != b"host")]
+    path, _, query = target.partition(b"?")
     return {
         "type": "http",
         "asgi": {"version": "3.0"},
@@ -136,5 +151,5 @@ def _scope(request: h11.Request, scheme: str) -> Scope:
         "path": unquote(path),
         "raw_path": path,
         "query_string": query,
-        "headers": list(request.headers),
+        "headers": headers,
     }

@@ -45,7 +45,8 @@ def expand(url: str) -> list[RemoteObject]:
     store, path = locate(url)
     name = public(url)
     with reaching("read", url):
-        if not _WILDCARD.search(name) or not _WILDCARD.search(path):
+        is_pattern = _WILDCARD.search(name) and _WILDCARD.search(path)
+        if not is_pattern or ("[" in path and store.isfile(path)):
             return [RemoteObject(url, _details(store, path, url))]
         found = _matches(store, path, flat=url.partition(":")[0] in S3)
     if not found:

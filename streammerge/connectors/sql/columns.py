@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Literal
 
 from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import Kind, Type
@@ -29,10 +30,23 @@ class TableColumn:
     size: int | None = None  # in characters, or in digits
     scale: int | None = None  # the digits after the point, also of seconds; None for any number of them
     single: bool = False  # a float of four bytes
-    padded: bool = False  # it drops the spaces that end a value
+    padded: bool = False  # it fills a value up to its size
     zoned: bool = False
     floats: bool = False  # whatever looks like a number is kept as an integer or a float
-    pattern: str | None = None  # of the only values that it keeps as they are
+    pattern: str | None = None  # of the only values that it takes as they are meant
+    # Of a type that `fitting` does not know, only the database can say what becomes of a value. It must give back the
+    # same text, or the same words and numbers, or else it has its own words for what was meant, as for an interval.
+    returns: Literal["text", "words", "meaning"] | None = None
+    usual: str | None = None  # the pattern of values that are known to come back as they are
+    loose: bool = False  # values that are spelt differently in it may be equal
+    collation: str | None = None  # that it is unique by, if a comparison would not use that by itself
+    is_sized: bool = False  # its type has sizes that round or cut, and an equality to show that
+    cast: str | None = None  # the types that lead from text to its own, without its sizes
+    counts: bool = False  # it is called a boolean, but holds any small integer
+    generated: bool = False
+    numbered: bool = False  # it gives each new row a number
+    sequence: str | None = None  # that those numbers come from
+    watched: bool = False  # an update that names it has an effect, even if the value stays
 
     @property
     def word(self) -> str:
@@ -56,12 +70,20 @@ class TableColumn:
 def declared_column(name: str, declared: str) -> TableColumn:
     """As PostgreSQL and MySQL spell a type, such as numeric(10,2) or timestamp(3) with time zone. Any other is text."""
     if not (found := _DECLARED.fullmatch(declared.lower())):
-        return TableColumn(name, declared)
+        return TableColumn(name, declared, returns="meaning", loose=True)
     word, rest, size = found[1], found[2] + found[5], int(found[3]) if found[3] else None
     column = TableColumn(name, declared, _KIND_OF.get(word, "text"), zoned="with time zone" in rest)
     match column.kind:
         case "text" if word in ("char", "character", "varchar"):
-            return replace(column, size=size, padded=word != "varchar" and "varying" not in rest)
+            if word == "varchar" or "varying" in rest:
+                return replace(column, size=size)
+            return replace(column, size=size, padded=True, returns="meaning", usual="(?s:.*[^ ])?")
+        case "text" if word == "uuid":
+            return replace(column, returns="meaning", usual="[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+        case "text" if not word.endswith("text"):
+            return replace(column, returns="meaning", loose=True)
+        case "binary" if word == "binary":
+            return replace(column, size=size, padded=True)
         case "int":
             return replace(column, scale=0)
         case "decimal":
@@ -69,7 +91,7 @@ def declared_column(name: str, declared: str) -> TableColumn:
         case "float":
             return replace(column, single=word != "double", scale=int(found[4]) if found[4] else None)
         case "time" if column.zoned:
-            return TableColumn(name, declared)
+            return TableColumn(name, declared, returns="meaning", loose=True)
         case "time" | "datetime":
             return replace(column, scale=6 if size is None else size)
     return column

@@ -57,7 +57,8 @@ def fitted(column: Column, target: TableColumn) -> Texts:
     elif target.kind == "text":
         values = _text(text, target)
     elif target.kind == "binary":
-        values = _where(casts.cast(text, Type("binary"), pa.binary()).is_valid(), text)
+        data = casts.cast(text, Type("binary"), pa.binary())
+        values = _where(pc.equal(pc.binary_length(data), target.size) if target.padded else data.is_valid(), text)
     elif target.kind == "bool":
         values = _matching(spelt_as_booleans(text), "true|false")
     else:
@@ -122,11 +123,9 @@ def _text(text: Array, target: TableColumn) -> Array:
         is_number = NUMBER.fullmatch(value.strip())
         return value if not is_number or re.fullmatch("0|-?[1-9][0-9]{0,17}", value) else None
 
-    if target.size is not None:
-        text = _where(pc.less_equal(pc.utf8_length(text), target.size), text)
-    if target.padded:  # spaces that only fill the column, as in an export of it, are no part of the value
-        is_filled = pc.equal(pc.utf8_length(text), target.size or 0)
-        text = _where(pc.or_(is_filled, pc.invert(pc.ends_with(text, " "))), text)
+    if target.size is not None:  # spaces that only fill a column are no part of its value
+        lengths = pc.utf8_length(pc.utf8_rtrim(text, " ") if target.padded else text)
+        text = _where(pc.less_equal(lengths, target.size), text)
     if target.floats:
         text = strings.patched(text, strings.fullmatch(text, r"[\s0-9eE.+-]+"), strings.each(stays))
     return text
@@ -188,6 +187,8 @@ def _moments(plain: Array, zone: str, target: TableColumn) -> Array:
 
 def for_field(column: TableColumn, type: Type | None) -> TableColumn:
     """A column that has no type of its own takes each field's values as they are."""
+    if column.counts and not column.floats and type and type.kind == "int":
+        return replace(column, kind="int", scale=0)
     if column.kind:
         return column
     kind = type.kind if type else "text"

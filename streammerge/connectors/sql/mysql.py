@@ -1,26 +1,34 @@
 """MySQL and MariaDB."""
 
-import re
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any, ClassVar
 
 import numpy as np
 import pymysql
+from pymysql.constants import FIELD_TYPE
 
-from streammerge.connectors.sql.columns import TableColumn, declared_column
-from streammerge.connectors.sql.database import Database, Pairs, Refused, Unavailable, matching
-from streammerge.errors import Error, ResourceError, UsageError, shown
+from streammerge.connectors.sql.columns import TableColumn
+from streammerge.connectors.sql.database import Database, Stage, equal
+from streammerge.connectors.sql.failures import Denied, Refused, Unavailable
+from streammerge.connectors.sql.mysql_tables import column_of, described, has_transactions
+from streammerge.connectors.sql.table import Table
+from streammerge.errors import Error, UsageError, shown
+from streammerge.kernel.texts import Texts
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Layout
 from streammerge.records.schema.types import Type
 
-_REFUSALS = {1048, 1062, 1263, 1264, 1265, 1292, 1364, 1366, 1367, 1369, 1406, 1451, 1452, 1644, 3140, 3819, 4025}
-_OUTAGES = {0, 1053, 1205, 1213, 1927, 2006, 2013, 2014, 2055, 4031}
-_MISTAKES = {1046, 1049, 1052, 1054, 1059, 1060, 1064, 1103, 1146, 1166, 1305, 1792}
+_CONNECTION = {0, 1040, 1047, 1053, 1317, 1927, 2002, 2003, 2006, 2013, 2014, 2055, 4031}
+_FULL = {3, 1021, 1026, 1030, 1037, 1038, 1041, 1114, 1135, 1206}
+_BUSY, _READ_ONLY = {1205, 1213, 1223, 1412, 1969, 3024}, {1036, 1290, 1792, 1836}
+_DENIALS = {1044, 1142, 1143, 1227, 1370}
+_ALL = "LIMIT 18446744073709551615"
+_ODD_TYPES = {FIELD_TYPE.FLOAT: "float", FIELD_TYPE.TIMESTAMP: "timestamp", FIELD_TYPE.BIT: "bit"}
 _CHANGED_MEANWHILE = 1020
 _LEAST_SCALE = 6  # of a new column, since later values may have more decimals than the first
 
@@ -28,14 +36,25 @@ _LEAST_SCALE = 6  # of a new column, since later values may have more decimals t
 class MySql(Database):
     options: ClassVar[dict[str, Any]] = {"isolation_level": "AUTOCOMMIT"}
     can_undo_create = False
+    drop_temporary = "DROP TEMPORARY TABLE IF EXISTS"
     _cursor: Any = None
 
     def set_up(self) -> None:
-        """Outside the strict mode, the server cuts what does not fit. It also gives up on a reader that pauses."""
-        self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SET net_write_timeout = 86400")
-        self.run(
-            "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'" if self.writes else "START TRANSACTION READ ONLY"
-        )
+        """Outside the strict mode, the server cuts what does not fit. It also gives up on a client that pauses."""
+        ((modes, self._packet),) = self.run("SELECT @@sql_mode, @@max_allowed_packet")
+        modes = set(modes.split(",")) - {"", "EMPTY_STRING_IS_NULL", "PAD_CHAR_TO_FULL_LENGTH"}
+        modes |= {"STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"} if self.writes else set()
+        self.fetch("SET sql_mode = %s, net_write_timeout = 86400, wait_timeout = 2147483", [",".join(modes)])
+        self.run("SET default_storage_engine = InnoDB", "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        if self._is_mariadb:
+            idle = (f"idle_{kind}transaction_timeout = 0" for kind in ("", "readonly_", "write_"))
+            self.run(f"SET {', '.join(idle)}")
+        if not self.writes:  # a statement such as DROP would end a read-only transaction, and then be carried out
+            self.run("SET SESSION TRANSACTION READ ONLY", "START TRANSACTION")
+
+    @property
+    def _is_mariadb(self) -> bool:
+        return "MariaDB" in self.raw.get_server_info()
 
     def close(self) -> None:
         """The driver would first fetch all the rows that are left."""
@@ -53,23 +72,32 @@ class MySql(Database):
         code, reason = error.args if len(error.args) == 2 else (None, error)
         if code == _CHANGED_MEANWHILE:
             raise self.changed_meanwhile() from None
-        kinds = (Refused, _REFUSALS), (Unavailable, _OUTAGES), (UsageError, _MISTAKES)
-        return next((kind for kind, codes in kinds if code in codes), ResourceError), str(
-            reason or "the connection is closed"
-        )
+        is_outage = code in _CONNECTION | _FULL | _BUSY or (code in _READ_ONLY and self.writes)
+        kind = Unavailable if is_outage else Denied if code in _DENIALS else Refused
+        return kind, str(reason or "the connection is closed")
 
-    def columns(self, table: str) -> list[TableColumn]:
-        return [_column(name, declared) for name, declared, *_ in self.run(f"SHOW COLUMNS FROM {table}")]
+    def describe(self, table: str) -> Table:
+        return described(self, table)
 
-    def _use_utc_for(self, columns: Sequence[TableColumn]) -> None:
-        """Only if it must, since that changes what NOW() gives to a default or a trigger."""
-        self.run(*["SET time_zone = '+00:00'"] * any(column.zoned for column in columns))
+    def read_table(self, table: Table, size: int, condition: str = "") -> Iterator[Layout | Rows]:
+        return self._read_exactly(f"{table.id} {condition}", size, self.as_they_are_used(table))
 
-    def read_table(self, table: str, size: int) -> Iterator[Layout | Rows]:
-        """The server would send only six digits of a FLOAT."""
-        self._use_utc_for(columns := self.columns(table))
-        widened = (f"{self.quote(each.name)} + 0e0 AS " * each.single + self.quote(each.name) for each in columns)
-        return self.read(f"SELECT {', '.join(widened)} FROM {table}", size, columns)
+    def read(self, query: str, size: int, columns: Sequence[TableColumn] = ()) -> Iterator[Layout | Rows]:
+        """A query's order is kept within another only if it has a limit, and it may have one already."""
+        for rows in (f"({query}\n{_ALL}) AS q", f"({query}\n) AS q"):
+            with suppress(UsageError), self._executed(f"SELECT * FROM {rows} LIMIT 0", ()) as cursor:
+                columns = [
+                    column_of(name, _ODD_TYPES[type]) if type in _ODD_TYPES else TableColumn(name, "", None)
+                    for name, type, *_ in cursor.description
+                ]
+                break
+        return self._read_exactly(rows, size, columns) if any(c.kind for c in columns) else super().read(query, size)
+
+    def _read_exactly(self, rows: str, size: int, columns: Sequence[TableColumn]) -> Iterator[Layout | Rows]:
+        """The server would send only six digits of a FLOAT, and a TIMESTAMP without its zone."""
+        forms = ("{0} + 0e0" if each.single else "UNIX_TIMESTAMP({0})" if each.zoned else "{0}" for each in columns)
+        listed = (f"{form} AS {{0}}".format(self.quote(each.name)) for form, each in zip(forms, columns, strict=True))
+        return super().read(f"SELECT {', '.join(listed)} FROM {rows}", size, columns)
 
     def streaming_cursor(self) -> Any:
         self._cursor = self.raw.cursor(pymysql.cursors.SSCursor)
@@ -80,7 +108,7 @@ class MySql(Database):
         if column.single:
             convert = lambda number: float(str(np.float32(number)))  # noqa: E731
         elif column.zoned:
-            convert = lambda moment: moment if isinstance(moment, str) else f"{moment.isoformat()}Z"  # noqa: E731
+            convert = _instant
         elif timedelta in set(map(type, values)):
             convert = _clock
         else:
@@ -99,7 +127,7 @@ class MySql(Database):
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
         """By default, texts that differ in letter case or in their last spaces would be one key."""
-        collation = "utf8mb4_nopad_bin" if "MariaDB" in self.raw.get_server_info() else "utf8mb4_0900_bin"
+        collation = "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
         exact = f" CHARACTER SET utf8mb4 COLLATE {collation}"
         text = ("varchar(255)" if is_key else "longtext") + exact
         scale = type.measures.scale if type.is_stored else max(type.measures.scale, _LEAST_SCALE)
@@ -112,53 +140,73 @@ class MySql(Database):
             **{kind: f"{kind}(6)" if type.measures.scale <= 6 else text for kind in ("time", "datetime")},
             "date": "date",
         }.get(type.kind, text)
-        return replace(_column(name, declared.removesuffix(exact)), declared=declared)
+        return replace(column_of(name, declared.removesuffix(exact)), declared=declared)
 
-    def check_writable(self, table: str, columns: Sequence[TableColumn]) -> None:
-        self._use_utc_for(columns)
-        definition = self.run(f"SHOW CREATE TABLE {table}")[0][1]
-        if any(f"\n) ENGINE={engine}" in definition for engine in ("MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE")):
+    def check_writable(self, table: Table) -> None:
+        if not has_transactions(self, table.id):
             problem = (
                 f"{shown(self.name, 400)} has an engine without transactions, so a failed run could not be undone."
             )
             raise UsageError(problem, "Change its engine to InnoDB.")
 
-    def stage(self, stage: str, query: str, keys: Sequence[tuple[str, TableColumn]]) -> None:
+    def adopt(self, table: str) -> None:
+        if not has_transactions(self, table):
+            self.run(f"ALTER TABLE {table} ENGINE = InnoDB")
+
+    def stage(self, table: Table, columns: Sequence[TableColumn], values: Sequence[Texts]) -> Stage:
+        """A TIMESTAMP is given in UTC. Only here is that the session's zone, which defaults and triggers go by."""
+        if not any(column.zoned for column in columns):
+            return super().stage(table, columns, values)
+        self.run("SET @zone = @@time_zone, time_zone = '+00:00'")
+        try:
+            return super().stage(table, columns, values)
+        finally:
+            self.run("SET time_zone = @zone")
+
+    def stage_index(self, first: TableColumn) -> str:
         """Without an index on either side, the server would try every pair of rows."""
-        parts = ", ".join(name + "(100)" * column.word.endswith(("text", "blob")) for name, column in keys[:1])
-        self.run(
-            f"CREATE TEMPORARY TABLE IF NOT EXISTS {stage} (INDEX ({parts})) AS {query} LIMIT 0", f"DELETE FROM {stage}"
-        )
+        if first.word.endswith(("text", "blob")) or (first.size or 0) > 255:
+            return f"(INDEX ({first.name}(100)))"
+        return "" if first.word == "json" else f"(INDEX ({first.name}))"
+
+    def differs(self, column: TableColumn, value: str, staged: str) -> str:
+        if column.kind == "text":
+            value, staged = f"CAST({value} AS BINARY)", f"CAST({staged} AS BINARY)"
+        return f"(NOT ({value} <=> {staged}))"
+
+    def insert(self, table: Table, columns: Sequence[TableColumn], values: Sequence[Texts]) -> int:
+        if not any(column.zoned for column in columns):
+            return super().insert(table, columns, values)
+        stage, staged = self.stage(table, columns, values), {each.name: f"s.c{at}" for at, each in enumerate(columns)}
+        return self.insert_from(table, staged, stage.sql, stage)
+
+    def send_rows(self, cursor: Any, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        """The server would answer a statement that is too long by closing the connection."""
+        most = self._packet - 16
+        for row in rows:
+            size = len(statement) + sum(len(value) if isinstance(value, str | bytes) else 32 for value in row)
+            if 4 * size > most and len(cursor.mogrify(statement, row).encode(errors="replace")) > most:
+                problem = f"{shown(self.name, 400)} refuses it: it is larger than max_allowed_packet."
+                raise Refused(problem, "Raise that setting of the server.")
+        cursor.max_stmt_length = min(cursor.max_stmt_length, most)
+        cursor.executemany(statement, rows)
 
     def binder(self, column: TableColumn) -> Callable[[str], Any] | None:
         if column.zoned:
             return lambda text: text.removesuffix("Z")
         return int if column.kind == "int" else super().binder(column)
 
-    def update(self, table: str, stage: str, keys: Pairs, changes: Pairs) -> None:
-        sets = ", ".join(f"t.{column} = {value}" for column, value in changes)
-        self.run(f"UPDATE {table} AS t JOIN {stage} AS s ON {matching(keys)} SET {sets}")
+    def update(self, table: Table, stage: Stage, condition: str, values: Mapping[str, str]) -> int:
+        sets = ", ".join(f"t.{self.quote(name)} = {value}" for name, value in values.items())
+        return self.change(f"UPDATE {table.id} AS t JOIN {stage.sql} ON {condition} SET {sets}")
 
-    def delete(self, table: str, stage: str, keys: Pairs) -> None:
-        self.run(f"DELETE t FROM {table} AS t JOIN {stage} AS s ON {matching(keys)}")
+    def delete(self, table: Table, stage: Stage, pairs: Mapping[str, str]) -> int:
+        return self.change(f"DELETE t FROM {table.id} AS t JOIN {stage.sql} ON {equal(pairs)}")
 
 
-def _column(name: str, declared: str) -> TableColumn:
-    column = declared_column(name, declared.partition(" /*")[0])
-    if declared in ("tinyint(1)", "bit(1)"):
-        return replace(column, kind="bool", scale=None)
-    if column.word == "enum":  # which would take another letter case, or a number
-        choices = (
-            choice.replace("''", "'").replace("\\\\", "\\") for choice in re.findall("'((?:[^']|'')*)'", declared)
-        )
-        return replace(column, pattern="|".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", choice) for choice in choices))
-    if column.word == "year":  # which would take 24 for 2024
-        return replace(column, pattern="0|[0-9]{4}")
-    if column.word == "bit":
-        return replace(column, kind="int", scale=0)
-    if column.kind in ("time", "datetime"):
-        return replace(column, scale=column.scale if "(" in declared else 0, zoned=column.word == "timestamp")
-    return column
+def _instant(seconds: int | Decimal) -> str:
+    moment = datetime(1970, 1, 1) + timedelta(microseconds=int(seconds * 10**6))
+    return f"{moment.isoformat()}Z" if seconds else "0000-00-00 00:00:00"
 
 
 def _clock(span: timedelta) -> str:

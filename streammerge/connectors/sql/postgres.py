@@ -2,7 +2,7 @@
 
 import base64
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -11,10 +11,13 @@ import psycopg
 from psycopg.pq import ExecStatus
 
 from streammerge.connectors.sql.columns import TableColumn, declared_column
-from streammerge.connectors.sql.database import Database, Refused, Unavailable
-from streammerge.errors import Error, ResourceError, UsageError
+from streammerge.connectors.sql.database import Database, Stage
+from streammerge.connectors.sql.failures import Denied, Refused, Unavailable
+from streammerge.connectors.sql.postgres_tables import described
+from streammerge.connectors.sql.table import Table
+from streammerge.errors import Error
 from streammerge.kernel import csv
-from streammerge.kernel.texts import Texts
+from streammerge.kernel.texts import Texts, joined
 from streammerge.records.arrays.lines import columns_in, delimited
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.rows.rows import Rows
@@ -23,12 +26,13 @@ from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.types import Type
 
-_FAILURES: dict[str, type[Error]] = {  # by the start of the SQLSTATE
-    "42501": ResourceError,
-    **dict.fromkeys(("08", "57P", "40P01"), Unavailable),
-    **dict.fromkeys(("22", "23", "44", "54000", "P0"), Refused),
-    **dict.fromkeys(("0A", "25006", "3F", "42"), UsageError),
-}
+# The starts of the SQLSTATEs that are the server's own trouble.
+_OUTAGES = "08", "25006", "25P03", "25P04", "40", "53", "55006", "55P03", "57", "58", "72", "F0", "XX001", "XX002"
+# Each is for one transaction, since behind a pooler the next may have another session.
+_SETTINGS = """
+    SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
+    SET LOCAL idle_in_transaction_session_timeout = 0"""
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 _DATE = len("2024-01-31")
 _USUAL_YEARS = "BETWEEN '0001-01-02' AND '9999-12-30'"
 _DECLARED = {"int": "bigint", "decimal": "numeric", "float": "double precision", "bool": "boolean", "binary": "bytea"}
@@ -39,11 +43,17 @@ class Postgres(Database):
         "isolation_level": "AUTOCOMMIT",
         "client_encoding": "utf8",
         "use_native_hstore": False,
+        "connect_args": {"prepare_threshold": None},
     }
 
+    _is_guarded = False
+
     def set_up(self) -> None:
-        self.run("SET DateStyle = ISO", "SET extra_float_digits = 3")
-        self.run(*[] if self.writes else ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"])
+        if not self.writes:
+            self.begin_looking()
+
+    def cursor(self) -> Any:
+        return psycopg.RawCursor(self.raw)
 
     def cancel_statement(self) -> None:
         with suppress(psycopg.Error):
@@ -53,18 +63,19 @@ class Postgres(Database):
     def judge(self, error: Any) -> tuple[type[Error], str]:
         state = getattr(error, "sqlstate", None)
         if state is None:
-            return Unavailable if isinstance(error, psycopg.OperationalError) else UsageError, str(error)
-        if state == "40001" and self.writes:
-            raise self.changed_meanwhile() from None
-        raises = next((kind for start, kind in _FAILURES.items() if state.startswith(start)), ResourceError)
+            return Unavailable if isinstance(error, psycopg.OperationalError) else Refused, str(error)
         reason = ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail]))
-        return UsageError if raises is Refused and not self.writes else raises, reason
+        if error.diag.source_function in ("exec_stmt_raise", "ExecWithCheckOptions"):  # a trigger's code, or a policy
+            return Refused, reason
+        if state == "40001" and self._is_guarded:
+            raise self.changed_meanwhile() from None
+        return Denied if state == "42501" else Unavailable if state.startswith(_OUTAGES) else Refused, reason
 
-    def columns(self, table: str) -> list[TableColumn]:
-        return self._described(f"SELECT * FROM {table}")
+    def describe(self, table: str) -> Table:
+        return described(self, table)
 
     def _described(self, query: str) -> list[TableColumn]:
-        with self.explained():
+        with self.explained("SELECT"):
             result = self.raw.execute(f"SELECT * FROM ({query}\n) AS q LIMIT 0").pgresult
         names = self.distinct([result.fname(at).decode() for at in range(result.nfields)])
         types = ", ".join(f"format_type({result.ftype(at)}, {result.fmod(at)})" for at in range(result.nfields))
@@ -74,7 +85,7 @@ class Postgres(Database):
         columns = columns or self._described(query)
         yield Layout(tuple(Field(column.name, column.type) for column in columns))
         names, spelt = tuple(column.name for column in columns), ", ".join(map(self._spelt, columns))
-        with self.explained():
+        with self.explained("SELECT"):
             for block in self._copied(f"COPY (SELECT {spelt} FROM ({query}\n) AS q) TO STDOUT (FORMAT csv)", size):
                 scan = csv.scan(block, csv.Syntax(width=len(names)), final=True)
                 if places := [at for at, column in enumerate(columns) if column.kind == "datetime"]:
@@ -96,9 +107,7 @@ class Postgres(Database):
             )
         if column.kind == "binary":
             return f"replace(encode({name}, 'base64'), chr(10), '')"
-        return name + (
-            "::text" if column.kind == "bool" or column.padded else "::numeric" if column.word == "money" else ""
-        )
+        return _as_read(column, name)
 
     def _copied(self, statement: str, size: int) -> Iterator[bytearray]:
         """Through libpq itself, since the driver's own loop over the rows takes longer than the server does."""
@@ -138,10 +147,15 @@ class Postgres(Database):
 
     def begin(self, *, guarded: bool) -> None:
         """The first query takes the snapshot. The server then refuses to change a row that is newer than that."""
-        self.run(*["BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 1"] if guarded else ["BEGIN"])
+        self._is_guarded = guarded
+        level = "REPEATABLE READ" if guarded else "READ COMMITTED"
+        self.run(f"BEGIN ISOLATION LEVEL {level}; {_SETTINGS}; SET CONSTRAINTS ALL DEFERRED", _DURABLE)
 
-    def check_at_once(self) -> None:
-        self.run("SET CONSTRAINTS ALL IMMEDIATE")
+    def begin_looking(self) -> None:
+        self.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}")
+
+    def check(self) -> None:
+        self.run("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
         declared = (
@@ -153,10 +167,52 @@ class Postgres(Database):
             name, "text" if type.kind in ("time", "datetime") and type.measures.scale > 6 else declared
         )
 
-    def stage(self, stage: str, query: str, keys: Sequence[tuple[str, TableColumn]]) -> None:
-        self.run(f"CREATE TEMPORARY TABLE IF NOT EXISTS {stage} AS {query} LIMIT 0", f"TRUNCATE {stage}")
+    def stage(self, table: Table, columns: Sequence[TableColumn], values: Sequence[Texts]) -> Stage:
+        """They are arrays in the statement itself. That needs no right, and the planner knows their length."""
+        places = range(len(columns))
+        typed = (
+            f"decode(c{at}, 'base64')" if each.kind == "binary" else f"c{at}::{each.cast or each.declared}"
+            for at, each in enumerate(columns)
+        )
+        selected = "".join(f", {value} AS c{at}" for at, value in enumerate(typed))
+        arrays, names = ", ".join(f"${at + 1}::text[]" for at in places), "".join(f"c{at}, " for at in places)
+        sql = f"(SELECT n - 1 AS n{selected} FROM unnest({arrays}) WITH ORDINALITY AS u({names}n)) AS s"
+        return Stage(sql, list(map(_as_array, values)))
 
-    def load(self, table: str, columns: Sequence[TableColumn], values: Sequence[Texts]) -> None:
+    def as_text(self, column: TableColumn, value: str) -> str:
+        return f"format('%s', {_as_read(column, value)})"
+
+    def as_stored(self, column: TableColumn, value: str) -> tuple[str, str]:
+        stored = f"({value}::{column.declared})"
+        return stored, f"{stored} = {value}" if column.is_sized else "true"
+
+    def differs(self, column: TableColumn, value: str, staged: str) -> str:
+        """Some types have no equality, and that of others overlooks a real change."""
+        if column.kind != "text":
+            return f"{value} IS DISTINCT FROM {staged}"
+        # To be cast to its size would cut a value that is too long, which the update refuses.
+        stored = self.as_stored(column, staged)[0] if column.returns else staged
+        return f'{value}::text COLLATE "C" IS DISTINCT FROM {stored}::text'
+
+    def insert(self, table: Table, columns: Sequence[TableColumn], values: Sequence[Texts]) -> int:
+        if table.takes_copy and not any("money" in column.declared for column in columns):
+            return self.load(table.id, columns, values)
+        stage, staged = self.stage(table, columns, values), {each.name: f"s.c{at}" for at, each in enumerate(columns)}
+        return self.insert_from(table, staged, stage.sql, stage)
+
+    def insert_from(self, table: Table, values: Mapping[str, str], rows: str, stage: Stage) -> int:
+        into = f"{table.id} ({self.listed(list(values))}) OVERRIDING SYSTEM VALUE" if values else table.id
+        return self.change(
+            f"INSERT INTO {into} SELECT {', '.join(values.values())} FROM {rows} ORDER BY s.n", stage.bound
+        )
+
+    def advance(self, column: TableColumn, values: Texts) -> None:
+        if column.sequence and column.kind == "int" and (given := values.filter(~values.is_null()).to_list()):
+            statement = f"""SELECT setval(seqrelid, $2::numeric::bigint) FROM pg_sequence, {column.sequence}
+                WHERE seqrelid = $1::regclass AND seqincrement > 0 AND $2::numeric BETWEEN last_value AND seqmax"""
+            self.fetch(statement, [column.sequence, str(max(map(int, given)))])
+
+    def load(self, table: str, columns: Sequence[TableColumn], values: Sequence[Texts], on_conflict: str = "") -> int:
         cells = []
         for column, texts in zip(columns, values, strict=True):
             if column.kind == "binary":
@@ -167,8 +223,25 @@ class Postgres(Database):
             quoted = csv.quoted(texts).patched(~texts.differ(""), '""')
             cells.append(quoted.patched(~texts.differ("\\."), '"\\."'))
         statement = f"COPY {table} ({self.listed([column.name for column in columns])}) FROM STDIN (FORMAT csv)"
-        with self.explained(), self.raw.cursor().copy(statement) as copy:
-            copy.write(delimited(cells).buffer().data)
+        with self.explained(statement), self.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                copy.write(delimited(cells).buffer().data)
+            return int(cursor.rowcount)
+
+
+def _as_read(column: TableColumn, value: str) -> str:
+    """Money would be spelt as the server's locale has it."""
+    if column.declared in ("money", "money[]"):
+        return f"{value}::{column.declared.replace('money', 'numeric')}"
+    return f"{value}::text" if column.kind == "bool" or column.padded else value
+
+
+def _as_array(values: Texts) -> str:
+    if len(odd := np.flatnonzero(values.hold_any('"\\'))):
+        escaped = (text.replace(b"\\", b"\\\\").replace(b'"', b'\\"') for text in values.take(odd).to_list())
+        values = values.patched(odd, Texts.of(escaped))
+    items = joined('"', values, '",').patched(values.is_null(), "NULL,")
+    return "{" + items.buffer()[:-1].tobytes().decode() + "}"
 
 
 def _part_with_t(block: bytearray, datetimes: Texts) -> None:

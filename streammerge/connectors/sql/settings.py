@@ -1,25 +1,26 @@
 """The keys of a table as an input and as an output."""
 
 from dataclasses import replace
-from typing import Literal
+from datetime import UTC, datetime
 
 from streammerge.connectors.connector import (
     InputSettings,
-    InputSpec,
     OutputSettings,
     OutputSpec,
-    input_spec,
-    output_spec,
 )
 from streammerge.errors import UsageError, shown
 from streammerge.formats.format import ROWS
 from streammerge.formats.options import OutputOptions
+from streammerge.messages import mention, say
+from streammerge.operations.operation import Key, newest_option
 from streammerge.options import values
-from streammerge.options.declare import option
+from streammerge.options.declare import declared, flag_of, option
+from streammerge.options.table_writing import WRITE_HELP, WRITES, TableWriting
 from streammerge.options.urls import public
+from streammerge.plan.nodes import Port
+from streammerge.records.schema.scalars import zone_named
 from streammerge.structs import dataclass
 
-Write = Literal["create", "append", "replace", "apply"]
 _URL = replace(values.LOCATION, metavar="URL", expected="the path of an SQLite file, or a database's URL")
 _URL_HELP = "The path of an SQLite file, or an SQLAlchemy URL such as postgresql://me@host/shop."
 
@@ -38,7 +39,7 @@ class SqlInput(InputSettings):
     query: str | None = option(
         None, replace(values.TEXT, metavar="SQL"), "Read this query from a database.", fixed=True
     )
-    is_synced: bool = False  # so it may be missing, and then has no fields and no records
+    synced: "SqlOutput | None" = None  # the output that it is read for. It may then be missing, and have no fields
 
     def __post_init__(self) -> None:
         if not self.url:
@@ -58,28 +59,55 @@ class SqlInput(InputSettings):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SqlOutput(OutputSettings):
+class SqlOutput(TableWriting, OutputSettings):
+    place = "output"
     formats = ()
     is_one_transaction = True
 
     url: str = option("", _URL, _URL_HELP)
     table: str = option("", values.TEXT, "The table, perhaps as schema.table.", fixed=True)
-    write: Write = option(
-        "create",
-        values.choice("create", "append", "replace", "apply"),
-        "Make a new table (default), add to its rows, replace them, or apply a diff to them.",
+    write: str = option("create", WRITES, WRITE_HELP, fixed=True)
+    key: tuple[str, ...] = option(
+        (),
+        values.NAMES,
+        "What `apply` and `sync` find rows by. Default: the diff's key, or the table's.",
+        flag="",
         fixed=True,
     )
-    key: tuple[str, ...] = option(
-        (), values.NAMES, "What `apply` finds rows by. Default: the diff's key, or the table's.", flag="", fixed=True
-    )
+    compare: tuple[str, ...] | None = option(None, values.NAMES, "For `sync`: compare only these fields.")
+    ignore: tuple[str, ...] = option((), values.NAMES, "For `sync`: compare all fields but these.")
+    newest: Key | None = newest_option()
+    # These are for a sync, and are worked out for it.
     dry_run: bool = False
+    has_diff: bool = False  # its plan has the diff already
+    spare_key: tuple[str, ...] = ()  # for records that lack the table's primary key
+    zone: str = "UTC"  # of the source
+    scope: str = ""  # the conditions that the rows meet
 
     def __post_init__(self) -> None:
         if not self.url:
             raise UsageError("an sql output has no url.", 'Add url = "...".')
         if not self.table:
             raise UsageError(f"the output {shown(self.default_name, 400)} names no table.", "Add # and its name.")
+        super().__post_init__()
+        for name in ("history", "only", "compare", "ignore", "newest"):
+            if getattr(self, name) and self.write != "sync":
+                flag = mention(flag_of(name, declared(self)[name]))
+                raise UsageError(say("{} needs {--write:sync}.", flag), "Change one or the other.")
+
+    @property
+    def snapshot_moment(self) -> datetime | None:
+        """In UTC."""
+        if not (moment := self.snapshot_time):
+            return None
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone_named(self.zone))).astimezone(UTC)
+
+    def fed_from(self, port: Port, output: OutputSpec) -> tuple[Port, OutputSpec]:
+        if self.write != "sync" or self.has_diff:
+            return port, output
+        from streammerge.connectors.sql.sync import synced
+
+        return synced(port, output)
 
     @property
     def default_name(self) -> str:
@@ -87,17 +115,3 @@ class SqlOutput(OutputSettings):
 
     def format(self, options: OutputOptions) -> str:
         return ROWS.name
-
-
-def table_to_sync(path: str, *, dry_run: bool) -> tuple[InputSpec, OutputSpec]:
-    """The table as a diff's OLD, and as the output that the diff is applied to."""
-    old = input_spec({"path": path})
-    if not (isinstance(old.settings, SqlInput) and old.settings.table):
-        remedy = "Give the source first, and then a table such as shop.db#orders or postgresql://me@host/shop#orders."
-        raise UsageError(f"{shown(public(path), 400)} is not a table.", remedy)
-    output = output_spec({"path": path, "write": "apply"})
-    assert isinstance(output.settings, SqlOutput)
-    return (
-        replace(old, settings=replace(old.settings, is_synced=True)),
-        replace(output, settings=replace(output.settings, dry_run=dry_run)),
-    )

@@ -4,23 +4,23 @@ A live job writes its rows as they come, and commits after each checkpoint. The 
 number of that commit. The ledger counts the commits in the same transaction, so it shows whether they must be redone.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
-from streammerge.connectors.sql.columns import TableColumn
-from streammerge.connectors.sql.database import Database, Refused
+from streammerge.connectors.sql.database import Database
+from streammerge.connectors.sql.failures import Refused
 from streammerge.connectors.sql.ledger import Ledger
-from streammerge.connectors.sql.target import Target, rows_of
-from streammerge.connectors.sql.transaction import Transaction
+from streammerge.connectors.sql.target import Target, bad_row, rows_of, texts_of
+from streammerge.connectors.sql.transaction import Transaction, Write
 from streammerge.connectors.sql.writer import Writer
 from streammerge.errors import ResourceError, UsageError, shown
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
-from streammerge.records.origin import BadRecord
+from streammerge.records.origin import BadRecord, Origin
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.column import Column
+from streammerge.structs import dataclass
 
 
 class Share:
@@ -28,68 +28,89 @@ class Share:
 
     def __init__(self, transaction: Transaction, table: str, another: Callable[[], Database], *, is_live: bool) -> None:
         self.writer: Writer | None = None
+        self.name = another().name
         self.commits = 0
-        self.sent: list[Rows] | None = None  # in the open transaction; None if it has no part in that
+        self.has_joined = False  # the transaction that is open
         self.is_done = False  # an earlier run of a job that ends has committed all of it
+        self.refused: list[BadRecord] = []  # of a live job, until its sink takes them
         self._transaction, self._table, self._another, self._is_live = transaction, table, another, is_live
         self._database = transaction.database
         self._ledger: Ledger | None = None
+        transaction.rejoins.append(self._rejoin)
 
-    def recover(self, saved: Mapping[str, Any] | None) -> None:
-        """For a job with state: finish the commit of the last checkpoint."""
-        self._ledger = Ledger(self._database, saved["id"] if saved else None)
-        self._transaction.redos.append(self._redo)
+    def open_ledger(self, saved: Mapping[str, Any] | None) -> None:
+        """For a job with state, outside any transaction."""
+        ledger = Ledger(self._database, self._table, saved["id"] if saved else None)
+        self._transaction.begin()
         if not saved:
-            return
-        self.commits = saved["commits"]
-        if target := saved.get("target"):
-            target = Target(**target | {"columns": [TableColumn(**column) for column in target["columns"]]})
-            self.writer, self.commits = Writer(self._database, target), self.commits - 1
-            self.sent = [rows_of({name: Texts.of(texts) for name, texts in each.items()}) for each in saved["rows"]]
-            self._redo()
-        else:
-            self._transaction.begin()
-            self.is_done = self._ledger.commits(*[self.commits] if self._is_live else [0, 1]) > self.commits
+            ledger.add_row()
+        elif not saved.get("target"):
+            self.is_done = ledger.commits(*[saved["commits"]] if self._is_live else [0, 1]) > saved["commits"]
         self._transaction.commit()
-        self.commits, self.writer, self.sent = saved["commits"], None, None
+        self._ledger, self.commits = ledger, saved["commits"] if saved else 0
 
-    def aim_at(self, target: Target) -> None:
-        self.writer = Writer(self._database, replace(target, clears=target.clears and not self.commits))
-        self.writer.is_guarded = self._transaction.is_guarded
+    def recover(self, saved: Mapping[str, Any]) -> list[tuple[int, Write]]:
+        """The writes of the last checkpoint, each with its turn, unless the commit after that has taken effect."""
+        self.writer = Writer(self._database, Target.restored(saved["target"]), is_guarded=False)
+        self.commits = saved["commits"] - 1
+        self.prepare()
+        is_undone, self.has_joined = self._start(self.commits, self.commits + 1), True
+        rows = [rows_of({name: Texts.of(texts) for name, texts in each.items()}) for each in saved["rows"]]
+        turns = saved.get("turns", range(len(rows)))
+        return [(turn, _Rows(self, each, None)) for turn, each in zip(turns, rows, strict=True) if is_undone]
+
+    def aim_at(self, writer: Writer) -> None:
+        self.writer = writer
+        writer.target = replace(writer.target, clears=writer.target.clears and not self.commits)
+
+    def prepare(self) -> None:
+        """Make the changes of definition that the database would commit by themselves, before it takes part."""
+        assert self.writer
+        target = self.writer.target
+        is_draft = target.is_new and not (self._ledger or self._is_live)  # else its rows are committed with others
+        if self._database.can_undo_create or is_draft or not (target.is_new or target.added):
+            return
+        with closing(self._another()) as other:
+            other.connect(writes=True)
+            replace(target, is_new=not other.locate(self._table)[1]).make(other)
+        self.writer.target = replace(target, is_new=False, added=())
 
     def join(self) -> None:
         """Take part in the transaction."""
-        if self.sent is None:
+        if not self.has_joined:
+            self.prepare()
             self._start(self.commits)
-            self.sent = []
+            self.has_joined = True
 
-    def send(self, batch: Batch, is_hopeless: Callable[[list[BadRecord]], bool]) -> dict[int, BadRecord]:
-        """Gives the records that are refused, by index. It stops if those so far will end the run."""
-        self.join()
-        assert self.writer and self.sent is not None
-        refused: dict[int, BadRecord] = {}
-        for index, bad in self.writer.write_or_refuse(batch):
-            refused[index] = bad
-            if len(refused).bit_count() == 1 and is_hopeless(list(refused.values())):
-                break
-        if self._is_live and len(refused) < len(batch):
-            self.sent.append(batch.without(list(refused)).rows)
-        return refused
+    def to_write(self, batch: Batch) -> Write:
+        return _Rows(self, batch.rows, batch.origin)
+
+    @property
+    def sent(self) -> dict[int, Rows]:
+        """Of a live job, by their turn in the open transaction."""
+        writes = enumerate(list(self._transaction.sent))
+        return {turn: each.rows for turn, each in writes if isinstance(each, _Rows) and each.share is self}
 
     def state(self) -> dict[str, Any] | None:
         """For a checkpoint that a commit is about to follow."""
         if not self._ledger:
             return None
         state = {"id": self._ledger.id, "commits": self.commits}
-        if not (self._is_live and self.writer and self.sent is not None):
+        if not (self._is_live and self.writer and self.has_joined):
             return state
-        rows = [{name: each.convert(name, Column.raw).to_strings() for name in each.fields()} for each in self.sent]
-        return state | {"commits": self.commits + 1, "target": asdict(self.writer.target), "rows": rows}
+        sent = self.sent
+        rows = [{name: texts_of(each, name).to_strings() for name in each.fields()} for each in sent.values()]
+        return state | {
+            "commits": self.commits + 1,
+            "target": asdict(self.writer.target),
+            "rows": rows,
+            "turns": [*sent],
+        }
 
     @property
     def is_published(self) -> bool:
         """Another output's commit is this one's too, unless it has a draft."""
-        if self.sent is None or not self.writer:
+        if not (self.has_joined and self.writer):
             return self.is_done or self.commits > 0
         return not self._transaction.is_open and self.writer.target.table not in self._transaction.drafts
 
@@ -97,22 +118,16 @@ class Share:
         assert self.writer
         self._transaction.commit()
         self.writer.publish_draft()
-        self.writer.target = replace(self.writer.target, is_new=False, clears=False)
-        self.sent, self.commits = None, self.commits + 1
+        self.writer.target = replace(self.writer.target, is_new=False, clears=False, added=())
+        self.has_joined, self.commits = False, self.commits + 1
 
     def _start(self, *possible: int) -> bool:
         """False if the ledger shows that this transaction has been committed already."""
         writer, database = self.writer, self._database
         assert writer
-        as_draft = writer.target.is_new and not database.can_undo_create
-        if as_draft and (self._ledger or self._is_live):  # its rows must be committed with the ledger, or many times
-            with closing(self._another()) as other:
-                other.connect(writes=True)
-                if not other.locate(self._table)[1]:
-                    Writer(other, writer.target).start(as_draft=False)
-            writer.target, as_draft = replace(writer.target, is_new=False), False
-        if as_draft:
-            if writer.target.table in self._transaction.drafts:
+        database.name = self.name
+        if as_draft := writer.target.is_new and not database.can_undo_create:
+            if writer.target.table in self._transaction.drafts and not self.has_joined:
                 raise UsageError(f"two outputs would make {shown(database.name, 400)}.", "Give each its own table.")
             self._transaction.drafts.add(writer.target.table)
         self._transaction.begin()
@@ -120,17 +135,39 @@ class Share:
             if self._ledger.commits(*possible) > self.commits:
                 return False
             self._ledger.count_one()
-        if not writer.target.is_new:
-            database.check_writable(writer.target.table, writer.target.columns)
         writer.start(as_draft=as_draft)
+        if self._is_live and writer.target.clears:
+            writer.refuse_to_clear_children([writer.table.id])
+            writer.clear()
         return True
 
-    def _redo(self) -> None:
-        """After a crash or a lost connection."""
-        if self.writer and self.sent is not None and self._start(self.commits, self.commits + 1):
-            try:
-                for rows in self.sent:
-                    self.writer.write(rows)
-            except Refused as error:
-                problem = f"a row that was taken before the interruption is not taken now. {error.problem}"
-                raise ResourceError(problem, "Undo what has been changed in the table meanwhile.") from None
+    def _rejoin(self) -> None:
+        if self.has_joined and not self._start(self.commits, self.commits + 1):
+            self._transaction.forget(lambda write: isinstance(write, _Rows) and write.share is self)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """A live job's write."""
+
+    share: Share
+    rows: Rows
+    origin: Origin | None  # None if they come from a checkpoint
+
+    def run(self) -> None:
+        assert self.share.writer
+        self.share.writer.database.name = self.share.name
+        self.share.writer.write(self.rows)
+
+    def halves(self) -> Sequence[Write]:
+        half, origin = len(self.rows) // 2, self.origin
+        spans = [(0, half), (half, len(self.rows))] if half else []
+        return [_Rows(self.share, self.rows.slice(*span), origin and origin.slice(*span)) for span in spans]
+
+    def refuse(self, error: Refused) -> None:
+        assert self.share.writer
+        if not self.origin:
+            problem = f"a row that was taken before the interruption is not taken now. {error.problem}"
+            raise ResourceError(problem, "Undo what has been changed in the table meanwhile.")
+        batch = Batch(self.rows, self.origin)
+        self.share.refused.append(bad_row(self.share.writer.target, batch, error.problem, error.remedy))

@@ -4,34 +4,24 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any, ClassVar
 
 from streammerge.connectors.sql.columns import TableColumn
-from streammerge.connectors.sql.database import Database, Pairs, Refused, Unavailable
-from streammerge.errors import DataError, Error, ResourceError, UsageError, shown, system_error
-from streammerge.records.schema.types import NUMBERS, Kind, Type
+from streammerge.connectors.sql.database import Database, Stage
+from streammerge.connectors.sql.failures import Refused, Unavailable
+from streammerge.connectors.sql.sqlite_tables import column_of, described, has_deferred_keys
+from streammerge.connectors.sql.table import Table
+from streammerge.errors import DataError, Error, UsageError, shown, system_error
+from streammerge.records.schema.types import NUMBERS, Type
 
-# The first five are SQLite's own rules for a column's affinity, in their order.
-_KINDS: tuple[tuple[str, Kind | None], ...] = (
-    ("int", "int"),
-    ("char|clob|text", "text"),
-    ("blob", "binary"),
-    ("^$|^any$", None),
-    ("real|floa|doub", "float"),
-    ("bool", "bool"),
-    ("date.*time|stamp", "datetime"),
-    ("date", "date"),
-    ("time", "time"),
-    ("num|dec|money", "decimal"),
-)
 _STEPS_BETWEEN_LOOKS = 1_000_000  # of a statement, which is some milliseconds
 _BUSY_STEP = 20  # milliseconds
 _FAILURES: dict[int, type[Error]] = {
-    sqlite3.SQLITE_ERROR: UsageError,
-    sqlite3.SQLITE_BUSY: Unavailable,
-    **dict.fromkeys((sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG), Refused),
+    **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL), Unavailable),
+    **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM), Unavailable),
+    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_INTERRUPT), Unavailable),
     **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), DataError),
 }
 
@@ -40,8 +30,8 @@ class Sqlite(Database):
     options: ClassVar[dict[str, Any]] = {"isolation_level": "AUTOCOMMIT", "connect_args": {"check_same_thread": False}}
     has_schemas = False
     placeholder = "?"
-    on_conflict = "OR ABORT"  # a table may say to drop or replace a row that breaks a constraint
-    _is_new = False
+    _is_new = _defers = False
+    _obstacle: "_Obstacle | None" = None
 
     @property
     def exists(self) -> bool:
@@ -58,6 +48,7 @@ class Sqlite(Database):
 
     def close(self) -> None:
         super().close()
+        self._remove_obstacle()
         with suppress(OSError):
             if self._is_new and not os.path.getsize(path := self.url.database or ""):
                 os.unlink(path)
@@ -69,13 +60,13 @@ class Sqlite(Database):
     def judge(self, error: Any) -> tuple[type[Error], str]:
         """Without a code it is the driver that objects, as to text that is not UTF-8."""
         code = getattr(error, "sqlite_errorcode", None)
-        own = DataError if isinstance(error, sqlite3.OperationalError) else UsageError
+        own = DataError if isinstance(error, sqlite3.OperationalError) else Refused
         if code == sqlite3.SQLITE_READONLY and not self.writes:
-            return UsageError, "the query would change the database"
-        return own if code is None else _FAILURES.get(code & 0xFF, ResourceError), str(error)
+            return Refused, "the query would change the database"
+        return own if code is None else _FAILURES.get(code & 0xFF, Refused), str(error)
 
-    def columns(self, table: str) -> list[TableColumn]:
-        return [_column(name, declared) for _, name, declared, *_ in self.run(f"PRAGMA table_xinfo({table})")]
+    def describe(self, table: str) -> Table:
+        return described(self, table)
 
     def type_of(self, column: TableColumn) -> Type | None:
         """The others are as their values show, which is how a column of text can be one of dates."""
@@ -85,43 +76,60 @@ class Sqlite(Database):
 
     def begin(self, *, guarded: bool) -> None:
         self.run("BEGIN IMMEDIATE")  # there is one writer at a time, so the others wait
+        self._defers = has_deferred_keys(self)
+
+    def check(self) -> None:
+        if self._defers:
+            self._try_commit(0)
 
     def rehearse_commit(self) -> None:
+        self._try_commit(self.run("PRAGMA busy_timeout")[0][0])
+
+    def _try_commit(self, patience: int) -> None:
         """SQLite has no statement for this, so try a COMMIT that a reader of an attached scratch file holds back.
 
         A COMMIT checks the deferred keys, and then locks each file in turn. If one is busy, it keeps the locks that
         it has and the transaction stays open. So once it has come to the scratch file, nothing else is in its way.
+        With no `patience`, in milliseconds, it is enough that the keys hold.
         """
-        ((patience,),) = self.run("PRAGMA busy_timeout")
+        if not self._obstacle:
+            with self.explained():
+                self._obstacle = _Obstacle(self.url.database or "", self.name)
+            self.fetch("ATTACH ? AS scratch", [self._obstacle.path])
+            self.run("PRAGMA scratch.journal_mode = MEMORY")  # else the real commit would depend on a file of that
+        ((usual,),) = self.run("PRAGMA busy_timeout")
+        self.run("PRAGMA scratch.user_version = 2", f"PRAGMA busy_timeout = {min(patience, _BUSY_STEP)}")
         try:
-            with (
-                tempfile.NamedTemporaryFile(
-                    prefix=".streammerge-", dir=os.path.dirname(self.url.database or "")
-                ) as file,
-                self.explained(),
-                closing(sqlite3.connect(file.name)) as reader,
-            ):
-                reader.executescript("PRAGMA user_version = 1; BEGIN; SELECT * FROM sqlite_master")
-                self.raw.execute("ATTACH ? AS scratch", [file.name])
-                # With a journal on disk, the real commit would depend on that file.
-                self.run("PRAGMA scratch.journal_mode = MEMORY", "PRAGMA scratch.user_version = 2")
-                self.run(f"PRAGMA busy_timeout = {_BUSY_STEP}")
-                for tries_left in range(patience // _BUSY_STEP, -1, -1):
-                    try:
-                        self.run("COMMIT")
-                    except Unavailable:
-                        if _is_locked(file.name):
-                            return
-                        if not tries_left:
-                            raise
-        except OSError as error:
-            raise system_error(f"write beside {shown(self.name, 400)}", error) from None
+            for tries_left in range(patience // _BUSY_STEP, -1, -1):
+                try:
+                    self.run("COMMIT")
+                except Unavailable:
+                    if not patience or _is_locked(self._obstacle.path):
+                        return
+                    if not tries_left:
+                        raise
+        finally:
+            self.raw.execute(f"PRAGMA busy_timeout = {usual}")
+
+    @property
+    def blocks_readers(self) -> bool:  # type: ignore[override]
+        return bool(self._obstacle)
+
+    def commit(self) -> None:
+        was_tried = self._remove_obstacle()
+        self.run("COMMIT", *["DETACH scratch"] if was_tried else [])
+
+    def _remove_obstacle(self) -> bool:
+        if obstacle := self._obstacle:
+            self._obstacle = None
+            obstacle.close()
+        return bool(obstacle)
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
         if type.is_long_number:
-            return _column(name, "TEXT")  # a number there would be rounded
+            return column_of(name, "TEXT")  # a number there would be rounded
         declared = {"int": "INTEGER", "decimal": "NUMERIC", "float": "REAL", "bool": "BOOLEAN", "binary": "BLOB"}
-        return _column(name, declared.get(type.kind, type.kind.upper()))
+        return column_of(name, declared.get(type.kind, type.kind.upper()))
 
     def binder(self, column: TableColumn) -> Callable[[str], Any] | None:
         """SQLite's own reading of a number's text is not always exact."""
@@ -129,9 +137,30 @@ class Sqlite(Database):
             return int if column.kind == "int" else float if column.kind == "float" else _number
         return super().binder(column)
 
-    def delete(self, table: str, stage: str, keys: Pairs) -> None:
-        columns, staged = zip(*keys, strict=True)
-        self.run(f"DELETE FROM {table} WHERE ({', '.join(columns)}) IN (SELECT {', '.join(staged)} FROM {stage} AS s)")
+    def differs(self, column: TableColumn, value: str, staged: str) -> str:
+        return f"{value} IS NOT {staged} COLLATE BINARY"
+
+    def delete(self, table: Table, stage: Stage, pairs: Mapping[str, str]) -> int:
+        staged = f"SELECT {', '.join(pairs.values())} FROM {stage.sql}"
+        return self.change(f"DELETE FROM {table.id} AS t WHERE ({', '.join(pairs)}) IN ({staged})")
+
+
+class _Obstacle:
+    """A scratch database beside the real one, with a reader that keeps any commit to it waiting."""
+
+    def __init__(self, beside: str, name: str) -> None:
+        try:
+            self._file = tempfile.NamedTemporaryFile(prefix=".streammerge-", dir=os.path.dirname(beside))  # noqa: SIM115
+        except OSError as error:
+            raise system_error(f"write beside {shown(name, 400)}", error) from None
+        self.path, self._reader = self._file.name, sqlite3.connect(self._file.name, check_same_thread=False)
+        self._reader.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA user_version = 1; BEGIN; SELECT * FROM sqlite_master"
+        )
+
+    def close(self) -> None:
+        self._reader.close()
+        self._file.close()
 
 
 def _is_locked(path: str) -> bool:
@@ -140,13 +169,6 @@ def _is_locked(path: str) -> bool:
         connection.execute("PRAGMA user_version")
         return False
     return True
-
-
-def _column(name: str, declared: str) -> TableColumn:
-    lower = declared.lower()
-    kind = next((kind for pattern, kind in _KINDS if re.search(pattern, lower)), None)
-    floats = kind not in ("text", "binary") and lower not in ("", "any")
-    return TableColumn(name, declared, kind, scale=0 if kind == "int" else None, floats=floats)
 
 
 def _number(text: str) -> int | float:

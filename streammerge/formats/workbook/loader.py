@@ -1,4 +1,4 @@
-"""The process that loads one sheet: python -m streammerge.formats.workbook.loader [SHEET] < BOOK.
+"""The process that loads one sheet: python -m streammerge.formats.workbook.loader [PART] < BOOK.
 
 A sheet is loaded whole, with room for every cell up to its last. So a tiny file can ask for any amount of memory, and
 the library ends its process if it gets none. Here that has a limit, and harms nothing else.
@@ -12,11 +12,12 @@ import resource
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from python_calamine import (
     CalamineError,
@@ -29,13 +30,23 @@ from python_calamine import (
 )
 
 from streammerge.errors import DataError, Error, UsageError, listed, shown, suggest
-from streammerge.formats.workbook.package import uncomputed_formula, unpacked_size, with_errors_as_text
+from streammerge.formats.workbook.areas import Area, area_of
+from streammerge.formats.workbook.package import (
+    SheetTable,
+    negative_cells,
+    sheets_in,
+    tables_in,
+    uncomputed_formula,
+    unpacked_size,
+    with_errors_as_text,
+)
 from streammerge.messages import say
 
 MOST_MEMORY = 2 << 30
 MOST_UNPACKED = 1 << 30
 _MOST_GROWTH, _ANY_GROWTH = 100, 64 << 20  # real sheets expand about ten times
 _CELLS_AT_ONCE = 1 << 16
+_MOMENTS = {date, datetime, time}
 
 
 def _chosen(book: CalamineWorkbook, name: str | None) -> CalamineSheet | None:
@@ -62,10 +73,28 @@ def _chosen(book: CalamineWorkbook, name: str | None) -> CalamineSheet | None:
     return found
 
 
+def _part(book: CalamineWorkbook, name: str | None, tables: Sequence[SheetTable]) -> tuple[CalamineSheet | None, Area]:
+    """A name is that of a sheet, or else of a table, or else a sheet's with a range."""
+    if name is None or name.casefold() in map(str.casefold, book.sheet_names):
+        return _chosen(book, name), Area()
+    for table in tables:
+        if table.name.casefold() == name.casefold():
+            return _chosen(book, table.sheet), table.area
+    sheet, mark, cells = name.rpartition("!")
+    if not mark:
+        names = [*book.sheet_names, *(table.name for table in tables)]
+        raise UsageError(f"there is no sheet or table {shown(name)}.", suggest(name, names, "names"))
+    if not (area := area_of(cells)):
+        raise UsageError(f"{shown(cells)} is not a range of cells.", "Write it as in Data!B2:F90.")
+    is_quoted = len(sheet) > 1 and sheet[0] == sheet[-1] == "'"
+    return _chosen(book, sheet[1:-1].replace("''", "'") if is_quoted else sheet or None), area
+
+
 def _value(cell: Any, has_times: bool) -> Any:
     """A sheet has one kind of number, and does not tell a date from its midnight."""
     if type(cell) is float:
-        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+        cell = cell if cell.is_integer() and abs(cell) <= 2**53 else float(f"{cell:.15g}")  # as a spreadsheet shows it
+        return int(cell) if cell.is_integer() and abs(cell) <= 2**53 else cell
     if type(cell) is CellError:
         return str(cell)
     if type(cell) is timedelta:
@@ -84,19 +113,59 @@ def _rows(file: io.BytesIO, name: str | None) -> Iterator[list[Any]]:
             f"the workbook expands to {size >> 20:,}M. The limit is 1G, and past 64M it is 100 times the file's size.",
             "Save the sheet as CSV.",
         )
-    book, timed = CalamineWorkbook.from_filelike(with_errors_as_text(file)), set[int]()
-    if not ((sheet := _chosen(book, name)) and sheet.start):
+    book, tables = CalamineWorkbook.from_filelike(with_errors_as_text(file)), tables_in(file)
+    sheet, area = _part(book, name, tables)
+    if not (sheet and sheet.start):
         return
-    if place := uncomputed_formula(file, sheet.name):
+    if place := uncomputed_formula(file, sheet.name, area):
         raise DataError(
             f"the formula in {place} has no value, since the program that wrote it does not compute.",
             "Open the workbook in Excel or LibreOffice, and save it.",
         )
-    for row in sheet.iter_rows():
-        if datetime in (types := list(map(type, row))):
-            timed.update(column for column, each in enumerate(types) if each is datetime)
-    for cells in sheet.iter_rows(preserve_errors=True):
+    own = [table for table in tables if table.sheet == sheet.name]
+    kinds = defaultdict[int, set[type]](set)  # by column, those of its dates and times
+    for cells in _within(sheet, area, own):
+        if not _MOMENTS.isdisjoint(types := list(map(type, cells))):
+            for column, each in enumerate(types):
+                kinds[column].add(each)
+    if any(time in each for each in kinds.values()):
+        _refuse_early_dates(file, sheet, area, kinds, own)
+    timed = {column for column, each in kinds.items() if datetime in each}
+    for cells in _within(sheet, area, own):
         yield [cell or None if type(cell) is str else _value(cell, at in timed) for at, cell in enumerate(cells)]
+
+
+def _within(sheet: CalamineSheet, area: Area, tables: Sequence[SheetTable]) -> Iterator[list[Any]]:
+    """The rows from the first on, with the columns of an area. What is above it, and a table's totals, are empty."""
+    assert sheet.start and sheet.end
+    margin, right = [""] * sheet.start[1], min(area.right, sheet.end[1] + 1)
+    totals = [(table.area.bottom - 1, table.area) for table in tables if table.totals]
+    names = next((table.names for table in tables if table.area == area), None)
+    if names and not area.top:
+        yield names
+    for number, cells in enumerate(islice(sheet.iter_rows(preserve_errors=True), area.bottom)):
+        row: list[Any] = [*margin, *cast("list[Any]", cells)] if number >= area.top else [""] * right
+        for each in (each for last, each in totals if last == number):
+            row[each.left : each.right] = [""] * len(row[each.left : each.right])
+        yield names if names and number == area.top - 1 else row[area.left : right] or [""]
+
+
+def _refuse_early_dates(
+    file: io.BytesIO, sheet: CalamineSheet, area: Area, kinds: Mapping[int, set[type]], tables: Sequence[SheetTable]
+) -> None:
+    """Such a date is a negative number, of which the reader gives only the time of day.
+
+    Where the numbers cannot be seen, as in an .xls file, it shows as a midnight in a column of dates.
+    """
+    negatives = {(at.top, at.left - area.left) for at in map(area_of, negative_cells(file, sheet.name, area)) if at}
+    dated = [] if sheets_in(file) else [column for column, each in kinds.items() if each & {date, datetime}]
+    for number, cells in enumerate(_within(sheet, area, tables)) if negatives or dated else ():
+        for column, cell in enumerate(cells):
+            if type(cell) is time and ((number, column) in negatives or (column in dated and cell == time())):
+                raise DataError(
+                    f"row {number + 1} has a date before 1900 or a negative time, which cannot be read.",
+                    "Make that cell text, or save the sheet as CSV.",
+                )
 
 
 def main(name: str | None = None) -> None:

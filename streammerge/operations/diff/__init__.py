@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from streammerge.operations.diff.options import FLAGS, DiffOptions, SyncOptions
+from streammerge.operations.diff.options import DiffOptions, SyncOptions
 from streammerge.operations.operation import Operation
+from streammerge.options.changes import FLAGS
 
 DIFF = Operation(
     "diff",
@@ -29,15 +30,17 @@ SYNC = replace(
     DIFF,
     name="sync",
     options=SyncOptions,
-    ahead="streammerge.operations.diff.sync:FitsTable",
-    usage="SOURCE TABLE -k KEY",
+    ahead="streammerge.connectors.sql.sync:FitsTable",
+    usage="SOURCE TABLE [-k KEY]",
     help="""Make a table in a database equal to a source, in one transaction.
 
 For example:
   streammerge sync today.csv shop.db#products -k id
   streammerge sync today.xlsx postgresql://host/shop#products -k id --dry-run
-  streammerge sync today.csv shop.db#products -k id --only new,changed
+  streammerge sync today.csv shop.db#products --only new,changed
+  streammerge sync today.csv shop.db#versions -k id --history
 
+The key is the table's primary key, unless -k gives it.
 Input options and -c are for SOURCE, and --where chooses the rows of both. Columns that SOURCE lacks are left alone.""",
     if_endless='To apply a live diff, give a job\'s output write = "apply".',
 )

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from streammerge.errors import DataError
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
-from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer, describe_changes
 from streammerge.operations.diff.marks import change_rows
-from streammerge.operations.diff.options import FLAGS, DiffOptions, Share
+from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.report import Examples, Report
+from streammerge.operations.diff.sparing import Sparing
 from streammerge.operations.sides.near_misses import NearMisses
+from streammerge.options.changes import FLAGS, Quota
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keys.matching import paired
 from streammerge.records.rows.object_rows import ObjectRows
@@ -24,6 +24,7 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.layout import Layout
+from streammerge.records.schema.shape import Shape
 from streammerge.records.schema.types import TEXT
 from streammerge.records.values import levelled
 from streammerge.runtime.channel import Channel
@@ -60,6 +61,8 @@ class Flagger:
     tells_changes: bool  # some output shows or applies them
     # Most pairs are the same text or plainly differ, so a file's fields are surveyed only when a pair depends on them.
     types_are_guessed: bool
+    sparing: Sparing | None
+    padding: Shape | None  # for Python objects, which have been left without the fields that they lack
 
     def __call__(self, old: Batch | None, new: Batch | None) -> tuple[Batch, Outcome] | None:
         """None if the types are guessed, and a flag depends on them."""
@@ -73,6 +76,8 @@ class Flagger:
         if not (compared := self.comparer(before, after, self.said, by_any_type=self.types_are_guessed)):
             return None
         changes, notes = compared
+        if self.sparing and not self.options.flags_what_is_left_alone:
+            changes = self.sparing.without(changes, before, after)
         flags = np.full(len(of_old), IDENTICAL)
         flags[deleted], flags[added] = DELETED, NEW
         for indices in changes.values():
@@ -85,7 +90,7 @@ class Flagger:
             of_new[kept]
         )
         objects = isinstance(records.rows, ObjectRows)
-        parts, marks = [records.rows], None
+        parts, marks = [records.rows.shaped(self.padding) if self.padding else records.rows], None
         if self.options.changes or self.tells_changes:
             numbers = np.full(len(flags), len(pairs))
             numbers[pairs] = np.arange(len(pairs))
@@ -93,9 +98,12 @@ class Flagger:
                 values = (rows if objects else levelled(rows, self.layout) for rows in (before, after))
                 parts.append(describe_changes(name, changes, *values, objects=objects).take(numbers[kept]))
             if self.tells_changes:
-                marks = change_rows(
-                    self.fields, self.comparer.names, changes, before, numbers[kept], _FLAG_TEXTS.take(flags[kept])
-                )
+                spared = None
+                if self.sparing and self.fields.fields:
+                    is_older = np.append(self.sparing.older(before, after), False)[numbers[kept]]
+                    spared = self.sparing.matrix(records.rows, self.fields.fields) | is_older[:, None]
+                texts = _FLAG_TEXTS.take(flags[kept])
+                marks = change_rows(self.fields, self.comparer.names, changes, before, numbers[kept], texts, spared)
         if self.fields.flag:
             parts.append(_flag_rows(self.fields.flag, flags[kept], objects))
         examples = self.report.examples(sides, before, after, changes) if self.report else {}
@@ -165,16 +173,10 @@ def _pairable(old: Channel, new: Channel, a: Batch | None, b: Batch | None) -> t
     return below[0] + (min(sizes) if more_new else sizes[0]), below[1] + (min(sizes) if more_old else sizes[1])
 
 
-def check_deletions(flags: Counter[str], limit: Share | None, name: str, *, at_end: bool) -> None:
-    if limit is None or (limit.percent and not at_end):
-        return
-    total = flags["deleted"] + flags["changed"] + flags["identical"]
-    if flags["deleted"] > (limit.amount * total / 100 if limit.percent else limit.amount):
-        count = f"{flags['deleted']:,} of {total:,}" if at_end else f"at least {flags['deleted']:,}"
-        raise DataError(
-            say("{} records are deleted, which is more than {--max-deleted:{}}.", count, limit),
-            say("Check that the export is complete, or raise {--max-deleted}."),
-            input=name,
+def check_deletions(flags: Counter[str], limit: Quota | None, name: str, *, at_end: bool) -> None:
+    if limit:
+        limit.check(
+            flags["deleted"], flags["deleted"] + flags["changed"] + flags["identical"] if at_end else None, name
         )
 
 

@@ -10,37 +10,13 @@ from streammerge.errors import UsageError
 from streammerge.messages import say
 from streammerge.operations.operation import SORTED_HELP, Key, LayoutOptions, MatchOptions, key_option, newest_option
 from streammerge.options import values
+from streammerge.options.changes import FLAG_NAMES, FLAGS, HALF, QUOTA, Quota
 from streammerge.options.declare import option
 from streammerge.options.urls import public
 from streammerge.plan.uses import Uses
 from streammerge.records.schema.layout import Field, Policy
 from streammerge.records.schema.types import TEXT
 from streammerge.structs import dataclass
-
-FLAGS = ("new", "deleted", "changed", "identical")
-
-
-@dataclass(frozen=True)
-class Share:
-    """A number of records, or a percentage of them."""
-
-    amount: Decimal
-    percent: bool
-
-    def __str__(self) -> str:
-        return f"{self.amount}{'%' * self.percent}"
-
-
-def _share(value: Any) -> Share:
-    if not (match := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", str(value))):
-        raise ValueError
-    return Share(Decimal(match[1] or match[2]), match[1] is None)
-
-
-def _flags(value: Any) -> tuple[str, ...]:
-    if not (names := values.NAMES.read(value)):
-        raise ValueError
-    return tuple(map(values.choice(*FLAGS).read, names))
 
 
 def _page(value: Any) -> str:
@@ -50,8 +26,6 @@ def _page(value: Any) -> str:
 
 
 _PAGE = replace(values.PATH, expected="the name of a file that ends in .html", read=_page)
-_SHARE = values.Value("N|N%", "a count or a percentage, such as 100 or 5%", _share, {"type": ["string", "integer"]})
-_FLAG_NAMES = values.Value("FLAGS", f"some of {', '.join(FLAGS)}", _flags, values.NAMES.schema, repeated=True)
 
 
 @dataclass(frozen=True)
@@ -67,14 +41,12 @@ class DiffOptions(MatchOptions, LayoutOptions):
         "What to do with a repeated key: fail (default), keep one, or pair them in order.",
     )
     newest: Key | None = newest_option()
-    only: tuple[str, ...] = option(
-        FLAGS, _FLAG_NAMES, "Write only these: new, deleted, changed, identical.", fixed=True
-    )
+    only: tuple[str, ...] = option(FLAGS, FLAG_NAMES, "Write only these: new, deleted, changed, identical.", fixed=True)
     flag_field: str | None = option("flag", values.FIELD, "The name of the flag. Default: flag.", fixed=True)
     changes: str | None = option(
         None, values.FIELD, "Add this field, with each changed value's from and to.", fixed=True
     )
-    max_deleted: Share | None = option(None, _SHARE, "Fail if more of OLD's records than this are deleted.")
+    max_deleted: Quota | None = option(None, QUOTA, "Fail if more of OLD's records than this are deleted.")
     allow_empty: bool = option(False, values.SWITCH, "Take a zero-byte OLD or NEW as a snapshot with no records.")
     report: str | None = option(None, _PAGE, "Write a page of the differences to this .html file.")
     exit_code: bool = option(False, values.SWITCH, "Exit with 1 if any record is new, deleted or changed.")
@@ -85,8 +57,17 @@ class DiffOptions(MatchOptions, LayoutOptions):
         return [*changes, (Field(self.flag_field, TEXT), say("{--flag-field}"))] if self.flag_field else changes
 
     @property
-    def deletion_limit(self) -> Share | None:
+    def deletion_limit(self) -> Quota | None:
         return self.max_deleted
+
+    @property
+    def is_upsert(self) -> bool:
+        """Whether NEW's records are only laid over OLD's, so that what they lack is to be left alone."""
+        return "deleted" not in self.only
+
+    @property
+    def flags_what_is_left_alone(self) -> bool:
+        return True
 
     @property
     def note(self) -> str:
@@ -112,13 +93,17 @@ class SyncOptions(DiffOptions):
     """Of a diff whose OLD is a table that the result is applied to. Only NEW's fields are compared."""
 
     layout: Policy | None = "common"
-    only: tuple[str, ...] = option(FLAGS[:3], _FLAG_NAMES, "Make only these changes: new, deleted, changed.")
-    max_deleted: Share | None = option(None, _SHARE, "Fail if more rows than this would be deleted. Default: 50%.")
+    only: tuple[str, ...] = option(FLAGS[:3], FLAG_NAMES, "Make only these changes: new, deleted, changed.")
+    max_deleted: Quota | None = option(None, QUOTA, "Fail if more rows than this would be deleted. Default: 50%.")
     dry_run: bool = option(False, values.SWITCH, "Count the changes and check the values, but leave the table alone.")
 
     @property
-    def deletion_limit(self) -> Share | None:
-        return self.max_deleted or (Share(Decimal(50), percent=True) if "deleted" in self.only else None)
+    def deletion_limit(self) -> Quota | None:
+        return self.max_deleted or (HALF if "deleted" in self.only else None)
+
+    @property
+    def flags_what_is_left_alone(self) -> bool:
+        return False
 
     @property
     def note(self) -> str:

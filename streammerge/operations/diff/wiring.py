@@ -12,9 +12,10 @@ from streammerge.kernel.binding import Ints
 from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.flagging import Flagger, Outcome, check_deletions, diff, report_no_matches
-from streammerge.operations.diff.options import FLAGS, DiffOptions
+from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.planning import comparer_for, key_fields
 from streammerge.operations.diff.report import Report
+from streammerge.operations.diff.sparing import Sparing
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
 from streammerge.operations.inputs.intake import Horizon, Intake
@@ -22,14 +23,17 @@ from streammerge.operations.merge.duplicates import Distinct, distinct_for
 from streammerge.operations.sides.near_misses import KEYS_KEPT, KeyWatch
 from streammerge.operations.sides.ordering import in_key_order, partners_of
 from streammerge.operations.step import BoundStep, Step, StepNode
+from streammerge.options.changes import FLAGS
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
+from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.shape import Shape
 from streammerge.records.schema.types import FAMILIES
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
@@ -43,6 +47,9 @@ class BoundDiff(BoundStep):
     comparer: Comparer
     fields: DiffFields
     in_order: bool
+    lacked: Collection[str]  # by NEW
+    optional: Collection[str]  # the fields that a record of an upsert may lack
+    padding: Shape | None
 
     def intake(self, index: int, input: Schema, keyers: Mapping[str, Keyer], horizon: Horizon | None) -> Intake:
         keyer = MatchKeyer(keyers["key"], 0, self.in_order, nulls_match=True)
@@ -53,6 +60,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundDiff:
         options = cast(DiffOptions, node.options)
+        if not options.key and inputs[0].identity is not None:
+            options = replace(options, key=tuple(map(KeyPart, inputs[0].identity)))
         _refuse_failed_export(options, inputs[1], "deleted")
         _refuse_failed_export(options, inputs[0], "new")
         aligned = align(options, inputs, needs_fields=True)
@@ -62,9 +71,19 @@ class Diff(Step[DiffOptions, BoundDiff]):
         if options.newest:
             keys["newest"] = bind_newest(options.newest, inputs, own)
         whole_keys = key_fields(options, own)
-        fields = DiffFields(
-            tuple(own.names), tuple(filter(None, whole_keys)) if all(whole_keys) else (), options.flag_field
-        )
+        key_names = tuple(filter(None, whole_keys)) if all(whole_keys) else ()
+        fields = DiffFields(tuple(own.names), key_names, options.flag_field, is_limited=bool(options.deletion_limit))
+        new, others = inputs[1].layout or Layout(), own.without(key_names)
+        filled = {field.name for name in options.defaults if (field := own.find(name))}
+        lacked = [] if options.missing != "null" else others.without([*match(new, own), *filled]).names
+        may_lack = new.open or inputs[1].objects or any(field.json for field in new)
+        optional = others.names if options.is_upsert and may_lack else lacked if new.open else []
+        fittings, padding = list(aligned.fittings), None
+        if inputs[1].objects and (shape := fittings[1].shape) and shape.padded:
+            fittings[1] = replace(fittings[1], shape=shape.sparse)
+            padding = replace(
+                shape, slots=tuple(replace(slot, source=slot.name) for slot in shape.slots), dropped=frozenset()
+            )
         layout = replace(
             aligned.layout or Layout(tuple(field for field, _ in options.generated), open=True), diff=fields
         )
@@ -74,12 +93,15 @@ class Diff(Step[DiffOptions, BoundDiff]):
             [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
             [
                 replace(each, ordered=options.sorted, declared=_declared_among(comparer.names, input, own))
-                for each, input in zip(aligned.fittings, inputs, strict=True)
+                for each, input in zip(fittings, inputs, strict=True)
             ],
             keys,
             comparer,
             fields,
             options.sorted,
+            lacked,
+            optional,
+            padding,
             warnings=aligned.warnings,
             unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
         )
@@ -144,6 +166,10 @@ class Diff(Step[DiffOptions, BoundDiff]):
     def _flagger(self) -> Flagger:
         is_guess = not (self._has_surveyed or all(each.complete or each.live for each in self.schema.sources))
         said, tells_changes = self.watch_keys.near_misses.said, self.context.uses().changes
+        bound, sparing = self.bound, None
+        newest = self.keys["newest"].shared_keyer() if self.settings.newest and self.settings.is_upsert else None
+        if bound.lacked or bound.optional or newest:
+            sparing = Sparing(bound.lacked, bound.optional, newest)
         return Flagger(
             self.bound.comparer,
             self.settings,
@@ -153,6 +179,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
             said,
             tells_changes,
             is_guess,
+            sparing,
+            bound.padding,
         )
 
     async def _survey(self) -> None:

@@ -8,6 +8,7 @@ from streammerge.structs import dataclass
 FLAG = "flag"  # new, deleted, changed or identical
 MARKS = "marks"  # a character for each of the diff's `fields`
 CHANGED, SAME, NOT_COMPARED = "!=?"
+LEFT_ALONE = "~"  # it differs, but is not to be written. What is not to be written otherwise counts as the same
 
 
 def old_key(name: str) -> str:
@@ -20,6 +21,7 @@ class DiffFields:
     fields: tuple[str, ...]  # those of OLD and NEW, without the ones that the diff adds
     keys: tuple[str, ...]  # none if the key is not made of whole fields
     flag: str | None  # the field that has the flag, if the records have one
+    is_limited: bool = False  # the diff has a limit on its deletions
 
     def changed(self, marks: str) -> set[str]:
-        return {name for name, mark in zip(self.fields, marks, strict=True) if mark == CHANGED}
+        return {name for name, mark in zip(self.fields, marks, strict=True) if mark in (CHANGED, LEFT_ALONE)}

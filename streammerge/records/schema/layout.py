@@ -27,6 +27,8 @@ class Field:
     part: int = 0  # after a join, which of the records that were joined it comes from
     members: tuple["Field", ...] | None = None  # by path: those that are used, and their siblings. None if unknown
     verbatim: bool = False  # it keeps each value as that is spelt, so another spelling is another value
+    role: Literal["key", "generated"] | None = None  # of a table's column
+    respelt: Literal["values", "keys"] | None = None  # only its database can say which of those are the same
 
     @property
     def holds_values(self) -> bool:

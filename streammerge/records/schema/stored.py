@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import orjson
@@ -139,8 +140,10 @@ def to_text(values: Array, scale: int | None = None) -> Array:
     if kind == "datetime":
         text = pc.replace_substring(values.cast(pa.timestamp(arrow.unit)).cast(STRING), " ", "T", max_replacements=1)
         text = _trimmed(text, 0) if arrow.unit != "s" else text
-        return strings.with_end(text, 0, "Z") if arrow.tz else text
+        return _with_far_moments(values, strings.with_end(text, 0, "Z") if arrow.tz else text)
     text = values.cast(STRING)
+    if kind == "date":
+        return _with_far_moments(values, text)
     if kind == "float":
         return strings.patched(text, strings.fullmatch(text, "-?[0-9]+"), lambda t: strings.joined(t, ".0"))
     if kind == "decimal":
@@ -148,6 +151,24 @@ def to_text(values: Array, scale: int | None = None) -> Array:
         text = strings.patched(text, pc.match_substring(text, "E"), plain)
         return _trimmed(text, scale) if scale is not None and scale < arrow.scale else text
     return _trimmed(text, 0) if kind == "time" and arrow.unit != "s" else text
+
+
+def _with_far_moments(values: Array, text: Array) -> Array:
+    """DuckDB stores infinity as the largest count. For that, as for a year past 32767, Arrow spells an error."""
+
+    def spelt(count: int) -> str:
+        if abs(count) >= most:
+            return "infinity" if count > 0 else "-infinity"
+        return f"{np.datetime64(count, unit)}{'Z' if getattr(arrow, 'tz', None) else ''}"
+
+    arrow = values.type
+    counts, most = values.view(f"int{arrow.bit_width}"), 2 ** (arrow.bit_width - 1) - 1
+    unit: Any = getattr(arrow, "unit", "D" if arrow == pa.date32() else "ms")
+    is_far = pc.or_(pc.starts_with(text, "<"), pc.or_(pc.equal(counts, most), pc.less_equal(counts, -most)))
+    if not is_far.true_count:
+        return text
+    is_far = is_far.fill_null(False)
+    return pc.replace_with_mask(text, is_far, pa.array(map(spelt, counts.filter(is_far).to_pylist()), text.type))
 
 
 def _trimmed(text: Array, keep: int) -> Array:

@@ -1,0 +1,196 @@
+"""The writes of a run that ends, to all the tables of one database.
+
+They are first tried table by table, which suits nearly all. From the first refusal on they are put in an order row by
+row, and what is refused then is tried again for as long as that gets any more in.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+import numpy as np
+
+from streammerge.connectors.sql.failures import Refused
+from streammerge.connectors.sql.held import CHANGED, DELETED, LEFT_OUT, NEW, Held
+from streammerge.connectors.sql.ordering import ordering_of
+from streammerge.connectors.sql.table import Reference
+from streammerge.connectors.sql.target import bad_row
+from streammerge.connectors.sql.transaction import Transaction, Write
+from streammerge.connectors.sql.writer import IN_ORDER, not_replaceable
+from streammerge.errors import Error, listed
+from streammerge.kernel.binding import Ints
+from streammerge.records.origin import BadRecord
+from streammerge.structs import dataclass
+
+_PATIENCE = 1000  # refused rows, past which it stops if those would end the run
+_UNTIE = (
+    "No order of the changes meets it. In PostgreSQL, make it DEFERRABLE, and a foreign key of SQLite DEFERRABLE "
+    "INITIALLY DEFERRED. Otherwise make the change in two runs, by way of a spare value or a null."
+)
+Verdict = Callable[[Held, list[BadRecord]], Error | None]  # the error, if these cannot all be rejected
+
+
+class Ending:
+    """All but `write` block, and are for use within the transaction's `call`."""
+
+    def __init__(self, transaction: Transaction, tables: Sequence[Held], verdict: Verdict) -> None:
+        """Each of the `tables` has been closed, and has joined the transaction."""
+        self._transaction, self._verdict, self._tables = transaction, verdict, _parents_first(tables)
+        self._refused: dict[int, tuple[str, str]] = {}  # by change, the problem and the remedy
+        self._cycles: dict[int, list[str]] = {}  # by change, the constraints that tie it to others
+        self.is_hasty = True  # it is going table by table
+        ids = {held.writer.table.id: held for held in tables}
+        parents = [held for held in self._tables if any(each.child in ids for each in held.writer.table.references)]
+        self._turns = [
+            *((held, DELETED) for held in self._tables if held not in parents),
+            *((held, flag) for held in self._tables for flag in (NEW, CHANGED)[:: 1 if held in parents else -1]),
+            *((held, DELETED) for held in reversed(parents)),
+        ]
+        self._turn_of = np.full(
+            sum(len(held.flags) for held in tables), len(self._turns), np.min_scalar_type(len(self._turns))
+        )
+        for turn, (held, flag) in enumerate(self._turns):
+            self._turn_of[held.first + np.flatnonzero(held.flags == flag)] = turn
+        self._at_once = min(held.at_once for held in tables if len(held.flags)) if len(self._turn_of) else 1
+        for held in tables:
+            held.writer.protected = [
+                each for each in held.writer.table.references if _protects(each, ids.get(each.child))
+            ]
+
+    async def write(self, name: str) -> Iterator[tuple[Held, BadRecord]]:
+        """Gives the records that are refused."""
+        transaction = self._transaction
+        transaction.rejoins.append(self._begin)
+        await transaction.call(name, self._begin)
+        await self._write_all(name)
+        if await transaction.call(name, lambda: transaction.database.attempt(transaction.database.check)):
+            await transaction.call(name, self._begin_strictly)
+            await self._write_all(name)
+        return self._all_bad()
+
+    def _begin(self) -> None:
+        cleared = [held.writer for held in reversed(self._tables) if held.writer.target.clears]
+        for writer in cleared:
+            writer.refuse_to_clear_children([each.table.id for each in cleared])
+            writer.clear()
+        for held in self._tables:
+            held.writer.announce(has_changes=held.count(LEFT_OUT) < len(held.flags))
+        self._transaction.database.run("SAVEPOINT streammerge_ending")
+
+    def _begin_strictly(self) -> None:
+        """A constraint that waits for the commit is broken. To find by which records, each write is now held to it."""
+        transaction, database = self._transaction, self._transaction.database
+        database.run("ROLLBACK TO SAVEPOINT streammerge_ending")
+        transaction.sent.clear()
+        transaction.is_strict, self.is_hasty = True, False
+        if error := database.attempt(database.check):
+            raise not_replaceable(error.problem)
+
+    async def _write_all(self, name: str) -> None:
+        transaction, self._refused = self._transaction, {}
+        self._left = np.flatnonzero(self._turn_of < len(self._turns))
+        if self.is_hasty:
+            by_turn, self._left = self._left[self._turn_of[self._left].argsort(kind="stable")], self._left[:0]
+            await self._send(name, by_turn, by_turn, [])
+        if len(self._left):
+            self.is_hasty = False
+            await self._send(name, *await transaction.call(name, self._ordered))
+        count = -1
+        while 0 < len(self._refused) != count:  # each time backwards, which undoes a chain of any length at once
+            count, again, self._refused = len(self._refused), np.array(list(self._refused)[::-1]), {}
+            await self._send(name, again, again, [])
+
+    async def _send(self, name: str, changes: Ints, knots: Ints, cuts: Sequence[int]) -> None:
+        """In this order, and never across a cut in one write."""
+        evenly = np.arange(0, len(changes), self._at_once)
+        is_apart = knots[evenly] != knots[evenly - 1]
+        bounds = sorted({0, *evenly[is_apart].tolist(), *cuts, len(changes)})
+        self._transaction.waiting += (_Changes(self, changes[a:b], knots[a:b]) for a, b in pairwise(bounds))
+        await self._transaction.call(name, self._transaction.flush)
+
+    def _ordered(self) -> tuple[Ints, Ints, Sequence[int]]:
+        """The changes that are left, their knots, and where a level begins that needs statements of its own."""
+        changes = np.sort(self._left)
+        found = ordering_of(self._tables, changes, defers=not self._transaction.is_strict)
+        tied = np.flatnonzero(np.isin(found.knots, list(found.cycles)))
+        self._cycles = {int(changes[at]): found.cycles[found.knots[at]] for at in tied}
+        order = np.lexsort((found.knots, found.levels))
+        changes, turns = changes[order], self._turn_of[changes[order]]
+        starts = np.flatnonzero(np.diff(found.levels[order], prepend=-1))
+        lowest, highest = np.minimum.reduceat(turns, starts), np.maximum.reduceat(turns, starts)
+        # One INSERT keeps the order of its rows.
+        only_inserts = (lowest == highest) & np.array([flag == NEW for _, flag in self._turns])[lowest]
+        goes_on = only_inserts[1:] & only_inserts[:-1] & (lowest[1:] == lowest[:-1])
+        return changes, found.knots[order], starts[1:][~goes_on].tolist()
+
+    def run(self, changes: Ints) -> None:
+        turns = self._turn_of[changes]
+        for turn in np.unique(turns).tolist():
+            held, flag = self._turns[turn]
+            self._transaction.database.name = held.share.name
+            held.writer.apply(IN_ORDER[flag], held.take(changes[turns == turn] - held.first).rows)
+
+    def refuse(self, changes: Ints, error: Refused) -> None:
+        if self.is_hasty:
+            waiting = self._transaction.waiting
+            self._left = np.concatenate([changes, *(each.changes for each in waiting if isinstance(each, _Changes))])
+            return waiting.clear()
+        self._refused[int(changes[0])] = error.problem, error.remedy
+        if len(self._refused) > _PATIENCE and len(self._refused).bit_count() == 1:
+            bad = list(self._all_bad())
+            for held in self._tables:
+                if failure := self._verdict(held, [record for own, record in bad if own is held]):
+                    raise failure
+        return None
+
+    def _all_bad(self) -> Iterator[tuple[Held, BadRecord]]:
+        """Those in a cycle are first, since others may only be waiting for them."""
+        return map(self._bad, sorted(self._refused, key=lambda change: (change not in self._cycles, change)))
+
+    def _bad(self, change: int) -> tuple[Held, BadRecord]:
+        held, (problem, remedy) = self._turns[self._turn_of[change]][0], self._refused[change]
+        if names := self._cycles.get(change):
+            problem, remedy = f"{problem} It is in a cycle of changes under {listed(names)}.", _UNTIE
+        return held, bad_row(held.writer.target, held.take(np.array([change - held.first])), problem, remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class _Changes:
+    ending: Ending
+    changes: Ints
+    knots: Ints
+
+    def run(self) -> None:
+        self.ending.run(self.changes)
+
+    def halves(self) -> Sequence[Write]:
+        """Those of one knot stay together for as long as they can."""
+        if self.ending.is_hasty or len(self.changes) == 1:
+            return []
+        cuts, middle = np.flatnonzero(np.diff(self.knots)) + 1, len(self.changes) // 2
+        cut = cuts[np.abs(cuts - middle).argmin()] if len(cuts) else middle
+        return [_Changes(self.ending, self.changes[part], self.knots[part]) for part in (slice(cut), slice(cut, None))]
+
+    def refuse(self, error: Refused) -> None:
+        self.ending.refuse(self.changes, error)
+
+
+def _protects(reference: Reference, child: Held | None) -> bool:
+    """Whether the deletion of a parent would undo what this run says of its children."""
+    if not (child and reference.alters_child and (child.writer.target.keys or child.writer.target.clears)):
+        return False
+    return reference.on_delete == "CASCADE" or any(each.name in reference.columns for each in child.writer.columns)
+
+
+def _parents_first(tables: Sequence[Held]) -> list[Held]:
+    """Otherwise, and if they refer to each other, in the order of the outputs."""
+
+    def parents_of(child: Held) -> list[Held]:
+        id = child.writer.table.id
+        others = (held for held in tables if held.writer.table.id != id)
+        return [held for held in others if any(each.child == id for each in held.writer.table.references)]
+
+    try:
+        return list(TopologicalSorter({held: parents_of(held) for held in tables}).static_order())
+    except CycleError:
+        return list(tables)

@@ -1,0 +1,59 @@
+"""A table's definition, as far as writing to it depends on that."""
+
+from collections.abc import Sequence
+
+from streammerge.connectors.sql.columns import TableColumn
+from streammerge.records.schema.layout import loose
+from streammerge.structs import cached_property, dataclass
+
+
+@dataclass(frozen=True)
+class Unique:
+    name: str
+    columns: Sequence[str]
+    is_partial: bool = False  # it holds only for some rows
+    is_deferrable: bool = False
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A foreign key, as its parent table sees it."""
+
+    name: str
+    child: str  # that table's `id`
+    columns: Sequence[str]
+    parent_columns: Sequence[str]
+    on_delete: str  # as SQL spells it, in capitals
+    is_deferrable: bool = False
+
+    @property
+    def alters_child(self) -> bool:
+        """Whether the deletion of a parent changes its children, where otherwise it would be refused."""
+        return self.on_delete not in ("NO ACTION", "RESTRICT")
+
+
+@dataclass(frozen=True)
+class Table:
+    id: str  # its name in SQL, spelt the same way wherever it turns up
+    columns: Sequence[TableColumn]
+    primary_key: Sequence[str] = ()
+    uniques: Sequence[Unique] = ()  # with the primary key
+    references: Sequence[Reference] = ()  # to it
+    takes_copy: bool = True  # to load rows in bulk is the same as to insert them
+    is_counted: bool = True  # a statement tells how many of its rows it has affected
+    on_conflict: str = ""  # the words after INSERT and UPDATE
+
+    @cached_property
+    def by_name(self) -> dict[str, TableColumn]:
+        return {column.name: column for column in self.columns}
+
+    def column_named(self, name: str) -> TableColumn | None:
+        """In any letter case."""
+        return self.by_name.get(name) or next((each for each in self.columns if loose(each.name) == loose(name)), None)
+
+    def key_without(self, period: Sequence[str]) -> tuple[str, ...]:
+        """Its primary key, without the columns that only tell a history's versions apart."""
+        return tuple(name for name in self.primary_key if loose(name) not in map(loose, period))
+
+    def is_unique_by(self, columns: Sequence[str]) -> bool:
+        return any(set(each.columns) <= set(columns) and not each.is_partial for each in self.uniques)
