@@ -79,6 +79,10 @@ class Texts:
         result: T = self._known[function]
         return result
 
+    def if_known(self, function: Callable[[Texts], T]) -> T | None:
+        """What `once` has kept."""
+        return self._known.get(function)
+
     def knowing(self, function: Callable[[Texts], T], result: T) -> Texts:
         """Give `once` its answer in advance."""
         self._known[function] = result

@@ -54,6 +54,9 @@ def _classify(texts: Texts) -> Classified:
 
 def instants(texts: Texts, *, in_utc: bool) -> tuple[Ints, Mask | None]:
     """Nanoseconds since 1970, and which texts were not read. One without a zone is read only `in_utc`."""
+    known = texts.if_known(_classify)
+    if known and in_utc and len(texts) and known.all_are(DATETIME) and known.integers.min() > -(2**63):
+        return known.integers.copy(), None
     found, read = np.empty(len(texts), np.int64), np.empty(len(texts), np.bool_)
     count = call("read_instants", len(texts), texts.spans, len(texts), in_utc, found, read)
     return found, None if count == len(texts) else ~read

@@ -72,7 +72,11 @@ def test_a_form_that_the_kernel_names_is_the_one_in_the_table(text):
     form = found.forms[0]
     assert (form == values.EMPTY, form == values.MARKER) == (not text, is_marker(text))
     assert (form == values.ESCAPED_NULL) == (text == ALWAYS_NULL)
-    assert found.integers[0] == (int(text) if form == values.INTEGER else 0)
+    if form == values.DATETIME:
+        instants, unread = values.instants(separate([text]), in_utc=True)
+        assert found.integers[0] == (instants[0] if unread is None else -(2**63))
+    else:
+        assert found.integers[0] == (int(text) if form == values.INTEGER else 0)
     if form in NAMES:
         assert NAMES[form] == form_of(text.strip(" "))
     if form in NAMES and form != values.EXPONENT:

@@ -8,5 +8,5 @@ SQL = Connector(
     input=SqlInput,
     reader="streammerge.connectors.sql.reader:SqlReader",
     output=SqlOutput,
-    sink="streammerge.connectors.sql.sink:SqlSink",
+    sink="streammerge.connectors.sql.sinks:sink_for",
 )

@@ -130,12 +130,10 @@ class HistoryWriter(Writer):
         """Another program may have written them."""
         times = self._time(self._from, 1) | self._time(self._to, 1)
         stage = self.database.stage(self.table, list(times), list(times.values()))
-        is_later = f"{self.own(self._from)} > s.c0 OR {self.own(self._to)} > s.c1"
-        return bool(
-            self.database.fetch(
-                f"SELECT 1 FROM {stage.sql}, {self.table.id} AS t WHERE {is_later} LIMIT 1", stage.bound
-            )
-        )
+        start, end = (self.database.quote(column.name) for column in times)
+        last = f"(SELECT MAX({start}) AS opened, MAX({end}) AS closed FROM {self.table.id}) AS t"
+        query = f"SELECT 1 FROM {stage.sql}, {last} WHERE t.opened > s.c0 OR t.closed > s.c1"
+        return bool(self.database.fetch(query, stage.bound))
 
     def _another_at_that_time(self) -> DataError:
         return DataError(

@@ -32,6 +32,8 @@ _OUTAGES = "08", "25006", "25P03", "25P04", "40", "53", "55006", "55P03", "57", 
 _SETTINGS = """
     SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
     SET LOCAL idle_in_transaction_session_timeout = 0"""
+# Otherwise the planner would scan a whole table for each batch of keys.
+_BY_INDEX = "SET LOCAL random_page_cost = 1.1; SET LOCAL jit = off"
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 _DATE = len("2024-01-31")
 _USUAL_YEARS = "BETWEEN '0001-01-02' AND '9999-12-30'"
@@ -149,10 +151,10 @@ class Postgres(Database):
         """The first query takes the snapshot. The server then refuses to change a row that is newer than that."""
         self._is_guarded = guarded
         level = "REPEATABLE READ" if guarded else "READ COMMITTED"
-        self.run(f"BEGIN ISOLATION LEVEL {level}; {_SETTINGS}; SET CONSTRAINTS ALL DEFERRED", _DURABLE)
+        self.run(f"BEGIN ISOLATION LEVEL {level}; {_SETTINGS}; {_BY_INDEX}; SET CONSTRAINTS ALL DEFERRED", _DURABLE)
 
     def begin_looking(self) -> None:
-        self.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}")
+        self.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; {_BY_INDEX if self.writes else ''}")
 
     def check(self) -> None:
         self.run("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")

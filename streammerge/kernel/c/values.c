@@ -182,6 +182,12 @@ INLINE int64_t tiny_integer(Text text) {
     return (first - '0') * weights[0] + (middle - '0') * weights[1] + (last - '0') * weights[2];
 }
 
+INLINE bool has_nanoseconds(Moment moment) {
+    return moment.seconds > -(INT64_MAX / NANOSECONDS) && moment.seconds < INT64_MAX / NANOSECONDS;
+}
+
+INLINE int64_t nanoseconds_of(Moment moment) { return moment.seconds * NANOSECONDS + moment.nanoseconds; }
+
 INLINE int form_of(Text text, Measures *measures, int64_t *integer) {
     if (!text.size) return EMPTY;
     if (is_letter(*text.at)) return form_of_word(text);
@@ -204,10 +210,12 @@ INLINE int form_of(Text text, Measures *measures, int64_t *integer) {
     }
     measures->scale = most(measures->scale, moment.scale);
     measures->zoned |= moment.zoned;
+    if (form == DATETIME) *integer = has_nanoseconds(moment) ? nanoseconds_of(moment) : INT64_MIN;
     return form;
 }
 
-// The form of each text, and the value of each INTEGER. Any other's is 0.
+// The form of each text, and the value of each INTEGER. That of a DATETIME is its nanoseconds since 1970, in UTC if it
+// has no zone, or the least integer if those do not fit. Any other's is 0.
 EXPORT int64_t classify(const Text *texts, int64_t count, uint8_t *forms, int64_t *integers, Measures *result) {
     Measures measures = {0};
     for (int64_t i = 0; i < count; i++) {
@@ -227,12 +235,13 @@ EXPORT int64_t classify(const Text *texts, int64_t count, uint8_t *forms, int64_
 
 // Nanoseconds since 1970, and which texts were `read`. One without a zone is read only `in_utc`. Gives their number.
 EXPORT int64_t read_instants(const Text *texts, int64_t count, int64_t in_utc, int64_t *instants, uint8_t *read) {
-    int64_t found = 0, limit = INT64_MAX / NANOSECONDS;
+    int64_t found = 0;
     for (int64_t i = 0; i < count; i++) {
         Moment moment;
+        prefetch(texts, i, count);
         bool is_known = read_moment(texts[i], &moment) != OTHER && (moment.zoned || in_utc);
-        found += read[i] = is_known && moment.seconds > -limit && moment.seconds < limit;
-        instants[i] = read[i] ? moment.seconds * NANOSECONDS + moment.nanoseconds : 0;
+        found += read[i] = is_known && has_nanoseconds(moment);
+        instants[i] = read[i] ? nanoseconds_of(moment) : 0;
     }
     return found;
 }

@@ -25,6 +25,7 @@ from streammerge.records.schema.types import TEXT, Kind, Type
 # the fewest decimals that the values had, and zeros past it are not shown.
 SHOWN_SCALE = b"streammerge.scale"
 _UNIT_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_USUAL_DAYS = 30_000 * 365  # either side of 1970
 
 
 def type_of(field: pa.Field) -> Type | None:
@@ -164,11 +165,11 @@ def _with_far_moments(values: Array, text: Array) -> Array:
     arrow = values.type
     counts, most = values.view(f"int{arrow.bit_width}"), 2 ** (arrow.bit_width - 1) - 1
     unit: Any = getattr(arrow, "unit", "D" if arrow == pa.date32() else "ms")
-    is_far = pc.or_(pc.starts_with(text, "<"), pc.or_(pc.equal(counts, most), pc.less_equal(counts, -most)))
-    if not is_far.true_count:
+    limit = min(most, int(np.timedelta64(_USUAL_DAYS, "D") / np.timedelta64(1, unit)) if unit != "ns" else most)
+    numbers = counts.fill_null(0).to_numpy()
+    if not (is_far := (numbers >= limit) | (numbers <= -limit)).any():
         return text
-    is_far = is_far.fill_null(False)
-    return pc.replace_with_mask(text, is_far, pa.array(map(spelt, counts.filter(is_far).to_pylist()), text.type))
+    return pc.replace_with_mask(text, pa.array(is_far), pa.array(map(spelt, numbers[is_far].tolist()), text.type))
 
 
 def _trimmed(text: Array, keep: int) -> Array:

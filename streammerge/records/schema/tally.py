@@ -39,7 +39,7 @@ _POINTS, _COMMAS = ("1.5", "1e3", "1,234.5"), ("1,5", "1.234,5", "1 234,5")
 _SHOWING = {"1.250": (_POINTS, _COMMAS), "1,250": (_POINTS, _COMMAS), "01/02/2024": (["31/01/2024"], ["01/31/2024"])}
 
 
-@dataclass
+@dataclass(slots=True)
 class Tally:
     forms: Counter[str | None] = field(default_factory=Counter)  # None counts the words
     examples: dict[str, str] = field(default_factory=dict)  # for the forms in `SHOWN`, a value that is in doubt
@@ -51,7 +51,7 @@ class Tally:
     clocked: bool = False  # some date has a time
     measures: Measures = Measures()
     # These are counted only for a column of structs or lists:
-    openings: set[str] = field(default_factory=set)  # how JSON values start: with {, [ or ", or else with "?"
+    openings: frozenset[str] = frozenset()  # how JSON values start: with {, [ or ", or else with "?"
     members: dict[str | None, "Tally"] = field(default_factory=dict)  # the elements of arrays are under None
 
     def add(self, values: Iterable[str], nulls: tuple[str, ...] | None = None, *, strings: bool = False) -> None:

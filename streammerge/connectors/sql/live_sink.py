@@ -1,0 +1,125 @@
+"""A table as a live job's output. Its rows are written as they come, and committed after each checkpoint."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from streammerge.connectors.sink import OutputContext
+from streammerge.connectors.sql.held import AT_ONCE
+from streammerge.connectors.sql.mapper import Mapper
+from streammerge.connectors.sql.settings import SqlOutput
+from streammerge.connectors.sql.sink import SqlSink
+from streammerge.connectors.sql.transaction import Write
+from streammerge.errors import UsageError, shown
+from streammerge.records.batch import Batch
+from streammerge.records.origin import BadRecord
+from streammerge.records.schema.layout import Field, Layout
+
+T = TypeVar("T")
+_LOOK = 0.02  # seconds between looks at a transaction that is to be committed
+_WITHOUT_STATE = 1.0  # seconds between the commits of a live run that has no checkpoints
+
+
+class LiveSink(SqlSink):
+    def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
+        super().__init__(settings, context)
+        self.widens = settings.add_columns and settings.write != "apply"
+        self._transaction.is_strict = True
+        self._sent_at, self._wants_commit = 0.0, False
+
+    async def _call(self, work: Callable[[], T]) -> T:
+        """Rows that were taken before an outage may be refused after it, also those of another output."""
+        result = await super()._call(work)
+        for sink in self._siblings:
+            refused, sink._share.refused = sink._share.refused, []
+            await sink._reject(refused)
+        return result
+
+    async def open(self, saved: Any) -> None:
+        """The outputs to one database finish their last commit together, once all are open."""
+        self._is_open, self._saved = True, saved
+        if not saved:  # a wrong address should fail at once
+            await self._call(self._refuse_to_create_again)
+        if self.context.env.folder:
+            self._transaction.retries = True
+            await self._call(partial(self._share.open_ledger, saved))
+        if all(sink._is_open for sink in self._siblings):
+            await self._recover()
+
+    async def _recover(self) -> None:
+        sinks = [sink for sink in self._siblings if sink._saved and sink._saved.get("target")]
+        writes = [each for sink in sinks for each in await sink._call(partial(sink._share.recover, sink._saved))]
+        self._transaction.waiting += (write for _, write in sorted(writes, key=itemgetter(0)))
+        await self._call(self._transaction.flush)
+        for sink in sinks:
+            await sink.commit()
+            sink._share.writer = None
+
+    async def admit(self, batch: Batch) -> None:
+        """A new field gets its column between two transactions. If the table cannot have it, its records are bad."""
+        for field in await self._run.compute(partial(self._new_fields, batch)) if self.widens else ():
+            layout = replace(self.layout, fields=(*self.layout, field))
+            with suppress(UsageError):
+                while not await self._call(partial(self._widen, layout)):
+                    self._wants_commit = True
+                    self.context.env.checkpoint_wanted.set()
+                    await asyncio.sleep(_LOOK)
+            self._wants_commit = False
+
+    def _new_fields(self, batch: Batch) -> list[Field]:
+        """Those that have some value."""
+        names = (name for name in batch.rows.fields() if name not in self.layout.by_name)
+        return [Field(name, type, json=True) for name in names if (type := batch.rows.detect(name))]
+
+    def _widen(self, layout: Layout) -> bool:
+        if self._transaction.is_open:
+            return False
+        mapper = Mapper(self._database, self.settings, layout, may_exist=True)
+        mapper.target.make(self._database)
+        self._mapper, self.layout = mapper, layout
+        self._share.aim_at(self._writer_for(replace(mapper.target, is_new=False, added=())))
+        return True
+
+    def _without_column(self, batch: Batch) -> dict[int, BadRecord]:
+        problem, remedy = "the table cannot get a column for the field {}.", "Give the field another name."
+        return {
+            index: batch.bad(index, problem.format(shown(field.name)), remedy, kind="new_field")
+            for field in self._new_fields(batch)
+            for index in batch.rows.sparse().having(field.name)
+        }
+
+    async def write(self, batch: Batch) -> None:
+        if self.widens and (unfit := await self._run.compute(partial(self._without_column, batch))):
+            await self._reject([unfit[index] for index in sorted(unfit)])
+            batch = batch.without(list(unfit))
+        if not (batch and self._share.writer and (rows := await self._mapped(batch))):
+            return
+        if not self._share.has_joined:
+            self._sent_at = asyncio.get_running_loop().time()
+            await self._call(self._share.join)
+        await self._call(partial(self._send, [self._share.to_write(rows)]))
+
+    def _send(self, writes: list[Write]) -> None:
+        """It may be called again, and takes the writes only once."""
+        self._transaction.waiting += writes
+        writes.clear()
+        self._transaction.flush()
+
+    async def idle(self) -> float | None:
+        return _WITHOUT_STATE / 4 if self._share.has_joined else None
+
+    @property
+    def due(self) -> bool:
+        if not self._share.has_joined:
+            return False
+        is_old = not self.context.env.folder and asyncio.get_running_loop().time() > self._sent_at + _WITHOUT_STATE
+        is_in_the_way = self._wants_commit or self._database.blocks_readers
+        return is_old or is_in_the_way or sum(rows.nbytes for rows in self._share.sent.values()) > AT_ONCE
+
+    async def end(self) -> None:
+        if self._share.writer and not (self.context.env.stopped or self._share.commits):
+            await self._call(self._share.join)  # to make or empty the table, though no record has come
