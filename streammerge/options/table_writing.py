@@ -11,6 +11,7 @@ from streammerge.options import values
 from streammerge.options.changes import FLAG_NAMES, QUOTA, Quota
 from streammerge.options.declare import Options, option
 
+PERIOD = "valid_from", "valid_to"
 WRITES = values.choice("create", "append", "replace", "apply", "sync")
 WRITE_HELP = "Make a new table (default), add to its rows, replace them, apply a diff to them, or sync them."
 
@@ -49,4 +50,4 @@ class TableWriting(Options):
     @property
     def period(self) -> Sequence[str]:
         """The columns for the start and the end of a version, if it is a history."""
-        return (self.history_fields or ("valid_from", "valid_to")) if self.history else ()
+        return (self.history_fields or PERIOD) if self.history else ()

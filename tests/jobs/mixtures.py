@@ -163,6 +163,8 @@ def mixtures(draw, *, declared=None, formats=("csv", "jsonl", "parquet", "db")):
     for number, name in enumerate([*unread, draw(st.sampled_from(names))]):
         path = f"out{number}.{draw(st.sampled_from(formats))}"
         place = {"connector": "sql", "url": path, "table": "t"} if path.endswith(".db") else {"path": path}
+        if "url" in place and draw(st.booleans()):
+            place |= {"write": "sync", "key": "id", "newest": "at"}
         outputs.append({**place, "input": name, **draw(st.sampled_from(_SELECTIONS))})
     declared = draw(st.booleans()) if declared is None else declared
     return Mixture(inputs, steps, outputs, declared, draw(st.sampled_from([2, 3, 1000])))

@@ -38,6 +38,7 @@ def test_snapshots_come_in_the_order_of_their_times(database, sync):
     sync(database, "id,v\n1,b\n", *at(3)).assert_error(3, "later snapshot", "2024-01-05")
     sync(database, "id,v\n1,a\n2,a\n", *at(5)).assert_error(3, "different snapshot")
     assert [sync(database, f"id,v\n1,{value}\n", "--history").code for value in "bc"] == [0, 0]
+    sync(database, "id,v\n1,d\n", "-k", "id", "--duplicates", "last").assert_error(2, "keeps a history", "--history")
     database.run("delete from streammerge_snapshots")
     sync(database, "id,v\n1,d\n", *at(9)).assert_error(3, "later snapshot")
     assert len(database.rows()) == 3

@@ -17,6 +17,7 @@ from streammerge.kernel.binding import Mask, NDArray
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.options.changes import FLAGS
+from streammerge.options.table_writing import PERIOD
 from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
@@ -82,6 +83,10 @@ class Mapper:
     def _keys_among(self, layout: Layout, settings: SqlOutput, table: Table) -> list[str]:
         if not self._diff:
             return []
+        start, end = map(table.column_named, PERIOD)
+        if start and end and start.name in table.primary_key and not (settings.history or layout.find(start.name)):
+            problem = f"{self._name} keeps a history, whose versions would be overwritten and deleted."
+            raise UsageError(problem, say("Sync it with {--history}."))
         own = settings.key if settings.write == "apply" else ()
         if not (keys := own or self._diff.keys or table.key_without(settings.period)):
             raise UsageError(f"{self._name} has no primary key to apply the diff by.", say("Give the key with {-k}."))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from streammerge.connectors.sink import OutputContext, Sink
 from streammerge.connectors.sql.database import Database
@@ -38,7 +38,7 @@ class SqlSink(Sink):
         self._share = Share(self._transaction, settings.table, self._another, is_live=not self.appears_at_end)
         # The outputs to one database, of which this is one.
         self._siblings: list[Self] = context.env.shared(dict[Transaction, list[Any]]).setdefault(self._transaction, [])
-        self._siblings.append(self)
+        self._siblings.append(cast(Self, self))
 
     def _another(self) -> Database:
         return database_at(self.settings.url, self.context.folder, self.context.name)

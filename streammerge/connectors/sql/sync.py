@@ -125,7 +125,8 @@ class FitsTable(WorkNode):
         has_primary = primary and all(map(given.find, primary))
         if not (key := settings.key or (primary if has_primary else settings.spare_key)):
             lacks = f"the records lack the primary key of {table.name}, which is {', '.join(map(shown, primary))}."
-            raise UsageError(lacks if primary else f"{table.name} has no primary key.", say("Give the key with {-k}."))
+            has_none = f"{table.name} {'has' if table.layout else 'is still to be made, so it has'} no primary key."
+            raise UsageError(lacks if primary else has_none, say("Give the key with {-k}."))
         return tuple(field.name if (field := given.find(name)) else name for name in key)
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
