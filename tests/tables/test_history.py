@@ -75,3 +75,10 @@ async def test_from_the_library(database):
             [{"id": id} for id in ids], database.table(), key="id", history=True, snapshot_time=date(2024, 1, day)
         )
     assert database.run("select id from t where valid_to is not null") == [(3,)]
+
+
+def test_a_version_keeps_a_part_of_the_primary_key_that_the_source_lacks(sqlite, sync):
+    sqlite.run("create table t (shop default 'main', id, v, valid_from, valid_to, primary key (shop, id, valid_from))")
+    sqlite.run("insert into t values ('other', 1, 1, '2023-01-01', null)")
+    assert sync(sqlite, "id,v\n1,2\n", *at(1, "-k", "id")).code == 0
+    assert sqlite.run("select shop, v from t where valid_to is null") == [("other", 2)]

@@ -60,9 +60,12 @@ def test_sqlite(sqlite, quick_cli, files, how, case):
     check(sqlite, quick_cli, files, how, *case)
 
 
-def test_the_collation_of_a_primary_key(sqlite, sync):
-    sqlite.run("create table t (k text, v, extra, primary key (k collate nocase))", "insert into t values ('a', 1, 7)")
-    assert sync(sqlite, "k,v\nA,2\n").code == 0
+@pytest.mark.parametrize("constraint", ["primary key", "unique"])
+def test_the_collation_of_a_constraint(sqlite, sync, constraint):
+    sqlite.run(
+        f"create table t (k text, v, extra, {constraint} (k collate nocase))", "insert into t values ('a', 1, 7)"
+    )
+    assert sync(sqlite, "k,v\nA,2\n", "-k", "k").code == 0
     assert sqlite.rows() == [("a", 2, 7)]
 
 

@@ -192,3 +192,31 @@ def test_a_refusal_that_undoes_the_transaction_loses_no_other_row(sqlite, write)
     )
     assert write(sqlite, "id,v\n1,1\n2,1\n3,3\n4,4\n", "--write", "replace", "--rejects", "bad.jsonl").code == 0
     assert sqlite.rows() == [(1, 1), (4, 4)]
+
+
+def sync_all(database, quick_cli, files, **texts):
+    inputs = [{"name": name, "path": f"{name}.csv"} for name in texts]
+    outputs = [{"input": name, "path": database.table(name), "write": "sync"} for name in texts]
+    files(job_toml=toml({"inputs": inputs, "outputs": outputs}), **{f"{name}_csv": texts[name] for name in texts})
+    return quick_cli("run", "job.toml")
+
+
+def test_a_cascade_through_another_table_takes_no_row_that_stays(database, quick_cli, files):
+    database.run("create table a (id integer primary key)", "insert into a values (1), (2)")
+    for name, parent in ("ba", "cb"):
+        key = f"foreign key (id) references {parent} (id) on delete cascade"
+        database.run(f"create table {name} (id integer primary key, {key})", f"insert into {name} values (1), (2)")
+    sync_all(database, quick_cli, files, a="id\n2\n", c="id\n1\n2\n").assert_error(3, "still refer")
+    assert sync_all(database, quick_cli, files, a="id\n2\n", c="id\n2\n").code == 0
+    assert database.rows("b") == database.rows("c") == [(2,)]
+
+
+def test_a_change_moves_only_the_children_that_are_to_move(database, quick_cli, files):
+    database.run(
+        "create table a (id integer primary key, code integer unique)",
+        "create table b (id int primary key, code int, foreign key (code) references a (code) on update cascade)",
+        *(f"insert into {name} values (1, 7)" for name in "ab"),
+    )
+    sync_all(database, quick_cli, files, a="id,code\n1,8\n2,7\n", b="id,code\n1,7\n").assert_error(3, "still refer")
+    assert sync_all(database, quick_cli, files, a="id,code\n1,8\n2,7\n", b="id,code\n1,8\n").code == 0
+    assert database.rows("b") == [(1, 8)]

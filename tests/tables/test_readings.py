@@ -28,6 +28,8 @@ def respells(database, sync, declared, value):
         ("real[]", "{0.123456789012}"),
         ("varchar(2)[]", "{abc}"),
         ("date[]", "{2024-01-31 10:00}"),
+        ("daterange", "[2024-01-01 10:30,2024-01-03)"),
+        ("timestamp[]", "{2024-01-01T10:00:00+05:00}"),
         ("interval(0)", "1.5 seconds"),
         ("interval day", "1 day 02:00"),
         ("interval", "0.0000001 seconds"),

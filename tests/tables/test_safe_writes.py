@@ -99,3 +99,29 @@ def test_an_unread_record_holds_back_only_its_own_table_s_deletions(database, qu
     files(t_csv="id\n1\n2\n3,x\n", u_csv="id\n1\n2\n", job_toml=toml(job))
     assert quick_cli("check", "job.toml").code == quick_cli("run", "job.toml").code == 0
     assert (len(database.rows()), len(database.rows("u"))) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["create table p (id integer primary key) partition by list (id)", "create table t partition of p default"],
+        ["create table p (id integer primary key)", "create view t as select * from p"],
+        ["create table t (id integer)", "create table p (id integer primary key) inherits (t)"],
+    ],
+    ids=["a partition", "a view", "an heir"],
+)
+def test_nor_by_any_other_way(postgres, write, statements):
+    postgres.run(*statements, "create table c (id integer references p on delete cascade)")
+    postgres.run("insert into p values (1)", "insert into c values (1)")
+    write(postgres, "id\n1\n", "--write", "replace").assert_error(3, "--write sync")
+    assert postgres.rows("c") == [(1,)]
+
+
+def test_nor_children_that_a_policy_hides(postgres, write):
+    postgres.run(
+        "create table t (id integer primary key)", "create table c (id integer references t on delete cascade)"
+    )
+    postgres.run("insert into t values (1)", "insert into c values (1)", "alter table c enable row level security")
+    write(postgres.for_login("grant all on t, c to {}"), "id\n1\n", "--write", "replace").assert_error(
+        3, "--write sync"
+    )

@@ -92,6 +92,7 @@ def test_generated_columns_are_passed_over(database, write, sync):
 def test_numbers_are_kept_and_the_next_comes_after_them(postgres, write, sync, declared):
     postgres.run(f"create table t (id {declared}, code text primary key, v integer)")
     assert write(postgres, "id,code,v\n,a,1\n5,b,1\n").code == 0
+    assert sync(postgres, "id,code,v\n,a,1\n5,b,1\n", "--exit-code").code == 0
     assert sync(postgres, "id,code,v\n6,a,2\n5,b,1\n9,c,1\n").code == 0
     postgres.run("insert into t (code) values ('d')")
     assert postgres.rows() == [(5, "b", 1), (6, "a", 2), (9, "c", 1), (10, "d", None)]
@@ -138,3 +139,36 @@ def test_a_server_with_modes_of_its_own(sync):
             assert database.rows() == [(1, value)]
         database.run("alter table t add day date")
         sync(database, "id,day\n1,0000-00-00\n").assert_error(3, "0000-00-00")
+
+
+def test_a_number_that_may_not_change_is_its_record_s_fault(postgres, sync):
+    postgres.run("create table t (id integer generated always as identity, code text primary key, v integer)")
+    postgres.run("insert into t (code) values ('a'), ('b')")
+    assert sync(postgres, "id,code,v\n7,a,\n2,b,1\n", "--rejects", "bad.jsonl", "--max-rejects", 1).code == 0
+    assert postgres.rows() == [(1, "a", None), (2, "b", 1)]
+
+
+def test_a_column_that_stamps_itself_keeps_a_given_time(mariadb, sync):
+    stamp = "datetime default '2000-01-01' on update current_timestamp"
+    mariadb.run(f"create table t (id integer, v integer, valid_from {stamp}, valid_to datetime default '9999-12-31')")
+    for day in (1, 2):
+        assert (
+            sync(mariadb, f"id,v\n1,{day}\n", "-k", "id", "--history", "--snapshot-time", f"2024-01-0{day}").code == 0
+        )
+    assert mariadb.run("select day(valid_from), year(valid_from), day(valid_to) from t order by v") == [
+        (1, 2024, 2),
+        (2, 2024, None),
+    ]
+    assert sync(mariadb, "v,id,valid_from\n1,5,2024-01-01\n2,5,2024-01-02\n", "-k", "v").code == 0
+    assert mariadb.run("select id, year(valid_from) from t") == [(5, 2024)] * 2
+
+
+def test_a_view_is_held_to_the_rules_of_a_table(mariadb, sqlite, sync, write):
+    mariadb.run("create table u (id integer) engine = MyISAM", "create view t as select * from u")
+    write(mariadb, "id\n1\n").assert_error(2, "without transactions")
+    sqlite.run(*TWO, "alter table t rename to u", "create view t as select * from u")
+    sqlite.run(
+        "create trigger g instead of update on t when new.v < 5 begin update u set v = new.v where id = new.id; end"
+    )
+    sync(sqlite, "id,v\n1,1\n2,9\n", "-k", "id").assert_error(3, "passed over")
+    assert (sync(sqlite, "id,v\n1,1\n2,3\n", "-k", "id").code, sqlite.rows()) == (0, [(1, 1), (2, 3)])

@@ -37,6 +37,7 @@ class TableColumn:
     # Of a type that `fitting` does not know, only the database can say what becomes of a value. It must give back the
     # same text, or the same words and numbers, or else it has its own words for what was meant, as for an interval.
     returns: Literal["text", "words", "meaning"] | None = None
+    loses: str | None = None  # the pattern of a part of a value that it would drop
     usual: str | None = None  # the pattern of values that are known to come back as they are
     loose: bool = False  # values that are spelt differently in it may be equal
     collation: str | None = None  # that it is unique by, if a comparison would not use that by itself
@@ -46,6 +47,7 @@ class TableColumn:
     generated: bool = False
     numbered: bool = False  # it gives each new row a number
     sequence: str | None = None  # that those numbers come from
+    stamps: bool = False  # it takes the time of any update that does not name it
     watched: bool = False  # an update that names it has an effect, even if the value stays
 
     @property

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from streammerge.connectors.sql.children import guards_of
 from streammerge.connectors.sql.failures import Refused
 from streammerge.connectors.sql.held import CHANGED, DELETED, LEFT_OUT, NEW, Held
 from streammerge.connectors.sql.ordering import ordering_of
-from streammerge.connectors.sql.table import Reference
 from streammerge.connectors.sql.target import bad_row
 from streammerge.connectors.sql.transaction import Transaction, Write
 from streammerge.connectors.sql.writer import IN_ORDER, not_replaceable
@@ -39,7 +39,7 @@ class Ending:
         self._refused: dict[int, tuple[str, str]] = {}  # by change, the problem and the remedy
         self._cycles: dict[int, list[str]] = {}  # by change, the constraints that tie it to others
         self.is_hasty = True  # it is going table by table
-        ids = {held.writer.table.id: held for held in tables}
+        ids = {held.writer.table.id for held in tables}
         parents = [held for held in self._tables if any(each.child in ids for each in held.writer.table.references)]
         self._turns = [
             *((held, DELETED) for held in self._tables if held not in parents),
@@ -52,10 +52,6 @@ class Ending:
         for turn, (held, flag) in enumerate(self._turns):
             self._turn_of[held.first + np.flatnonzero(held.flags == flag)] = turn
         self._at_once = min(held.at_once for held in tables if len(held.flags)) if len(self._turn_of) else 1
-        for held in tables:
-            held.writer.protected = [
-                each for each in held.writer.table.references if _protects(each, ids.get(each.child))
-            ]
 
     async def write(self, name: str) -> Iterator[tuple[Held, BadRecord]]:
         """Gives the records that are refused."""
@@ -73,7 +69,9 @@ class Ending:
         for writer in cleared:
             writer.refuse_to_clear_children([each.table.id for each in cleared])
             writer.clear()
+        ids = {held.writer.table.id: held for held in self._tables}
         for held in self._tables:
+            held.writer.guards = list(guards_of(held, ids))
             held.writer.announce(has_changes=held.count(LEFT_OUT) < len(held.flags))
         self._transaction.database.run("SAVEPOINT streammerge_ending")
 
@@ -173,13 +171,6 @@ class _Changes:
 
     def refuse(self, error: Refused) -> None:
         self.ending.refuse(self.changes, error)
-
-
-def _protects(reference: Reference, child: Held | None) -> bool:
-    """Whether the deletion of a parent would undo what this run says of its children."""
-    if not (child and reference.alters_child and (child.writer.target.keys or child.writer.target.clears)):
-        return False
-    return reference.on_delete == "CASCADE" or any(each.name in reference.columns for each in child.writer.columns)
 
 
 def _parents_first(tables: Sequence[Held]) -> list[Held]:

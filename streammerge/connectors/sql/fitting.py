@@ -123,6 +123,8 @@ def _text(text: Array, target: TableColumn) -> Array:
         is_number = NUMBER.fullmatch(value.strip())
         return value if not is_number or re.fullmatch("0|-?[1-9][0-9]{0,17}", value) else None
 
+    if target.loses:
+        text = _where(pc.invert(pc.match_substring_regex(text, target.loses)), text)
     if target.size is not None:  # spaces that only fill a column are no part of its value
         lengths = pc.utf8_length(pc.utf8_rtrim(text, " ") if target.padded else text)
         text = _where(pc.less_equal(lengths, target.size), text)

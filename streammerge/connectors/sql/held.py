@@ -63,14 +63,19 @@ class Held:
 
         So is one that could not be written, which then leaves the row alone.
         """
-        claims = dict(self._rows_found(NEW, LEFT_OUT)) if self.count(DELETED) else {}
-        for key, serial in self._rows_found(DELETED) if claims else ():
+        claims = dict(self.rows_found(NEW, LEFT_OUT)) if self.count(DELETED) else {}
+        for key, serial in self.rows_found(DELETED) if claims else ():
             if (claim := claims.pop(key, None)) is not None:
                 self.flags[serial], self.flags[claim] = LEFT_OUT, CHANGED if self.flags[claim] == NEW else LEFT_OUT
 
-    def _rows_found(self, *flags: int) -> Iterator[tuple[object, int]]:
+    def rows_found(self, *flags: int) -> Iterator[tuple[object, int]]:
         """The key of each row that a change with such a flag finds, and that change's serial number."""
-        serials, writer, step = np.flatnonzero(np.isin(self.flags, flags)), self.writer, self.at_once
-        for some in (serials[start : start + step] for start in range(0, len(serials), step)):
+        writer = self.writer
+        for some in self.in_batches(*flags):
             for index, key in writer.judge.rows_of(writer.keys_of(self.take(some).rows)).items():
                 yield key, int(some[index])
+
+    def in_batches(self, *flags: int) -> Iterator[Ints]:
+        """The serial numbers of the changes with such a flag."""
+        serials, step = np.flatnonzero(np.isin(self.flags, flags)), self.at_once
+        return (serials[start : start + step] for start in range(0, len(serials), step))

@@ -63,7 +63,7 @@ class HistoryWriter(Writer):
         return {column: Texts.repeat(self._times[column.name], count)}
 
     def _insert(self, values: Mapping[TableColumn, Texts], count: int) -> int:
-        return super()._insert({**values, **self._time(self._from, count)}, count)
+        return super()._insert({**values, **self._time(self._from, count), self._to: Texts.repeat(None, count)}, count)
 
     def _remove(self, rows: Rows) -> None:
         self._matched("deleted", rows)
@@ -78,11 +78,15 @@ class HistoryWriter(Writer):
             closed = f"{equal(self.judge.pairs)} AND {self.own(self._to)} = {news.pop(self._to.name)}"
             copied = {each.name: self.own(each) for each in self.table.columns if is_copied(each)}
             return self.database.insert_from(
-                self.table, copied | news, f"{stage.sql} JOIN {self.table.id} AS t ON {closed}", stage
+                self.table,
+                copied | news | {self._to.name: "NULL"},
+                f"{stage.sql} JOIN {self.table.id} AS t ON {closed}",
+                stage,
             )
 
         def is_copied(column: TableColumn) -> bool:
-            is_its_own = (column.numbered or column.name in self.table.primary_key) and column.name not in given
+            is_surrogate = column.name in self.table.primary_key and self._from.name not in self.table.primary_key
+            is_its_own = (column.numbered or is_surrogate) and column.name not in given
             return not (is_its_own or column.generated or column.name == self._to.name)
 
         given = {column.name for column in self.columns}
@@ -95,13 +99,14 @@ class HistoryWriter(Writer):
             stage, (start, end) = self.staged(rows.slice(0, count), times)
             is_older = f"({self.own(self._from)} < {start} OR {self.own(self._from)} IS NULL)"
             closed = self.database.update(
-                self.table, stage, f"{self.judge.matching} AND {is_older}", {self._to.name: end}
+                self.table, stage, f"{self.judge.matching} AND {is_older}", kept | {self._to.name: end}
             )
             query = f"SELECT 1 FROM {self.joined(stage)} WHERE NOT {is_older} LIMIT 1"
             if closed < count and self.database.fetch(query, stage.bound):
                 raise self._another_at_that_time()
             return closed
 
+        kept = {column.name: self.own(column) for column in self.table.columns if column.stamps}
         self._counted("closed", close, {}, len(rows))
 
     def announce(self, *, has_changes: bool) -> None:

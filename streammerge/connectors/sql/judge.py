@@ -41,6 +41,11 @@ class Judge:
         is_current = f" AND t.{self.database.quote(self.open_ended)} IS NULL" if self.open_ended else ""
         return equal(self.pairs) + is_current
 
+    def keys_in(self, alias: str) -> str:
+        """What to select for a row's own key."""
+        database = self.database
+        return ", ".join(database.as_text(key, f"{alias}.{database.quote(key.name)}") for key in self.keys) or "1"
+
     def stored(self, column: TableColumn, values: Texts) -> Texts:
         """Each value as its column would give it back, or null if its meaning would be lost. It may be `Refused`."""
         is_odd = ~values.is_null()
@@ -70,11 +75,10 @@ class Judge:
 
         def some(places: Ints) -> list[Any]:
             stage = database.stage(self.table, self.keys, [key.take(places) for key in keys])
-            query = f"SELECT s.n, {', '.join(own)} FROM {stage.sql} JOIN {self.table.id} AS t ON {self.matching}"
+            query = f"SELECT s.n, {self.keys_in('t')} FROM {stage.sql} JOIN {self.table.id} AS t ON {self.matching}"
             return database.fetch(query, stage.bound)
 
         database, found = self.database, dict[int, tuple[Any, ...]]()
-        own = [database.as_text(key, f"t.{database.quote(key.name)}") for key in self.keys]
         for places, rows in self.where_it_can(some, np.arange(len(keys[0]))):
             counts, indices = Counter(row[0] for row in rows), places.tolist()
             found |= {indices[row[0]]: tuple(row[1:]) for row in rows if counts[row[0]] == 1}

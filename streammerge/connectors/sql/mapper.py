@@ -22,7 +22,16 @@ from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.diff_fields import FLAG, LEFT_ALONE, MARKS, NOT_COMPARED, SAME, DiffFields, old_key
+from streammerge.records.schema.diff_fields import (
+    CHANGED,
+    FLAG,
+    LEFT_ALONE,
+    MARKS,
+    NOT_COMPARED,
+    SAME,
+    DiffFields,
+    old_key,
+)
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.shape import places_of
@@ -116,15 +125,15 @@ class Mapper:
             if not batch:
                 return batch, []
             marks = self._marks(batch, diff)
-            texts = {
-                FLAG: _flags(batch, diff),
-                MARKS: Texts.between(marks.ravel(), np.arange(len(batch) + 1) * len(self._fields)),
-            }
+            marks[is_left := marks == ord(LEFT_ALONE)] = ord(SAME)
+            texts = {FLAG: _flags(batch, diff)}
             unknown = np.logical_and.reduce([texts[FLAG].differ(flag) for flag in FLAGS])
             misfits += _each(unknown, f"the flag is not one of {', '.join(FLAGS)}.", "Correct the record.")
         for at, (field, column) in enumerate(zip(self._fields, self.target.columns, strict=True)):
             name, is_key = field.name, column.name in self.target.keys
             texts[value_of(column.name)] = values = batch.rows.convert(name, partial(fitted, target=column))
+            if diff and column.stamps:  # so it must be named to keep the value that the record gives it
+                marks[~values.is_null() & ~is_left[:, at], at] = ord(CHANGED)
             if (nulls := values.nulls()) is not None:
                 unfit = nulls & ~batch.rows.convert(name, partial(given, target=column)).is_null()
                 if diff:  # a value that is the same as the table's stays as the table has it
@@ -137,6 +146,8 @@ class Mapper:
                 misfits += _each(
                     key.is_null(), f"the key {shown(name)} is null, so it finds no row.", "Give it a value."
                 )
+        if diff:
+            texts[MARKS] = Texts.between(marks.ravel(), np.arange(len(batch) + 1) * len(self._fields))
         firsts = {index: why for index, *why in reversed(misfits)}
         bad = [
             batch.bad(index, *firsts[index], kind="unwritable", part=parts.get(index, 0)) for index in sorted(firsts)
@@ -147,13 +158,12 @@ class Mapper:
         return Batch(rows_of(texts), batch.origin).without(list(firsts.keys() - claims)).compact(), bad
 
     def _marks(self, batch: Batch, diff: DiffFields) -> NDArray[np.uint8]:
-        """By record and column. What is to be left alone counts as the same."""
+        """By record and column."""
         if not batch.changes:
             return np.full((len(batch), len(self._fields)), ord(NOT_COMPARED), np.uint8)
         places = places_of(diff.fields)
         marks = as_texts(batch.changes.convert(MARKS, Column.cells)).buffer().reshape(len(batch), -1)
-        marks = marks[:, [places[field.name] for field in self._fields]]
-        return np.where(marks == ord(LEFT_ALONE), np.uint8(ord(SAME)), marks)
+        return np.ascontiguousarray(marks[:, [places[field.name] for field in self._fields]])
 
     def _old_key(self, batch: Batch, diff: DiffFields, name: str, column: TableColumn, own: Texts) -> Texts:
         """The table may spell a key otherwise than the record that it was paired with."""

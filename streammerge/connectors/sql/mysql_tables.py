@@ -12,7 +12,8 @@ from streammerge.connectors.sql.table import Reference, Table, Unique
 
 _IS_THE_TABLE = "table_schema = coalesce(%s, database()) AND table_name = %s"
 _REFERENCES = """
-    SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, k.column_name, k.referenced_column_name
+    SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, r.update_rule,
+        k.column_name, k.referenced_column_name
     FROM information_schema.key_column_usage AS k JOIN information_schema.referential_constraints AS r
     ON r.constraint_schema = k.table_schema AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
     WHERE k.referenced_table_schema = %s AND CAST(k.referenced_table_name AS BINARY) = %s
@@ -24,22 +25,28 @@ def described(connection: Connection, table: str) -> Table:
         return ".".join(map(connection.quote, parts))
 
     columns = [_with_details(row) for row in connection.run(f"SHOW FULL COLUMNS FROM {table}")]
-    names = f"SELECT table_schema, table_name FROM information_schema.tables WHERE {_IS_THE_TABLE}"
-    place = connection.fetch(names, _parts(table))[0]
+    names = f"SELECT table_schema, table_name, table_type FROM information_schema.tables WHERE {_IS_THE_TABLE}"
+    *place, kind = connection.fetch(names, _parts(table))[0]
     indexes = (row for row in connection.run(f"SHOW INDEX FROM {table}") if not int(row[1]))
     uniques = [Unique(name, [row[4] for row in rows]) for name, rows in groupby(indexes, itemgetter(2))]
     references = []
-    for (*child, name, on_delete), rows in groupby(connection.fetch(_REFERENCES, place), itemgetter(0, 1, 2, 3)):
-        own, parents = zip(*(row[4:] for row in rows), strict=True)
-        references.append(Reference(name, id_of(*child), own, parents, on_delete))
+    for (schema, child, name, *rules), rows in groupby(connection.fetch(_REFERENCES, place), itemgetter(slice(5))):
+        own, parents = zip(*(row[5:] for row in rows), strict=True)
+        references.append(Reference(name, id_of(schema, child), own, parents, *rules))
     primary_key = next((each.columns for each in uniques if each.name == "PRIMARY"), [])
-    return Table(id_of(*place), columns, primary_key, [each for each in uniques if all(each.columns)], references)
+    uniques = [each for each in uniques if all(each.columns)]
+    return Table(id_of(*place), columns, primary_key, uniques, references, is_view=kind == "VIEW")
 
 
 def has_transactions(connection: Connection, table: str) -> bool:
-    engines = f"SELECT engine FROM information_schema.tables WHERE {_IS_THE_TABLE}"
+    """Of a view, that is whether the tables in its definition have."""
+    definition = connection.fetch(
+        f"SELECT view_definition FROM information_schema.views WHERE {_IS_THE_TABLE}", _parts(table)
+    )
+    is_meant = "INSTR(%s, CONCAT('`', table_schema, '`.`', table_name, '`'))" if definition else _IS_THE_TABLE
+    engines = f"SELECT engine FROM information_schema.tables WHERE {is_meant}"
     query = f"SELECT 1 FROM information_schema.engines WHERE transactions <> 'YES' AND engine IN ({engines})"
-    return not connection.fetch(query, _parts(table))
+    return not connection.fetch(query, definition[0] if definition else _parts(table))
 
 
 def _parts(table: str) -> list[str | None]:
@@ -58,7 +65,7 @@ def _with_details(row: Any) -> TableColumn:
         loose=column.loose or not is_exact,
         generated=bool(re.search("(virtual|stored) generated", extra)),
         numbered="auto_increment" in extra,
-        watched="on update" in extra,
+        stamps="on update" in extra,
     )
 
 

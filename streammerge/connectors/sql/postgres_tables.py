@@ -8,7 +8,8 @@ from streammerge.connectors.sql.connection import Connection
 from streammerge.connectors.sql.table import Reference, Table, Unique
 
 _TABLE = """
-    SELECT oid::regclass::text, relkind IN ('r', 'p') AND NOT (relhasrules OR relrowsecurity), scale(0::money::numeric)
+    SELECT oid::regclass::text, relkind IN ('r', 'p') AND NOT (relhasrules OR relrowsecurity), scale(0::money::numeric),
+        relkind = 'v' OR (relkind = 'r' AND oid IN (SELECT inhparent FROM pg_inherits))
     FROM pg_class WHERE oid = $1::regclass"""
 # A domain counts as the type that it is made from, and an array has the category of its elements.
 _COLUMNS = """
@@ -35,17 +36,26 @@ _UNIQUES = f"""
     SELECT indisprimary, indexrelid::regclass::text, {_NAMES.format("indrelid", "indkey[:indnkeyatts - 1]")},
         indpred IS NOT NULL OR NOT indisvalid, NOT indimmediate
     FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indexprs IS NULL"""
+_ACTION = "CASE {} WHEN 'a' THEN 'NO ACTION' WHEN 'r' THEN 'RESTRICT' WHEN 'c' THEN 'CASCADE' ELSE 'SET' END"
 _REFERENCES = f"""
     SELECT conname, conrelid::regclass::text, {_NAMES.format("conrelid", "conkey")},
         {_NAMES.format("confrelid", "confkey")},
-        CASE confdeltype WHEN 'a' THEN 'NO ACTION' WHEN 'r' THEN 'RESTRICT' WHEN 'c' THEN 'CASCADE' ELSE 'SET' END,
-        condeferrable
-    FROM pg_constraint WHERE confrelid = $1::regclass AND contype = 'f' AND conparentid = 0"""
-_MICROSECONDS = r"(?s:[^.]|\.[0-9]{0,6}0*(?:[^0-9]|$))*"
+        {_ACTION.format("confdeltype")}, {_ACTION.format("confupdtype")}, condeferrable, row_security_active(conrelid)
+    FROM pg_constraint AS own WHERE confrelid = $1::regclass AND contype = 'f'
+    AND NOT EXISTS (SELECT FROM pg_constraint WHERE oid = own.conparentid AND confrelid = own.confrelid)"""
+_BELOW_MICROSECONDS, _OFFSET = r"\.[0-9]{6}0*[1-9]", r":[0-9]{2}(?:\.[0-9]+)? ?[-+A-Za-z]"
+_LOSSES = {  # in the arrays and ranges of times
+    **dict.fromkeys(("date[]", "daterange", "datemultirange"), ":"),
+    **dict.fromkeys(
+        ("timestamp without time zone[]", "time without time zone[]", "tsrange", "tsmultirange"),
+        f"{_BELOW_MICROSECONDS}|{_OFFSET}",
+    ),
+    **dict.fromkeys(("tstzrange", "tstzmultirange"), _BELOW_MICROSECONDS),
+}
 
 
 def described(connection: Connection, table: str) -> Table:
-    ((id, takes_copy, money_scale),) = connection.fetch(_TABLE, [table])
+    ((id, takes_copy, money_scale, is_view),) = connection.fetch(_TABLE, [table])
     columns, uniques = connection.fetch(_COLUMNS, [table]), connection.fetch(_UNIQUES, [table])
     return Table(
         id,
@@ -54,6 +64,7 @@ def described(connection: Connection, table: str) -> Table:
         [Unique(*row[1:]) for row in uniques],
         [Reference(*row) for row in connection.fetch(_REFERENCES, [table])],
         takes_copy=takes_copy,
+        is_view=is_view,
     )
 
 
@@ -80,6 +91,6 @@ def _by_category(column: TableColumn, base: str, category: str) -> TableColumn:
     column = replace(column, is_sized=column.declared != base and category != "U", returns="meaning")
     if category in "SZ" and not base.endswith("[]"):
         return replace(column, returns="text")
-    if category in "SZNCG" or base == "date[]":
+    if category in "SZNCG":
         return replace(column, returns="words")
-    return replace(column, pattern=_MICROSECONDS) if category in "DT" else column
+    return replace(column, loses=_LOSSES.get(base, _BELOW_MICROSECONDS if category in "DT" else None))

@@ -53,7 +53,9 @@ def _read_for_sync(database: Database, table: Table, period: Sequence[str], size
             field = replace(field, role="key")
         elif column.generated:
             field = replace(field, role="generated")
-        return replace(field, respelt="values" if column.returns else "keys" if column.loose else None)
+        return replace(
+            field, numbered=column.numbered, respelt="values" if column.returns else "keys" if column.loose else None
+        )
 
     ends = [table.column_named(name) for name in period]
     for name in (name for name, column in zip(period, ends, strict=True) if not column):

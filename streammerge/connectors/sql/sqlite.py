@@ -4,8 +4,9 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from streammerge.connectors.sql.columns import TableColumn
@@ -14,6 +15,7 @@ from streammerge.connectors.sql.failures import Refused, Unavailable
 from streammerge.connectors.sql.sqlite_tables import column_of, described, has_deferred_keys
 from streammerge.connectors.sql.table import Table
 from streammerge.errors import DataError, Error, UsageError, shown, system_error
+from streammerge.kernel.texts import Texts
 from streammerge.records.schema.types import NUMBERS, Type
 
 _STEPS_BETWEEN_LOOKS = 1_000_000  # of a statement, which is some milliseconds
@@ -142,7 +144,22 @@ class Sqlite(Database):
 
     def delete(self, table: Table, stage: Stage, pairs: Mapping[str, str]) -> int:
         staged = f"SELECT {', '.join(pairs.values())} FROM {stage.sql}"
-        return self.change(f"DELETE FROM {table.id} AS t WHERE ({', '.join(pairs)}) IN ({staged})")
+        statement = f"DELETE FROM {table.id} AS t WHERE ({', '.join(pairs)}) IN ({staged})"
+        return self._counted(table, partial(self.change, statement))
+
+    def insert(self, table: Table, columns: Sequence[TableColumn], values: Sequence[Texts]) -> int:
+        return self._counted(table, partial(super().insert, table, columns, values))
+
+    def insert_from(self, table: Table, values: Mapping[str, str], rows: str, stage: Stage) -> int:
+        return self._counted(table, partial(super().insert_from, table, values, rows, stage))
+
+    def update(self, table: Table, stage: Stage, condition: str, values: Mapping[str, str]) -> int:
+        return self._counted(table, partial(super().update, table, stage, condition, values))
+
+    def _counted(self, table: Table, statement: Callable[[], int]) -> int:
+        """A statement on a view tells no count, so that of the rows which its triggers have changed stands in."""
+        before, count = self.raw.total_changes, statement()
+        return int(self.raw.total_changes - before) if table.is_view else count
 
 
 class _Obstacle:

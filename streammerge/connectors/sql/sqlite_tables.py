@@ -27,7 +27,7 @@ _UNIQUES = """
     SELECT i.name, i.partial, c.name, c.coll FROM pragma_index_list(?) AS i, pragma_index_xinfo(i.name) AS c
     WHERE i."unique" AND c.key ORDER BY i.seq, c.seqno"""
 _REFERENCES = """
-    SELECT m.name, k.id, k.on_delete, m.sql LIKE '%deferred%', k."from", k."to"
+    SELECT m.name, k.id, k.on_delete, k.on_update, m.sql LIKE '%deferred%', k."from", k."to"
     FROM sqlite_master AS m, pragma_foreign_key_list(m.name) AS k
     WHERE m.type = 'table' AND k."table" = ? COLLATE NOCASE ORDER BY m.name, k.id, k.seq"""
 
@@ -56,7 +56,7 @@ def described(connection: Connection, table: str) -> Table:
                 column,
                 floats=column.floats and not (is_strict and declared.lower() == "any"),
                 loose=may_collate and column.kind in ("text", None),
-                collation=collations.get(own) if own in primary_key else None,
+                collation=collations.get(own),
                 generated=hidden > 1,
                 numbered=primary_key == [own] and declared.lower() == "integer",
                 watched=own.lower().replace('"', '""') in watched,
@@ -68,7 +68,7 @@ def described(connection: Connection, table: str) -> Table:
         primary_key,
         uniques,
         _references(connection, name, primary_key, [column.name for column in columns]),
-        is_counted=type != "view",
+        is_view=type == "view",
         # The table would drop the row that is in the way. But these words also overrule those of its triggers.
         on_conflict="OR ABORT" if re.search(r"conflict\s+replace", definition) else "",
     )
@@ -76,12 +76,14 @@ def described(connection: Connection, table: str) -> Table:
 
 def _references(connection: Connection, table: str, primary_key: list[str], names: list[str]) -> list[Reference]:
     spelt, references = {name.lower(): name for name in names}, []
-    for (child, _, on_delete, defers), rows in groupby(connection.fetch(_REFERENCES, [table]), itemgetter(0, 1, 2, 3)):
-        own, parents = zip(*(row[4:] for row in rows), strict=True)
+    for (child, _, *rules, defers), rows in groupby(connection.fetch(_REFERENCES, [table]), itemgetter(slice(5))):
+        own, parents = zip(*(row[5:] for row in rows), strict=True)
         parent_columns = [spelt.get(name.lower(), name) for name in parents] if all(parents) else primary_key
         name = f"FOREIGN KEY ({', '.join(own)}) of {child}"
         if len(own) == len(parent_columns):  # else SQLite refuses every write to either table
-            references.append(Reference(name, connection.quote(child), own, parent_columns, on_delete, bool(defers)))
+            references.append(
+                Reference(name, connection.quote(child), own, parent_columns, rules[0], rules[1], bool(defers))
+            )
     return references
 
 

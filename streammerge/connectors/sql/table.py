@@ -1,10 +1,12 @@
 """A table's definition, as far as writing to it depends on that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.records.schema.layout import loose
 from streammerge.structs import cached_property, dataclass
+
+_REFUSING = "NO ACTION", "RESTRICT"
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,25 @@ class Reference:
     columns: Sequence[str]
     parent_columns: Sequence[str]
     on_delete: str  # as SQL spells it, in capitals
+    on_update: str
     is_deferrable: bool = False
+    hides_rows: bool = False  # the login may not see all of the child's
 
     @property
     def alters_child(self) -> bool:
         """Whether the deletion of a parent changes its children, where otherwise it would be refused."""
-        return self.on_delete not in ("NO ACTION", "RESTRICT")
+        return self.on_delete not in _REFUSING
+
+    @property
+    def moves_child(self) -> bool:
+        """The same for a change of the parent's value."""
+        return self.on_update not in _REFUSING
+
+    def joining(self, parent: str, child: str, quote: Callable[[str], str]) -> str:
+        """The JOIN clause from a parent's alias to its children, which get the other."""
+        pairs = zip(self.parent_columns, self.columns, strict=True)
+        condition = " AND ".join(f"{parent}.{quote(first)} = {child}.{quote(second)}" for first, second in pairs)
+        return f"JOIN {self.child} AS {child} ON {condition}"
 
 
 @dataclass(frozen=True)
@@ -40,7 +55,7 @@ class Table:
     uniques: Sequence[Unique] = ()  # with the primary key
     references: Sequence[Reference] = ()  # to it
     takes_copy: bool = True  # to load rows in bulk is the same as to insert them
-    is_counted: bool = True  # a statement tells how many of its rows it has affected
+    is_view: bool = False  # its rows may be those of other tables, as those of a table with heirs are too
     on_conflict: str = ""  # the words after INSERT and UPDATE
 
     @cached_property

@@ -21,8 +21,19 @@ from streammerge.messages import say
 from streammerge.records.arrays.lines import csv_lines
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.diff_fields import FLAG, NOT_COMPARED, SAME, old_key
+from streammerge.structs import dataclass
 
 IN_ORDER = "deleted", "changed", "new"  # so that a value which must be unique is free before another row takes it
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A row may not be deleted, or changed, while that would reach children by this path of foreign keys."""
+
+    flag: str
+    path: Sequence[Reference]
+    judge: Judge  # of the children's table
+    moving: Collection[Any]  # the keys of the children that are to go or to change anyway
 
 
 class Writer:
@@ -30,7 +41,7 @@ class Writer:
 
     def __init__(self, database: Database, target: Target, *, is_guarded: bool) -> None:
         self.database, self.target, self._is_guarded = database, target, is_guarded
-        self.protected: Sequence[Reference] = ()  # a deletion must not reach the children by these
+        self.guards: Sequence[Guard] = ()
         self._draft: str | None = None
 
     def start(self, *, as_draft: bool) -> None:
@@ -70,10 +81,16 @@ class Writer:
     def refuse_to_clear_children(self, cleared: Collection[str]) -> None:
         """Of any but the tables that are `cleared` anyway."""
         database = self.database
+        if self.table.is_view:
+            raise not_replaceable(f"to empty {shown(database.name, 400)} would delete rows of other tables.")
         for reference in self.table.references:
             refers = " AND ".join(f"{database.quote(name)} IS NOT NULL" for name in reference.columns)
             query = f"SELECT 1 FROM {reference.child} WHERE {refers} LIMIT 1"
-            if reference.alters_child and reference.child not in cleared and database.run(query):
+            if (
+                reference.alters_child
+                and reference.child not in cleared
+                and (reference.hides_rows or database.run(query))
+            ):
                 raise not_replaceable(f"to empty {shown(database.name, 400)} would change rows of {reference.child}.")
 
     def clear(self) -> None:
@@ -108,10 +125,13 @@ class Writer:
         return [texts_of(rows, old_key(name)) for name in self.target.keys]
 
     def written_in(self, rows: Rows) -> Mask:
-        """For each row and column, whether there is a value to write."""
+        """For each row and column, whether there is a value to write. A null is none to a sequence's column."""
         shape = len(rows), len(self.columns)
         is_given = marks_of(rows, len(self.columns)) != ord(SAME) if self.target.keys else np.ones(shape, np.bool_)
         written: Mask = is_given & [not column.generated for column in self.columns]
+        for at, column in enumerate(self.columns):
+            if column.sequence:
+                written[:, at] &= ~texts_of(rows, value_of(column.name)).is_null()
         return written
 
     def staged(self, rows: Rows, values: Mapping[TableColumn, Texts]) -> tuple[Stage, list[str]]:
@@ -137,11 +157,8 @@ class Writer:
     # New rows
 
     def _add(self, rows: Rows) -> None:
-        """A column that has no value gets its default, and so does a null in one that numbers itself."""
+        """A column that has no value gets its default."""
         written = self.written_in(rows)
-        for at, column in enumerate(self.columns):
-            if column.sequence:
-                written[:, at] &= ~texts_of(rows, value_of(column.name)).is_null()
         for some in _alike(~written):
             part = rows if len(some) == len(rows) else rows.take(some)
             values = self._checked(self.values_of(part, written[some]))
@@ -167,8 +184,12 @@ class Writer:
         unsure = self._checked(self.values_of(rows, is_unsure))
         places = np.flatnonzero(is_unsure.any(axis=0))
         written[:, places] &= self._matched("changed", rows, unsure) | ~is_unsure[:, places]
+        for guard in (each for each in self.guards if each.flag == "changed"):
+            moves = written[:, [column.name in guard.path[0].parent_columns for column in self.columns]].any(axis=1)
+            if moves.any():
+                self._refuse_children(guard, rows.take(np.flatnonzero(moves)))
         changed = np.flatnonzero(written.any(axis=1))
-        for some in _alike(written[changed][:, [column.watched for column in self.columns]]):
+        for some in _alike(written[changed][:, [column.watched or column.stamps for column in self.columns]]):
             self._update(rows.take(changed[some]), written[changed[some]])
 
     def _update(self, rows: Rows, written: Mask) -> None:
@@ -210,22 +231,26 @@ class Writer:
             return deleted if is_left else count  # one of them may have gone with its parent
 
         self._matched("deleted", rows)
-        for reference in self.protected:
-            self._refuse_children(reference, rows)
+        for guard in (each for each in self.guards if each.flag == "deleted"):
+            self._refuse_children(guard, rows)
         self._counted("deleted", delete, {}, len(rows))
 
-    def _refuse_children(self, reference: Reference, rows: Rows) -> None:
-        """Those that are among the rows themselves go in any case."""
-        database, quote, (stage, _) = self.database, self.database.quote, self.staged(rows, {})
-        pairs = zip(reference.parent_columns, reference.columns, strict=True)
-        refers = " AND ".join(f"t.{quote(parent)} = c.{quote(child)}" for parent, child in pairs)
-        keys = [quote(name) for name in self.target.keys] if reference.child == self.table.id else []
-        going = database.fetch(f"SELECT {_of('t', keys)} FROM {self.joined(stage)}", stage.bound) if keys else []
-        query = f"SELECT DISTINCT {_of('c', keys)} FROM {self.joined(stage)} JOIN {reference.child} AS c ON {refers}"
-        if set(database.fetch(f"{query} LIMIT {len(going) + 1}", stage.bound)) - set(going):
+    def _refuse_children(self, guard: Guard, rows: Rows) -> None:
+        """Those that are deleted along with these rows go in any case."""
+        database, (stage, _) = self.database, self.staged(rows, {})
+        going: Collection[Any] = guard.moving
+        if guard.flag == "deleted" and guard.judge is self.judge:
+            going = set(database.fetch(f"SELECT {self.judge.keys_in('t')} FROM {self.joined(stage)}", stage.bound))
+        aliases = ["t", *(f"r{at}" for at in range(len(guard.path)))]
+        joins = " ".join(
+            each.joining(aliases[at], aliases[at + 1], database.quote) for at, each in enumerate(guard.path)
+        )
+        query = f"SELECT DISTINCT {guard.judge.keys_in(aliases[-1])} FROM {self.joined(stage)} {joins}"
+        if any(key not in going for key in database.fetch(f"{query} LIMIT {len(going) + 1}", stage.bound)):
+            name = shown(guard.path[-1].name, 200)
             raise Refused(
-                f"the record is deleted, but rows that stay still refer to it by {shown(reference.name, 200)}.",
-                "Delete those too, or keep this one.",
+                f"the record is {guard.flag}, but rows that stay still refer to it by {name}.",
+                "Change or delete those too, or keep this one as it is.",
             )
 
     # For all three
@@ -242,14 +267,19 @@ class Writer:
                 )
         return values
 
-    def _counted(self, done: str, statement: Callable[[Any, int], int], values: object, count: int) -> None:
+    def _counted(
+        self, done: str, statement: Callable[[Any, int], int], values: Collection[TableColumn], count: int
+    ) -> None:
         """`statement` is given the values, and how many of the rows to take."""
         try:
             affected = statement(values, count)
         except Refused as error:
-            error.without_rows = partial(statement, values, 0)
+            usual = (each for each in self.columns if not (each.generated or each.name in self.target.keys))
+            is_usual = not values or all(column in values for column in usual)  # else the record chose its columns
+            if count == 1 and is_usual:
+                error.without_rows = partial(statement, values, 0)
             raise
-        if affected < count and self.table.is_counted:
+        if affected < count:
             raise self._passed_over(done)
 
     def _passed_over(self, done: str) -> Refused:
@@ -291,7 +321,3 @@ def _alike(patterns: Mask) -> Iterator[Ints]:
     numbers = np.unique(np.packbits(patterns, axis=1), axis=0, return_inverse=True)[1].ravel()
     order = numbers.argsort(kind="stable")
     return iter(np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1))
-
-
-def _of(alias: str, columns: Collection[str]) -> str:
-    return ", ".join(f"{alias}.{column}" for column in columns) or "1"

@@ -18,9 +18,12 @@ from streammerge.structs import dataclass
 class Sparing:
     lacked: Collection[str]  # the fields that NEW has not got at all
     optional: Collection[str]  # in an upsert, the fields that a record may lack
+    numbered: Collection[str]  # the fields in which a null is as good as none
     newest: Keyer | None  # in an upsert, what tells that a row is newer than its record
 
     def absent(self, new: Rows, name: str) -> Mask:
+        if name in self.numbered:
+            return as_texts(new.convert(name, Column.present_cells)).is_null()
         if name not in self.optional:
             return np.full(len(new), name in self.lacked)
         return as_texts(new.sparse().convert(name, _presence)).is_null()

@@ -49,6 +49,7 @@ class BoundDiff(BoundStep):
     in_order: bool
     lacked: Collection[str]  # by NEW
     optional: Collection[str]  # the fields that a record of an upsert may lack
+    numbered: Collection[str]
     padding: Shape | None
 
     def intake(self, index: int, input: Schema, keyers: Mapping[str, Keyer], horizon: Horizon | None) -> Intake:
@@ -101,6 +102,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
             options.sorted,
             lacked,
             optional,
+            list(match(Layout(tuple(field for field in inputs[0].layout or () if field.numbered)), others)),
             padding,
             warnings=aligned.warnings,
             unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
@@ -168,8 +170,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
         said, tells_changes = self.watch_keys.near_misses.said, self.context.uses().changes
         bound, sparing = self.bound, None
         newest = self.keys["newest"].shared_keyer() if self.settings.newest and self.settings.is_upsert else None
-        if bound.lacked or bound.optional or newest:
-            sparing = Sparing(bound.lacked, bound.optional, newest)
+        if bound.lacked or bound.optional or bound.numbered or newest:
+            sparing = Sparing(bound.lacked, bound.optional, bound.numbered, newest)
         return Flagger(
             self.bound.comparer,
             self.settings,
