@@ -1,12 +1,11 @@
 """All that an operation needs: its options, its step and its descriptor. This one passes on the first records."""
 
-from dataclasses import dataclass
-
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.operation import LayoutOptions, Operation
 from streammerge.operations.step import Step, bound_step
 from streammerge.options import values
 from streammerge.options.declare import option
+from streammerge.structs import dataclass
 
 
 @dataclass(frozen=True)

@@ -87,10 +87,6 @@ class OutputSettings(Settings):
         """The file that it writes, which no input may then read."""
         return None
 
-    def fed_from(self, port: Port, output: "OutputSpec") -> "tuple[Port, OutputSpec]":
-        """For an output that needs nodes of its own in front of it: the last of those, and itself as it reads that."""
-        return port, output
-
     def can_continue(self, options: OutputOptions) -> bool:
         """Whether it can go on after a crash. If one output cannot, the job starts again and publishes at its end."""
         return True
@@ -117,8 +113,9 @@ class Connector:
     needs: str | None = None  # a module that the extra of this connector's name installs
     inputs: Lazy = "streammerge.connectors.message_source:open_logs"  # files are not messages, and have their own
     reader: Lazy | None = None
+    ahead: Lazy | None = None  # puts nodes in front of an output: from its port and its spec, it gives new ones
 
-    def load(self, role: Literal["source", "sink", "inputs", "reader"]) -> Any:
+    def load(self, role: Literal["source", "sink", "inputs", "reader", "ahead"]) -> Any:
         return resolve_name(found) if isinstance(found := getattr(self, role), str) else found
 
 

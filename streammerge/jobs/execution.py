@@ -100,7 +100,7 @@ class Execution:
         self.env, self.run, self.store = env, env.run, store
         self.feeds: Sequence[Feed] = ()
         self.pumps: list[Pump] = []
-        self._outputs, self._state = outputs, state or Scope()
+        self._outputs, self._state = list(outputs), state or Scope()
         self._named = [output.settings.format(output.options) for output in outputs]
         self._cluster: Cluster | None = None
         self._turn = asyncio.Lock()
@@ -109,8 +109,9 @@ class Execution:
         if env.options.summary:
             self._documents.append((report_sink(env, env.options.summary, is_reserved=True), _as_json))
         ports = list(map(self._selected, count(), ports))
-        if fed := [output.settings.fed_from(port, output) for port, output in zip(ports, outputs, strict=False)]:
-            ports, self._outputs = [port for port, _ in fed], [output for _, output in fed]
+        for index, output in enumerate(outputs):
+            if output.connector.ahead:
+                ports[index], self._outputs[index] = output.connector.load("ahead")(ports[index], output)
         plan = Plan(tuple(ports))
         if env.options.cluster:
             from streammerge.cluster import entry

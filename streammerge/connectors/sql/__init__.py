@@ -8,5 +8,6 @@ SQL = Connector(
     input=SqlInput,
     reader="streammerge.connectors.sql.reader:SqlReader",
     output=SqlOutput,
+    ahead="streammerge.connectors.sql.sync:fed_from",
     sink="streammerge.connectors.sql.sinks:sink_for",
 )

@@ -1,6 +1,6 @@
 """Giving a sync's source the spellings of its table, so that a plain diff finds only what the database would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import cast
 
@@ -11,10 +11,10 @@ from streammerge.connectors.sql.fitting import fitted, for_field, given
 from streammerge.connectors.sql.judge import Judge
 from streammerge.connectors.sql.kinds import database_at
 from streammerge.connectors.sql.settings import SqlInput
-from streammerge.connectors.sql.sync import AS_SPELT, BoundFit
 from streammerge.kernel import json
 from streammerge.kernel.texts import Texts
 from streammerge.plan.binding import BoundNode
+from streammerge.plan.nodes import Bound
 from streammerge.records.arrays.strings import as_texts
 from streammerge.records.batch import Batch, beside
 from streammerge.records.rows.rows import Rows
@@ -22,9 +22,20 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Layout
 from streammerge.records.schema.shape import Shape
+from streammerge.records.schema.types import Spelling, Type
 from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext, Running
 from streammerge.runtime.threads import in_thread
+from streammerge.structs import dataclass
+
+AS_SPELT = Type("text", Spelling(nulls=()), basis="declared")
+
+
+@dataclass(frozen=True)
+class BoundFit(Bound):
+    key: Sequence[str] = ()  # of the source's fields
+    respelt: Sequence[str] = ()  # the fields that the database must be asked about
+    columns: Mapping[str, str] | None = None  # by field
 
 
 class Respelling(Running):

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from streammerge.connectors.connector import (
     InputSettings,
     OutputSettings,
-    OutputSpec,
 )
 from streammerge.errors import UsageError, shown
 from streammerge.formats.format import ROWS
@@ -17,7 +16,6 @@ from streammerge.options import values
 from streammerge.options.declare import declared, flag_of, option
 from streammerge.options.table_writing import WRITE_HELP, WRITES, TableWriting
 from streammerge.options.urls import public
-from streammerge.plan.nodes import Port
 from streammerge.records.schema.scalars import zone_named
 from streammerge.structs import dataclass
 
@@ -101,13 +99,6 @@ class SqlOutput(TableWriting, OutputSettings):
         if not (moment := self.snapshot_time):
             return None
         return (moment if moment.tzinfo else moment.replace(tzinfo=zone_named(self.zone))).astimezone(UTC)
-
-    def fed_from(self, port: Port, output: OutputSpec) -> tuple[Port, OutputSpec]:
-        if self.write != "sync" or self.has_diff:
-            return port, output
-        from streammerge.connectors.sql.sync import synced
-
-        return synced(port, output)
 
     @property
     def default_name(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpec, output_spec
 from streammerge.connectors.sql.failures import no_column
+from streammerge.connectors.sql.respelling import AS_SPELT, BoundFit, Respelling
 from streammerge.connectors.sql.settings import SqlInput, SqlOutput
 from streammerge.errors import UsageError, shown
 from streammerge.formats.options import InputOptions
@@ -16,17 +17,14 @@ from streammerge.operations.diff.options import SyncOptions
 from streammerge.options.tables import split_table
 from streammerge.options.urls import public
 from streammerge.plan.binding import BoundNode
-from streammerge.plan.nodes import Bound, Port
+from streammerge.plan.nodes import Port
 from streammerge.plan.schema import Schema
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Spelling, Type
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.structs import dataclass
-
-AS_SPELT = Type("text", Spelling(nulls=()), basis="declared")
 
 
 def table_to_sync(path: str, options: SyncOptions, writing: Mapping[str, Any]) -> OutputSpec:
@@ -48,6 +46,11 @@ def as_it_is(output: OutputSpec, options: InputOptions) -> tuple[InputSpec, Outp
     return InputSpec(output.name, output.connector, reading, options, output.folder), replace(output, settings=settings)
 
 
+def fed_from(port: Port, output: OutputSpec) -> tuple[Port, OutputSpec]:
+    settings = cast(SqlOutput, output.settings)
+    return synced(port, output) if settings.write == "sync" and not settings.has_diff else (port, output)
+
+
 def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None) -> tuple[Port, OutputSpec]:
     """The diff of an output's table and its records. Without `options`, it has those of the output."""
     settings = cast(SqlOutput, output.settings)
@@ -64,13 +67,6 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
     )
     (port,) = operation_on(SYNC, options.without_flag(), [old.port(resumes=False), source], name=name, resumes=False)
     return port, output
-
-
-@dataclass(frozen=True)
-class BoundFit(Bound):
-    key: Sequence[str] = ()  # of the source's fields
-    respelt: Sequence[str] = ()  # the fields that the database must be asked about
-    columns: Mapping[str, str] | None = None  # by field
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,8 +126,6 @@ class FitsTable(WorkNode):
         return tuple(field.name if (field := given.find(name)) else name for name in key)
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
-        from streammerge.connectors.sql.respelling import Respelling
-
         return Respelling(context, node, feeds, self._table)
 
 

@@ -26,9 +26,11 @@ class Sorter:
         self._run = run
         self._capacity = memory * 2 // 3  # the rest is for the order, and for the copies on their way out
         # A piece of Arrow's columns costs Python's time for each of those, which is worth a further pass on disk.
-        chunk = min(memory // 48, 8 << 20) if run.budget.columnar else min(memory // 256, 2 << 20)
+        of_columns = min(memory // 48, max(memory // 128, 1 << 20), 8 << 20)
+        chunk = of_columns if run.budget.columnar else min(memory // 256, 2 << 20)
         self._chunk = max(chunk, min(run.budget.block, 16 << 10))
-        self._in_view = memory // 4  # a merge shows a piece of each run, and makes copies of them
+        # A merge shows a piece of each run, and makes copies of them.
+        self._in_view = min(memory // 4, 16 * self._chunk) if run.budget.columnar else memory // 4
         self._held = Slabs(min(self._capacity // _SLABS, 32 << 20))
         self._runs: list[SortedRun] = []
         self._last: Batch | None = None  # of the last run
