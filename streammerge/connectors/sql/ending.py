@@ -4,6 +4,7 @@ They are first tried table by table, which suits nearly all. From the first refu
 row, and what is refused then is tried again for as long as that gets any more in.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -18,7 +19,7 @@ from streammerge.connectors.sql.target import bad_row
 from streammerge.connectors.sql.transaction import Transaction, Write
 from streammerge.connectors.sql.writer import IN_ORDER, not_replaceable
 from streammerge.errors import Error, listed
-from streammerge.kernel.binding import Ints
+from streammerge.kernel.binding import Ints, NDArray
 from streammerge.records.origin import BadRecord
 from streammerge.structs import dataclass
 
@@ -38,19 +39,23 @@ class Ending:
         self._transaction, self._verdict, self._tables = transaction, verdict, _parents_first(tables)
         self._refused: dict[int, tuple[str, str]] = {}  # by change, the problem and the remedy
         self._cycles: dict[int, list[str]] = {}  # by change, the constraints that tie it to others
-        self.is_hasty = True  # it is going table by table
+        self.left: list[Ints] = []  # the changes that could not be made table by table
         ids = {held.writer.table.id for held in tables}
         parents = [held for held in self._tables if any(each.child in ids for each in held.writer.table.references)]
         self._turns = [
             *((held, DELETED) for held in self._tables if held not in parents),
-            *((held, flag) for held in self._tables for flag in (NEW, CHANGED)[:: 1 if held in parents else -1]),
+            *(
+                (held, flag)
+                for held in self._tables
+                for flag in ((NEW, CHANGED) if held in parents else (CHANGED, NEW))
+            ),
             *((held, DELETED) for held in reversed(parents)),
         ]
         self._turn_of = np.full(
             sum(len(held.flags) for held in tables), len(self._turns), np.min_scalar_type(len(self._turns))
         )
         for turn, (held, flag) in enumerate(self._turns):
-            self._turn_of[held.first + np.flatnonzero(held.flags == flag)] = turn
+            self._turn_of[held.first : held.first + len(held.flags)][held.flags == flag] = turn
         self._at_once = min(held.at_once for held in tables if len(held.flags)) if len(self._turn_of) else 1
 
     async def write(self, name: str) -> Iterator[tuple[Held, BadRecord]]:
@@ -80,23 +85,29 @@ class Ending:
         transaction, database = self._transaction, self._transaction.database
         database.run("ROLLBACK TO SAVEPOINT streammerge_ending")
         transaction.sent.clear()
-        transaction.is_strict, self.is_hasty = True, False
+        transaction.is_strict = True
         if error := database.attempt(database.check):
             raise not_replaceable(error.problem)
 
     async def _write_all(self, name: str) -> None:
         transaction, self._refused = self._transaction, {}
-        self._left = np.flatnonzero(self._turn_of < len(self._turns))
-        if self.is_hasty:
-            by_turn, self._left = self._left[self._turn_of[self._left].argsort(kind="stable")], self._left[:0]
-            await self._send(name, by_turn, by_turn, [])
-        if len(self._left):
-            self.is_hasty = False
+        if transaction.is_strict:
+            self.left = [np.flatnonzero(self._turn_of < len(self._turns))]
+        else:
+            transaction.waiting += self._by_table()
+            await transaction.call(name, transaction.flush)
+        if any(map(len, self.left)):
             await self._send(name, *await transaction.call(name, self._ordered))
         count = -1
         while 0 < len(self._refused) != count:  # each time backwards, which undoes a chain of any length at once
             count, again, self._refused = len(self._refused), np.array(list(self._refused)[::-1]), {}
             await self._send(name, again, again, [])
+
+    def _by_table(self) -> Iterator[Write]:
+        for held, flag in self._turns:
+            for start in range(0, len(held.flags), held.at_once):
+                if ((flags := held.flags[start : start + held.at_once]) == flag).any():
+                    yield _Stretch(self, self._transaction.waiting, held.first + start, flags, flag)
 
     async def _send(self, name: str, changes: Ints, knots: Ints, cuts: Sequence[int]) -> None:
         """In this order, and never across a cut in one write."""
@@ -108,7 +119,7 @@ class Ending:
 
     def _ordered(self) -> tuple[Ints, Ints, Sequence[int]]:
         """The changes that are left, their knots, and where a level begins that needs statements of its own."""
-        changes = np.sort(self._left)
+        changes = np.sort(np.concatenate(self.left))
         found = ordering_of(self._tables, changes, defers=not self._transaction.is_strict)
         tied = np.flatnonzero(np.isin(found.knots, list(found.cycles)))
         self._cycles = {int(changes[at]): found.cycles[found.knots[at]] for at in tied}
@@ -129,17 +140,12 @@ class Ending:
             held.writer.apply(IN_ORDER[flag], held.take(changes[turns == turn] - held.first).rows)
 
     def refuse(self, changes: Ints, error: Refused) -> None:
-        if self.is_hasty:
-            waiting = self._transaction.waiting
-            self._left = np.concatenate([changes, *(each.changes for each in waiting if isinstance(each, _Changes))])
-            return waiting.clear()
         self._refused[int(changes[0])] = error.problem, error.remedy
         if len(self._refused) > _PATIENCE and len(self._refused).bit_count() == 1:
             bad = list(self._all_bad())
             for held in self._tables:
                 if failure := self._verdict(held, [record for own, record in bad if own is held]):
                     raise failure
-        return None
 
     def _all_bad(self) -> Iterator[tuple[Held, BadRecord]]:
         """Those in a cycle are first, since others may only be waiting for them."""
@@ -153,6 +159,32 @@ class Ending:
 
 
 @dataclass(frozen=True, eq=False)
+class _Stretch:
+    """The changes of one flag among some neighbouring rows. It does not list them, which would take memory for each."""
+
+    ending: Ending
+    waiting: deque[Write]
+    first: int
+    flags: NDArray[np.uint8]
+    flag: int
+
+    @property
+    def changes(self) -> Ints:
+        return self.first + np.flatnonzero(self.flags == self.flag)
+
+    def run(self) -> None:
+        self.ending.run(self.changes)
+
+    def halves(self) -> Sequence[Write]:
+        return []
+
+    def refuse(self, error: Refused) -> None:
+        """It and all that follow are left to be ordered row by row."""
+        self.ending.left = [each.changes for each in (self, *self.waiting) if isinstance(each, _Stretch)]
+        self.waiting.clear()
+
+
+@dataclass(frozen=True, eq=False)
 class _Changes:
     ending: Ending
     changes: Ints
@@ -163,7 +195,7 @@ class _Changes:
 
     def halves(self) -> Sequence[Write]:
         """Those of one knot stay together for as long as they can."""
-        if self.ending.is_hasty or len(self.changes) == 1:
+        if len(self.changes) == 1:
             return []
         cuts, middle = np.flatnonzero(np.diff(self.knots)) + 1, len(self.changes) // 2
         cut = cuts[np.abs(cuts - middle).argmin()] if len(cuts) else middle
