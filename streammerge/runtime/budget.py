@@ -9,7 +9,7 @@ from streammerge.structs import cached_property, dataclass
 FEWEST_READERS = 32
 SHARE = 512 << 10  # bytes of records, which are worth a thread of their own
 _OF_COLUMNS = 16 << 20
-_OF_PAGES = 16 << 20
+_OF_PAGES = 28 << 20
 _FOR_A_READER = 512 << 10  # its sample, and a few small blocks
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
