@@ -48,6 +48,13 @@ def pair(a: Values, b: Values) -> tuple[Ints, Ints]:
     return of_a[:count], of_b[:count]
 
 
+def hashes(keys: Texts, salt: int = 0) -> NDArray[np.uint64]:
+    """They hold for this process alone. Those under another `salt` have nothing to do with them."""
+    found = np.empty(len(keys), np.uint64)
+    call("hash_texts", len(keys), keys.spans, len(keys), SEED + (salt << 32), found)
+    return found
+
+
 class Hashed:
     """Keys in a hash table."""
 

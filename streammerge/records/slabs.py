@@ -27,10 +27,11 @@ class Slabs:
         self._loose_size, self.size = self._loose_size + size, self.size + size
         return self._loose_size >= self._slab
 
-    def put_back(self, whole: Batch) -> None:
-        """Some of the records that `take_all` gave."""
-        self._slabs.append(whole)
-        self.size += whole.nbytes
+    def put_back(self, some: Batch | None) -> None:
+        """Of the records that `take_all` gave."""
+        if some:
+            self._slabs.append(some)
+            self.size += some.nbytes
 
     def pack(self) -> None:
         """Blocks."""

@@ -58,6 +58,8 @@ def test_texts(seed, known, wanted, pieces):
     check(keys[:known], keys[known:], separate if len(keys) < 100 else Texts.of, lambda key: key.rstrip(b"\0"))
     pairs = pairwise(key.rstrip(b"\0") for key in keys)
     assert order.steps(Texts.of(keys)).tolist() == [(a > b) - (a < b) for a, b in pairs]
+    pairs = set(zip((key.rstrip(b"\0") for key in keys), order.hashes(Texts.of(keys)).tolist(), strict=True))
+    assert len(pairs) == len(dict(pairs)) == len({hash for _, hash in pairs})
 
 
 def test_keys_that_part_one_by_one_do_not_exhaust_the_stack():

@@ -297,3 +297,9 @@ EXPORT int64_t look_up_keys(Pair *slots, int64_t size, int64_t seed, const Text 
     else probe(table, (Keys){NULL, texts}, count, false, firsts);
     return count;
 }
+
+// A hash of each text, which is the same for those that compare as equal.
+EXPORT int64_t hash_texts(const Text *texts, int64_t count, int64_t seed, uint64_t *hashes) {
+    for (int64_t i = 0; i < count; i++) hashes[i] = word_for((Keys){NULL, texts}, i, (uint64_t)seed);
+    return count;
+}

@@ -21,7 +21,7 @@ from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_n
 from streammerge.operations.inputs.intake import Horizon, Intake
 from streammerge.operations.merge.duplicates import Distinct, distinct_for
 from streammerge.operations.sides.near_misses import KEYS_KEPT, KeyWatch
-from streammerge.operations.sides.ordering import in_key_order, partners_of
+from streammerge.operations.sides.ordering import Sieve, in_key_order, partners_of
 from streammerge.operations.step import BoundStep, Step, StepNode
 from streammerge.options.changes import FLAGS
 from streammerge.plan.binding import BoundNode
@@ -127,7 +127,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
             self._report.keys, self._report.names = self.bound.fields.keys, self.bound.fields.fields
         keying = self.keys["key"]
         self.watch_keys = KeyWatch(self, [keying.shared_keyer()] * 2)
-        sieve = self._without_identical if "identical" not in options.only and keying.comparisons else None
+        sifts = "identical" not in options.only and keying.comparisons
+        sieve = Sieve(self._without_identical, drops_most=True) if sifts else None
         distincts = [self._distinct(keying.shared_keyer()) for _ in self.stages]
         old, new = in_key_order(self.stages, self.context.rejects, distincts, promised=options.sorted, sieve=sieve)
         self.begin()

@@ -20,7 +20,7 @@ from streammerge.operations.join.pairs import Pairing
 from streammerge.operations.join.refresh import Watch
 from streammerge.operations.join.sorted import Side, SortedJoin
 from streammerge.operations.merge.duplicates import Distinct
-from streammerge.operations.sides.ordering import in_key_order, partners_of
+from streammerge.operations.sides.ordering import Sieve, in_key_order, partners_of
 from streammerge.operations.step import Step, StepNode
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.nodes import Node, Plan, Port
@@ -141,7 +141,8 @@ class Join(Step[JoinOptions, BoundJoin]):
     async def _merge(self, pairing: Pairing) -> None:
         sides = [input.scope.keep("held", Side(input, input.channel)) for input in self.stages]
         operator = self.scope.keep("sorted", SortedJoin(sides[0], sides[1], pairing, self.run))
-        sieve = partial(self._without_lone, pairing) if self.watch_keys and pairing.how != "outer" else None
+        sifts = self.watch_keys and pairing.how != "outer"
+        sieve = Sieve(partial(self._without_lone, pairing), drops_most=False) if sifts else None
         distincts = [self._distinct(side) for side in (0, 1)]
         channels = in_key_order(self.stages, pairing.rejects, distincts, promised=self.settings.sorted, sieve=sieve)
         for side, channel in zip(sides, channels, strict=True):

@@ -11,6 +11,7 @@ from streammerge.kernel.binding import Ints
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.merge.duplicates import Distinct
 from streammerge.operations.merge.sorted import OrderFilter
+from streammerge.operations.sides.partitions import Partitions
 from streammerge.operations.sides.ties import Ties
 from streammerge.operations.sort.sorter import Sorter
 from streammerge.records.batch import Batch
@@ -18,9 +19,14 @@ from streammerge.records.keys.array_keys import ArrayKeys, HashFinder
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.run import Run
+from streammerge.structs import dataclass
 
-# Is given all of both sides, and gives the places of those records of each that the operator still has to see.
-Sieve = Callable[[Batch, Batch], Awaitable[Sequence[Ints]]]
+
+@dataclass(frozen=True)
+class Sieve:
+    # Is given all that both sides have of some keys, and gives the places of those records that the operator has to see.
+    sift: Callable[[Batch, Batch], Awaitable[Sequence[Ints]]]
+    drops_most: bool  # so it is worth a pass of its own over records that do not fit in memory
 
 
 def in_key_order(
@@ -45,17 +51,18 @@ def in_key_order(
 
 
 class _Sorting:
-    """If both sides fit in memory, the sieve first takes out what would never be written."""
+    """The sieve first takes out what would never be written: from both sides whole, or a partition at a time."""
 
     def __init__(self, run: Run, sieve: Sieve | None) -> None:
-        self._run, self._sieve = run, sieve
-        self._sorters = [Sorter(run, run.budget.sort_memory) for _ in range(2)]
+        self._run, self._sieve, self._memory = run, sieve, run.budget.sort_memory
+        self._sorters = [Sorter(run, self._memory) for _ in range(2)]
+        self._partitions = [Partitions(run, self._memory * 2 // 3) for _ in range(2) if sieve and sieve.drops_most]
         self._loading, self._sifted = 2, asyncio.Event()
 
     async def sort(self, side: int, input: Channel, output: Channel, checks: OrderFilter | None) -> None:
         try:
             while batch := await input.next():
-                await self._sorters[side].add(batch)
+                await (self._partitions or self._sorters)[side].add(batch)
             self._loading -= 1
             if not self._loading:
                 await self._sift()
@@ -66,10 +73,41 @@ class _Sorting:
         await self._sorters[side].drain(output, checks)
 
     async def _sift(self) -> None:
-        if self._sieve and all(sorter.has_all_in_memory for sorter in self._sorters):
-            sides = await self._run.compute_each([sorter.take_all for sorter in self._sorters])
-            for sorter, whole, kept in zip(self._sorters, sides, await self._sieve(*sides), strict=True):
-                sorter.put_back(whole if len(kept) == len(whole) else whole.take(kept))
+        holders: Sequence[Partitions | Sorter] = self._partitions or self._sorters
+        if self._sieve and not any(each.has_spilled for each in holders):
+            for sorter, rest in zip(self._sorters, await self._rests_of(holders), strict=True):
+                sorter.held.put_back(rest)
+        elif self._partitions:
+            self._sorters = [Sorter(self._run, self._memory // 4) for _ in range(2)]
+            await self._sift_partitions(self._partitions)
+
+    async def _rests_of(self, sides: Sequence[Partitions | Sorter]) -> list[Batch | None]:
+        """What the sieve leaves of the records that two sides have in memory."""
+        a, b = await self._run.compute_each([side.held.take_all if side.held.size else lambda: None for side in sides])
+        if not (a and b and self._sieve):
+            return [a, b]
+        pairs = zip((a, b), await self._sieve.sift(a, b), strict=True)
+        return [whole if len(kept) == len(whole) else whole.take(kept) for whole, kept in pairs]
+
+    async def _sift_partitions(self, sides: Sequence[Partitions]) -> None:
+        for side in sides:
+            await side.spill()
+        sizes = [sum(side.size_of(partition) for side in sides) for partition in range(sides[0].count)]
+        for partition, size in enumerate(sizes):
+            if 2 * size > sum(sizes):  # it has a hot key, which no hash would part
+                await self._move(sides, partition, self._sorters)
+                continue
+            parts = [Partitions(self._run, self._memory // 2, side.level + 1) for side in sides]
+            await self._move(sides, partition, parts)
+            if any(part.has_spilled for part in parts):
+                await self._sift_partitions(parts)
+                continue
+            for sorter, rest in zip(self._sorters, await self._rests_of(parts), strict=True):
+                if rest:
+                    await sorter.add(await self._run.compute(rest.compact, rest.nbytes))
+
+    async def _move(self, sides: Sequence[Partitions], partition: int, to: Sequence[Partitions | Sorter]) -> None:
+        await self._run.gather([side.move(partition, each.add) for side, each in zip(sides, to, strict=True)])
 
 
 async def partners_of(run: Run, known: Batch, wanted: Batch) -> tuple[Ints, Ints]:

@@ -31,28 +31,19 @@ class Sorter:
         self._chunk = max(chunk, min(run.budget.block, 16 << 10))
         # A merge shows a piece of each run, and makes copies of them.
         self._in_view = min(memory // 4, 16 * self._chunk) if run.budget.columnar else memory // 4
-        self._held = Slabs(min(self._capacity // _SLABS, 32 << 20))
+        self.held = Slabs(min(self._capacity // _SLABS, 32 << 20))
         self._runs: list[SortedRun] = []
         self._last: Batch | None = None  # of the last run
 
     async def add(self, batch: Batch) -> None:
-        if self._held.add(batch):
-            await self._run.compute(self._held.pack, self._held.size)
-        if self._held.size >= self._capacity:
+        if self.held.add(batch):
+            await self._run.compute(self.held.pack, self.held.size)
+        if self.held.size >= self._capacity:
             await self._spill()
 
     @property
-    def has_all_in_memory(self) -> bool:
-        """And has some records."""
-        return bool(self._held.size and not self._runs)
-
-    def take_all(self) -> Batch:
-        """Of a sorter that `has_all_in_memory`. This blocks."""
-        return self._held.take_all()
-
-    def put_back(self, some: Batch) -> None:
-        if some:
-            self._held.put_back(some)
+    def has_spilled(self) -> bool:
+        return bool(self._runs)
 
     async def drain(self, output: Channel, checks: OrderFilter | None = None) -> None:
         """Put out everything that was added, in order."""
@@ -101,9 +92,7 @@ class Sorter:
 
     async def _sorted_pieces(self, size: int) -> list[Piece]:
         """What is in memory, in order."""
-        return (
-            await self._run.compute(partial(_in_pieces, self._held, size), total) if (total := self._held.size) else []
-        )
+        return await self._run.compute(partial(_in_pieces, self.held, size), total) if (total := self.held.size) else []
 
 
 def _in_pieces(held: Slabs, size: int) -> list[Piece]:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from streammerge.kernel import order
-from streammerge.kernel.binding import Ints, Mask
+from streammerge.kernel.binding import Ints, Mask, NDArray
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_integers
 from streammerge.records.keys.keys import Keys
@@ -80,6 +80,10 @@ class ArrayKeys(Keys):
             if self.parts == 1
             else joined(*map(encode_integers, self._unpacked(self.values)))
         )
+
+    def hashes(self, salt: int = 0) -> NDArray[np.uint64]:
+        """Equal keys have one hash, however they are held."""
+        return order.hashes(self.widened(), salt)
 
     def _unpacked(self, values: Any) -> list[Any]:
         bits = 63 // self.parts
