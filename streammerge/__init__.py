@@ -1,4 +1,4 @@
-"""Merge, split, sort, diff and join record streams.
+"""Merge, split, sort, diff, join and group record streams.
 
 import streammerge as sm
 
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from streammerge.errors import DataError, Error, ResourceError, UsageError
 
 if TYPE_CHECKING:
+    from streammerge.api.groups import dedupe, group
     from streammerge.api.merges import (
         merge_greedy,
         merge_left_to_right,
@@ -39,8 +40,10 @@ __all__ = [
     "Stream",
     "Summary",
     "UsageError",
+    "dedupe",
     "diff",
     "from_batches",
+    "group",
     "join",
     "map",
     "merge_greedy",
@@ -66,6 +69,7 @@ _HOMES = (
     "api.sources",
     "api.splits",
     "api.pairing",
+    "api.groups",
     "daemon.service",
 )
 

@@ -42,6 +42,8 @@ class ReadKeywords(RunKeywords, total=False):
     quote: str | None
     encoding: str
     skip_rows: int
+    skip_footer: int
+    ragged: bool
     names: str | Sequence[str]
     explode: str | Sequence[str]
     rename: Mapping[str, str]
@@ -143,12 +145,33 @@ class JoinKeywords(OperationKeywords, MatchKeywords, total=False):
     time_a: KeySpec[Any] | None
     time_b: KeySpec[Any] | None
     asof: bool
+    direction: Literal["backward", "forward", "nearest"]
     within: Duration | tuple[Duration, Duration] | None
     lateness: Duration | None
     idle_timeout: Duration | None
     late: Literal["emit", "reject", "error"]
     validate: Literal["1:1", "1:m", "m:1", "m:m"]
     step: Path | None
+
+
+class GroupKeywords(OperationKeywords, MatchKeywords, total=False):
+    columns: str | Sequence[str] | Mapping[str, str] | None
+    where: str | Sequence[str]
+    drop: str | Sequence[str]
+    time: str | None
+    every: Duration | None
+    sorted: bool
+    lateness: Duration | None
+    idle_timeout: Duration | None
+    late: Literal["reject", "error"] | None
+
+
+class DedupeKeywords(LayoutKeywords, MatchKeywords, total=False):
+    within: Duration | None
+    time: KeySpec[Any] | None
+    lateness: Duration | None
+    idle_timeout: Duration | None
+    late: Literal["emit", "reject", "error"]
 
 
 @speaking(LIBRARY)

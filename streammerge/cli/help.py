@@ -12,7 +12,7 @@ from streammerge.errors import UsageError
 from streammerge.options import values
 from streammerge.options.declare import Option
 
-_HELP = """Merge, split, sort, diff and join record streams.
+_HELP = """Merge, split, sort, diff, join and group record streams.
 
 For example:
   streammerge merge -k time 'orders-*.csv' -o all.csv

@@ -78,7 +78,9 @@ class Extent:
 
 
 def _can_divide(source: FileSource) -> bool:
-    """A position counts bytes of UTF-8, and an Arrow stream has no index."""
+    """A position counts bytes of UTF-8, an Arrow stream has no index, and a footer is known only from the end."""
+    if source.options.skip_footer:
+        return False
     is_utf8 = source.options.encoding in ("utf-8", "utf-8-sig")
     return not (source.is_packed or source.format == "arrow") and (is_utf8 or source.format == "parquet")
 

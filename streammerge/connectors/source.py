@@ -7,11 +7,12 @@ from typing import Any, Literal, Self
 
 from streammerge.connectors.dating import Dating, text_excerpts
 from streammerge.describing.input import Input, ReadContext
-from streammerge.errors import Error
+from streammerge.errors import Error, UsageError, shown
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
 from streammerge.formats.text_reader import TextReader, named_layout
+from streammerge.messages import say
 from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord, Span
@@ -72,6 +73,11 @@ class Source(Input):
         sender: bool = False,
         live: bool = True,
     ) -> None:
+        if options.skip_footer and (sender or pace > Pace.PIPED):
+            raise UsageError(
+                say("{--skip-footer} needs an input that ends, and {} is live.", shown(name, 400)),
+                say("Leave it out for this input, or pass over those lines with {--where}."),
+            )
         self.context, self.run, self.options, self.format = context, context.run, options, format
         self.binary = FORMATS[format or "csv"].binary
         unit: Literal["line", "record"] = "record" if self.binary and not FORMATS[format or "csv"].cells else "line"

@@ -1,15 +1,16 @@
 """From a parse tree to typed nodes, with every name resolved."""
 
 import math
+from collections.abc import Callable
 from dataclasses import field, replace
 from decimal import Decimal
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from lark import Token, Tree
 
 from streammerge.errors import shown, suggest
-from streammerge.expressions import arithmetic, choices, functions, logic
+from streammerge.expressions import arithmetic, casting, choices, functions, lists, logic, patterns
 from streammerge.expressions.errors import Place, Side
 from streammerge.expressions.exact import MAX_DIGITS
 from streammerge.expressions.nodes import Computed, Constant, FieldNode, Node, chained
@@ -22,6 +23,14 @@ from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
+_TESTS: dict[str, Callable[..., Node]] = {
+    "is_null": logic.is_null,
+    "member_of": logic.is_among,
+    "between": logic.between,
+    "like": partial(patterns.like, ""),
+    "ilike": partial(patterns.like, "(?i)"),
+}
+
 
 @dataclass
 class Checker:
@@ -31,35 +40,43 @@ class Checker:
     used: list[FieldNode] = field(default_factory=list)  # the fields met so far
 
     def check(self) -> Node:
-        return self._node(parse(self.column, self.expression))
+        return self.node(parse(self.column, self.expression))
 
-    def _place(self, start: int, stop: int, since: int | None = None) -> Place:
+    def place(self, start: int, stop: int, since: int | None = None) -> Place:
         sides = set() if since is None else {(node.side, node.source.part) for node in self.used[since:]}
         return Place(self.column, self.expression, start, stop, *(sides.pop() if len(sides) == 1 else (None, 0)))
 
     def _token(self, token: Token) -> Place:
-        return self._place(token.start_pos or 0, token.end_pos or 0)
+        return self.place(token.start_pos or 0, token.end_pos or 0)
 
-    def _node(self, tree: Tree[Any]) -> Node:
+    def node(self, tree: Tree[Any]) -> Node:
         since, children = len(self.used), tree.children
         tokens = [child for child in children if isinstance(child, Token)]
         # An unknown function is reported before anything that is wrong with its arguments.
-        function = functions.find(self._token(tokens[0]), tokens[0]) if tree.data == "call" else ""
-        nodes = [self._node(child) for child in children if isinstance(child, Tree)]
-        place = self._place(tree.meta.start_pos, tree.meta.end_pos, since)
+        function = self._function(tokens) if tree.data == "call" else ""
+        nodes = [self.node(child) for child in children if isinstance(child, Tree)]
+        place = self.place(tree.meta.start_pos, tree.meta.end_pos, since)
         match tree.data:
             case "literal":
                 return _literal(place, tokens[0])
             case "field":
                 return self._field(place, tokens)
             case "call":
-                return functions.call(place, function, nodes)
+                return reduce(partial(lists.element, place), tokens[1:], functions.call(place, function, nodes))
+            case "cast" if tokens[0].lower() != "cast":
+                raise place.refusal("only cast takes a type.", "Write cast(x as TYPE).")
+            case "cast":
+                return casting.cast(place, nodes[0], self._token(tokens[1]), str(tokens[1]))
+            case "case":
+                return choices.case(place, *nodes)
+            case "case_of":
+                return choices.case_of(place, *nodes)
             case "prefix" if tokens[0].type == "NOT":
                 return logic.invert(place, nodes[0])
             case "prefix":
                 return arithmetic.signed(place, str(tokens[0]), nodes[0])
-            case "is_null" | "member_of":
-                test = logic.is_null(place, *nodes) if tree.data == "is_null" else logic.compare(place, "=", *nodes)
+            case "is_null" | "member_of" | "between" | "like":
+                test = _TESTS[tokens[-1].lower() if tree.data == "like" else str(tree.data)](place, *nodes)
                 return logic.invert(place, test) if any(token.type == "NOT" for token in tokens) else test
             case "chain":
                 stops = [child.meta.end_pos for child in children if isinstance(child, Tree)]
@@ -70,6 +87,12 @@ class Checker:
                 return chained(nodes[0], operations)
             case _:
                 return nodes[0]
+
+    def _function(self, tokens: list[Token]) -> str:
+        name = functions.find(self._token(tokens[0]), tokens[0])
+        if odd := next((token for token in tokens[1:] if token.type != "INDEX"), None):
+            raise self._token(odd).refusal(f"{name} cannot take {odd}.", "Only an aggregate of a group can.")
+        return name
 
     def _field(self, place: Place, tokens: list[Token]) -> Node:
         side = self.sources.sides.get(tokens[0].lower()) if len(tokens) > 1 and tokens[1].type != "INDEX" else None

@@ -1,15 +1,15 @@
-"""nvl, iif and case. A branch is evaluated only for the records that take it, and gives its value."""
+"""The functions that choose among their arguments. A branch is evaluated only for the records that take it, and gives its value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from streammerge.expressions import values
 from streammerge.expressions.errors import Place
-from streammerge.expressions.logic import require_condition
-from streammerge.expressions.nodes import Constant, FieldNode, Frame, Node, ValueOf, as_moment
+from streammerge.expressions.logic import compare, connect, invert, is_null, require_condition
+from streammerge.expressions.nodes import Constant, FieldNode, Frame, Node, ValueOf, as_moment, chained
 from streammerge.expressions.values import BOOL, VERBATIM, Values
 from streammerge.kernel.binding import Mask
 from streammerge.records.arrays import strings
@@ -103,3 +103,27 @@ def case(place: Place, condition: Node, then: Node, *others: Node) -> Node:
 
 def iif(place: Place, condition: Node, then: Node, otherwise: Node) -> Node:
     return case(place, condition, then, otherwise)
+
+
+def case_of(place: Place, subject: Node, *others: Node) -> Node:
+    """`others` are as those of `case`, with a value to compare the subject with in the place of each condition."""
+    arguments = list(others)
+    arguments[:-1:2] = [compare(place, "=", subject, value) for value in others[:-1:2]]
+    return case(place, *arguments)
+
+
+def null_if(place: Place, value: Node, unwanted: Node) -> Node:
+    return case(place, compare(place, "=", value, unwanted), Constant(place, None, None), value)
+
+
+def extreme(operator: str, place: Place, first: Node, *others: Node) -> Node:
+    """The first value that is `<=` or `>=` every other. Nulls are passed over."""
+    nodes, conditions = [first, *others], []
+    for index, node in enumerate(nodes[:-1]):
+        tests = [
+            connect(place, "or", is_null(place, other), compare(place, operator, node, other))
+            for other in nodes[index + 1 :]
+        ]
+        steps = [partial(connect, place, "and", right=test) for test in tests]
+        conditions.append(chained(invert(place, is_null(place, node)), steps))
+    return _choice(place, conditions, nodes)

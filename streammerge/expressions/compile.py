@@ -34,13 +34,13 @@ class Compiled:
     name: str
     type: Type | None
     source: tuple[Side, Field] | None
-    _column: Callable[[Frame], Column]
+    column: Callable[[Frame], Column]
     twin: Field | None = None  # B's field of that name, if it stands in where A has no record
     part: int = 0  # of the result, if all its fields are from one
 
     def evaluate(self, a: Rows, b: Rows) -> Column:
         """The value for each pair of records. A BadValue is always that of the first bad pair."""
-        return _evaluated(self._column, a, b)
+        return _evaluated(self.column, a, b)
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,10 @@ def compile_column(spec: ColumnSpec, sources: Sources) -> Compiled:
     if named and len(checker.used) == 2:
         a, b = (each.source for each in checker.used)
         return Compiled(
-            a.name, together(a.type, b.type), ("a", a), _compiled(a.name, node, None, checker.used)._column, b
+            a.name, together(a.type, b.type), ("a", a), compiled(a.name, node, None, checker.used).column, b
         )
     parts = {sources.as_joined(each.side, each.source).part for each in checker.used}
-    column = _compiled(spec.name or _own_name(node, checker, rest), node, spec.type, checker.used)
+    column = compiled(spec.name or _own_name(node, checker, rest), node, spec.type, checker.used)
     return replace(column, part=parts.pop() if len(parts) == 1 else 0)
 
 
@@ -133,7 +133,7 @@ def _own_name(node: Node, checker: Checker, written: str) -> str:
     return f"{name}_b" if loose(written) == loose(f"{name}_b") else name
 
 
-def _compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldNode]) -> Compiled:
+def compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldNode]) -> Compiled:
     if wanted:
         type, text = declared(node, wanted)
         return Compiled(name, type, None, lambda frame: Column(text(frame), "text", type.spelt(nulls=())))

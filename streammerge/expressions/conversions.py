@@ -31,7 +31,7 @@ _FORMATS = "Give a strptime format, such as '%d/%m/%Y'."
 _KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
 
 
-def _from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
+def from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
     result = replace(type, basis="detected").spelt(format=None)
     return Computed(place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy))
 
@@ -39,14 +39,14 @@ def _from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Co
 def to_integer(place: Place, value: Node) -> Node:
     require(value, [*NUMBERS, "text"], "a number or text")
     if kind_of(value) == "text":
-        return _from_text(place, value, INT)
+        return from_text(place, value, INT)
     return arithmetic.to_whole("truncate", place, value)
 
 
 def to_float(place: Place, value: Node) -> Node:
     require(value, [*NUMBERS, "text"], "a number or text")
     if kind_of(value) == "text":
-        return _from_text(place, value, FLOAT)
+        return from_text(place, value, FLOAT)
     return Computed(place, FLOAT, lambda frame: value.read(frame, FLOAT))
 
 
@@ -63,10 +63,10 @@ def to_moment(kind: Kind, place: Place, value: Node, format: Node | None = None)
             type = type.spelt(format=parse_type(f"{kind}({spelling})").spelling.format).measured(zoned="%z" in spelling)
         except UsageError:
             raise format.place.refusal(f"{format.place} is not a date format.", _FORMATS) from None
-        return _from_text(place, value, type)
+        return from_text(place, value, type)
     require(value, [*DATES, "text"], "a date or text", _FORMATS)
     if kind_of(value) == "text":
-        return _from_text(
+        return from_text(
             place, value, type, f"If it is not ISO 8601, give its format: to{kind.title()}(x, '%d/%m/%Y')."
         )
     instant = replace(type, kind="datetime")

@@ -1,4 +1,4 @@
-"""dateAdd, dateDiff and datePart. Days and longer units follow the wall clock; shorter ones, elapsed time."""
+"""The functions of dates. Days and longer units follow the wall clock; shorter ones, elapsed time."""
 
 from dataclasses import replace
 
@@ -97,6 +97,21 @@ def date_diff(place: Place, start: Node, end: Node, unit: Node) -> Node:
         return exact.integers(size * np.sign(halves), a.valid & b.valid)
 
     return Computed(place, INT, compute)
+
+
+def date_trunc(place: Place, date: Node, unit: Node) -> Node:
+    name, (date, type) = _unit(unit), _dated(date)
+
+    def compute(frame: Frame) -> Moments:
+        given: Moments = date.read(frame, type)
+        if name in _MONTHS:
+            letter = name[0].upper()
+            seconds = moments.from_wall(moments.start(moments.count(moments.wall(given, type), letter), letter), type)
+        else:
+            seconds = moments.period_starts(given.seconds, _SECONDS[name], type)
+        return given._replace(seconds=seconds, nanos=np.zeros_like(given.nanos))
+
+    return Computed(place, type.measured(scale=0), compute)
 
 
 def date_part(place: Place, date: Node, unit: Node) -> Node:

@@ -11,12 +11,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from streammerge.kernel import values as kernel
+from streammerge.kernel.arrays import spelt_numbers
 from streammerge.kernel.binding import Ints, Mask, NDArray
+from streammerge.kernel.texts import Texts
 from streammerge.records.arrays import strings
-from streammerge.records.arrays.arrow import pa, pc
+from streammerge.records.arrays.arrow import is_, pa, pc
 from streammerge.records.arrays.strings import NULL, STRING, Array
+from streammerge.records.schema import stored
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.scalars import read_value
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import TEXT, Type
 
 MAX_DIGITS = 38
 _MAX_READ = 400  # digits on each side of the point: room for any float, but not for 1e999999999
@@ -62,6 +67,34 @@ def parse(text: Array, type: Type) -> Exact:
     return Exact(_narrowed(units), scale, plain)
 
 
+def of_plain(column: Column) -> Exact | None:
+    """As `parse`, but only if the values are stored or plainly spelt and fit 64 bits. Arrow has no part in that."""
+    has_markers = column.type and column.type.spelling.nulls is not None
+    if column.form == "stored" and not has_markers and (numbers := _of_stored(column)) is not None:
+        return numbers
+    if not column.is_plain:
+        return None
+    if not (found := (None if has_markers else kernel.units(column.cells())) or kernel.units(column.present_cells())):
+        return None
+    return Exact(found[0], np.maximum(found[1], 0), found[1] >= 0)
+
+
+def _of_stored(column: Column) -> Exact | None:
+    arrow, measures = column.arrow, (column.type or TEXT).measures
+    if is_.is_signed_integer(arrow):
+        units, scale = stored.integers_of(column.values), 0
+    elif is_.is_decimal128(arrow) and arrow.scale == measures.least_scale and len(column):
+        values, scale = column.values, arrow.scale
+        low, high = np.frombuffer(values.buffers()[1], np.int64, 2 * len(values), 16 * values.offset).reshape(-1, 2).T
+        if (low >> 63 != high).any():
+            return None
+        units = low.copy()
+    else:
+        return None
+    valid = strings.to_mask(column.values.is_valid()) if column.values.null_count else np.ones(len(units), np.bool_)
+    return Exact(_narrowed(units if valid.all() else units * valid), np.full(len(units), scale), valid)
+
+
 def _lengths(text: Array) -> Ints:
     return np.diff(strings.buffers(text)[1])
 
@@ -88,6 +121,18 @@ def spell(numbers: Exact) -> Array:
         if places:
             text = strings.patched(text, pa.array(scale == places), partial(_pointed, places=places))
     return strings.patched(text, pa.array(units < 0), lambda part: strings.joined("-", part))
+
+
+def cells(numbers: Exact) -> Texts:
+    """As `spell`. Arrow is not needed where they fit 64 bits."""
+    units, scale, valid = numbers
+    if units.dtype == object or scale.max(initial=0) > MAX_DIGITS:
+        return strings.as_texts(spell(numbers))
+    found = Texts.repeat(None, len(units))
+    for places in np.flatnonzero(np.bincount(scale)).tolist():
+        some = np.flatnonzero(valid & (scale == places))
+        found = found.patched(some, spelt_numbers(units[some], places, places))
+    return found
 
 
 def _digits(units: Units, valid: Mask) -> Array:
@@ -126,6 +171,26 @@ def aligned(a: Exact, b: Exact) -> tuple[Units, Units, Ints]:
     """The units of both at the larger scale of each pair, and that scale."""
     scale = np.maximum(a.scale, b.scale)
     return _shifted(a.units, scale - a.scale), _shifted(b.units, scale - b.scale), scale
+
+
+def totals(a: Exact, groups: Ints, count: int) -> Exact:
+    """The sum of each of `count` groups, which has as many decimals as its longest number. Nulls must have no units."""
+    scale, units = np.full(count, a.scale.max(initial=0), a.scale.dtype), a.units
+    if (a.scale != a.scale[:1]).any():
+        scale[:] = 0
+        np.maximum.at(scale, groups, a.scale)
+        units = _shifted(units, scale[groups] - a.scale)
+    if _largest(units) * len(units) >= _SAFE and _largest(units) * int(np.bincount(groups).max()) >= _SAFE:
+        units = units.astype(object)
+    sums, valid = np.zeros(count, units.dtype), np.zeros(count, np.bool_)
+    np.add.at(sums, groups, units)
+    valid[groups if a.valid.all() else groups[a.valid]] = True
+    return Exact(_narrowed(sums), scale, valid)
+
+
+def comparable(a: Exact) -> Units:
+    """Integers that are in the order of the numbers."""
+    return _shifted(a.units, a.scale.max(initial=0) - a.scale)
 
 
 def negated(a: Exact) -> Exact:

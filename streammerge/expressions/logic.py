@@ -139,6 +139,14 @@ def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
     return Computed(place, BOOL, compute, quick=quick.comparison(COMPARISONS[operator], left, others, type))
 
 
+def is_among(place: Place, node: Node, *others: Node) -> Computed:
+    return compare(place, "=", node, *others)
+
+
+def between(place: Place, node: Node, low: Node, high: Node) -> Computed:
+    return connect(place, "and", compare(place, ">=", node, low), compare(place, "<=", node, high))
+
+
 def is_null(place: Place, node: Node) -> Computed:
     return Computed(
         place, BOOL, lambda frame: pa.array(~values.present(node.read(frame, TEXT))), quick=quick.is_null(node)

@@ -16,7 +16,8 @@ from streammerge.records.schema.notations import ZONE
 from streammerge.records.schema.scalars import SECOND, read_value, zone_named
 from streammerge.records.schema.types import EPOCHS, Type
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
+A_MONDAY = 10_959 * DAY  # 3 January 2000, from which SQL's time_bucket counts too
 _EPOCH = datetime(1970, 1, 1)
 FIRST, LAST = ((limit - _EPOCH) // timedelta(seconds=1) for limit in (datetime.min, datetime.max))
 
@@ -98,8 +99,12 @@ def _formatted(clock: int, offset: int, nanos: int, format: str) -> str:
 
 def wall(moments: Moments, type: Type) -> Ints:
     """The seconds that a clock in the type's zone shows."""
+    return to_wall(moments.seconds, type)
+
+
+def to_wall(seconds: Ints, type: Type) -> Ints:
     zone = zone_named(type.spelling.zone)
-    return moments.seconds + _offsets(moments.seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone))
+    return seconds + _offsets(seconds, type, lambda at: at.replace(tzinfo=UTC).astimezone(zone))
 
 
 def from_wall(clock: Ints, type: Type) -> Ints:
@@ -108,11 +113,30 @@ def from_wall(clock: Ints, type: Type) -> Ints:
 
 
 def _offsets(seconds: Ints, type: Type, located: Callable[[datetime], datetime]) -> Ints | int:
+    """Each moment is looked up by itself only on a day on which the clocks change."""
+
+    def at(moments: Ints) -> Ints:
+        distinct, which = np.unique(moments.clip(FIRST + DAY, LAST - DAY), return_inverse=True)
+        offsets = [located(moment).utcoffset() for moment in distinct.astype("M8[s]").tolist()]
+        return np.array(offsets, "m8[s]").astype(np.int64)[which]
+
     if type.kind != "datetime" or zone_named(type.spelling.zone) is UTC:
         return 0
-    distinct, which = np.unique(seconds.clip(FIRST + DAY, LAST - DAY), return_inverse=True)
-    offsets = [located(moment).utcoffset() for moment in distinct.astype("M8[s]").tolist()]
-    return np.array(offsets, "m8[s]").astype(np.int64)[which]
+    days, which = np.unique(seconds // DAY * DAY, return_inverse=True)
+    firsts = at(days)
+    offsets, changing = firsts[which], (firsts != at(days + DAY))[which]
+    offsets[changing] = at(seconds[changing])
+    return offsets
+
+
+def period_starts(seconds: Ints, length: int, type: Type, origin: int = A_MONDAY) -> Ints:
+    """Periods of `length` seconds count from `origin` on the wall clock.
+
+    An hour that the clock repeats is two periods, but a longer period has both.
+    """
+    clock = to_wall(seconds, type)
+    passed = (clock - origin) % length
+    return seconds - passed if length <= HOUR else from_wall(clock - passed, type)
 
 
 def count(clock: Ints, unit: Any) -> Ints:

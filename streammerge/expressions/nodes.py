@@ -47,6 +47,14 @@ class Frame:
         """`view` of a field's values, which are read as this type."""
         return self._fetched(node, (type, view.__name__), lambda rows: view(node.column(rows, type)))
 
+    def plain_numbers(self, node: "FieldNode", type: Type) -> exact.Exact | None:
+        """None unless every value of the batch is null, or is a number of this type that is quick to read."""
+        if (key := (node.side, node.source.name, node.path, type)) not in self.fetched:
+            numbers = exact.of_plain(node.column(self.sides[node.side], type))
+            self.fetched[key] = None if numbers and type.kind == "int" and numbers.scale.any() else numbers
+        whole: exact.Exact | None = self.fetched[key]
+        return whole if whole is None or len(whole.units) == len(self) else values.take(whole, self.indices)
+
     def spelt(self, node: "FieldNode", view: Callable[[Column], Array]) -> Array:
         """`view` of a field's values as each input spells them."""
 
@@ -136,6 +144,8 @@ class FieldNode:
             own = replace(own, kind="decimal")
         elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
+        if own.kind in EXACT and (numbers := frame.plain_numbers(self, own)) is not None:
+            return _converted(frame, self.place, numbers, own, wanted)
         plain, text = Type(own.kind, Spelling(zone=own.spelling.zone)), frame.values(self, own, Column.present)
         result = values.parse(
             text if own.spelling.way == "plain" and not own.spelling.format else frame.values(self, own, Column.plain),

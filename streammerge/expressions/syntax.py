@@ -12,14 +12,18 @@ from streammerge.expressions.errors import Place
 MAX_LENGTH = 20_000
 MAX_DEPTH = 64
 
-# A run of operators of one precedence is one flat `chain`, so its length costs no depth.
+# A run of operators of one precedence is one flat `chain`, so its length costs no depth. The lexer looks only for
+# what the parser can take, so a field may be called `end`. `case` and `distinct` are keywords only before an operand.
 _GRAMMAR = r"""
 ?start: either
 ?either: exclusive | exclusive (OR exclusive)+ -> chain
 ?exclusive: both | both (XOR both)+ -> chain
 ?both: negation | negation (AND negation)+ -> chain
 ?negation: member | NOT negation -> prefix
-?member: nullness | nullness [NOT] "in"i "(" either ("," either)* ")" -> member_of
+?member: nullness
+       | nullness [NOT] "in"i "(" either ("," either)* ")" -> member_of
+       | nullness [NOT] LIKE nullness (_ESCAPE nullness)? -> like
+       | nullness [NOT] _BETWEEN nullness AND nullness -> between
 ?nullness: comparison | comparison "is"i [NOT] NULL -> is_null
 ?comparison: sum | sum COMPARE sum -> chain
 ?sum: product | product (SIGN product)+ -> chain
@@ -27,8 +31,12 @@ _GRAMMAR = r"""
 ?signed: atom | SIGN signed -> prefix
 ?atom: (NUMBER | TEXT | TRUE | FALSE | NULL) -> literal
      | (NAME | BRACKETED) ("." (NAME | BRACKETED) | INDEX)* -> field
-     | NAME "(" (either ("," either)*)? ")" -> call
+     | NAME "(" (STAR | DISTINCT? either ("," either)*)? ")" INDEX* -> call
+     | NAME "(" either _AS TYPE ")" -> cast
+     | _CASE _branches _END -> case
+     | _CASE either _branches _END -> case_of
      | "(" either ")" -> group
+_branches: (_WHEN either _THEN either)+ (_ELSE either)?
 
 OR: "or"i
 XOR: "xor"i
@@ -38,6 +46,18 @@ DIV: "div"i
 NULL: "null"i
 TRUE: "true"i
 FALSE: "false"i
+LIKE: /i?like\b/i
+_ESCAPE: /escape\b/i
+_BETWEEN: /between\b/i
+_CASE.2: /case\b(?=OPERAND)/i
+DISTINCT.2: /distinct\b(?=OPERAND|\s*\()/i
+_WHEN.2: /when\b/i
+_THEN: /then\b/i
+_ELSE: /else\b/i
+_END: /end\b/i
+_AS: /as\b/i
+TYPE: /\w+(\s+precision)?(\s*\([^()]*\))?/i
+STAR: "*"
 COMPARE: /==|<>|!=|<=|>=|[=<>]/
 SIGN: /[+-]/
 TIMES: /[*\/%]/
@@ -47,7 +67,7 @@ NAME: /[^\W0-9]\w*/
 BRACKETED: /\[([^\]]|\]\])+\]/
 INDEX: /\[[0-9]+\]/
 %ignore /\s+/
-"""
+""".replace("OPERAND", r"""\s+(?!(?:and|x?or|not|is|in|div|i?like|escape|between|then|else|end|as)\b)[\w'"\[]""")
 
 _HINTS = {
     "'": "Close the quote; to include a quote in text, double it.",
@@ -85,7 +105,7 @@ def parse(column: str | None, expression: str) -> Tree[Token]:
             remedy = "Look for a missing value or closing bracket."
             raise at(len(expression)).refusal("the expression ends too soon.", remedy) from None
         place = at(error.token.start_pos or 0, len(error.token))
-        raise place.refusal(f"{place} is not expected here.", _NAMES * (error.token.type == "NAME")) from None
+        raise place.refusal(f"{place} is not expected here.", _NAMES * error.token.isidentifier()) from None
     level = [tree]
     for _ in range(MAX_DEPTH + 1):
         level = [child for parent in level for child in parent.children if isinstance(child, Tree)]
@@ -101,10 +121,10 @@ def unbracketed(token: Token) -> str:
     return token[1:-1].replace("]]", "]") if token.type == "BRACKETED" else str(token)
 
 
-def names_in(column: str | None, expression: str, sides: Collection[str]) -> set[str]:
+def fields_in(tree: Tree[Token], sides: Collection[str] = ()) -> set[str]:
     """The fields and paths that it uses, without the word for a side."""
     names = set()
-    for field in parse(column, expression).find_data("field"):
+    for field in tree.find_data("field"):
         steps = [unbracketed(token) for token in field.children if isinstance(token, Token)]
         names.add(".".join(steps[1:] if len(steps) > 1 and steps[0].lower() in sides else steps))
     return names

@@ -6,18 +6,14 @@ import numpy as np
 
 from streammerge.expressions import exact
 from streammerge.expressions.errors import Place
-from streammerge.expressions.nodes import Computed, Constant, FieldNode, Frame, Node, counts, require_number
+from streammerge.expressions.lists import element_counts
+from streammerge.expressions.nodes import Computed, Constant, Frame, Node, counts, require_number
 from streammerge.expressions.values import BOOL, INT
-from streammerge.kernel import json
 from streammerge.kernel.binding import Ints
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import NULL, STRING, Array
-from streammerge.records.schema import stored
-from streammerge.records.schema.column import Column
 from streammerge.records.schema.types import TEXT
-
-_RE2 = "The syntax is RE2's, which has no look-around or back-references."
 
 
 def joined(pieces: Sequence[Array]) -> Array:
@@ -53,18 +49,11 @@ def trim(place: Place, text: Node) -> Node:
     return Computed(place, TEXT, lambda frame: pc.utf8_trim_whitespace(text.read(frame, TEXT)))
 
 
-def _element_counts(column: Column) -> Array:
-    """-1 for a value that is no list."""
-    may_have_lists = column.form == "json" or (column.form == "stored" and stored.is_nested(column.arrow))
-    return pa.array(json.elements(column.json_cells())[0] if may_have_lists else np.full(len(column), -1))
-
-
 def length(place: Place, text: Node) -> Node:
     def compute(frame: Frame) -> exact.Exact:
         lengths = pc.utf8_length(text.read(frame, TEXT))
         counts = lengths.fill_null(0).to_numpy()
-        if isinstance(text, FieldNode):
-            elements = frame.spelt(text, _element_counts).to_numpy()
+        if (elements := element_counts(frame, text)) is not None:
             counts = np.where(elements < 0, counts, elements)
         return exact.integers(counts, strings.to_mask(lengths.is_valid()))
 
@@ -130,36 +119,14 @@ def _replaced(text: str | None, old: str | None, new: str | None) -> str | None:
     return text.replace(old, new) if old else text
 
 
-def matches(place: Place, regex: Node, text: Node) -> Node:
-    if isinstance(regex, Constant) and (fault := _fault(regex.text or "")):
-        raise regex.place.refusal(f"this is not a regular expression: {fault}.", _RE2)
+def holds(arrow: str, python: Callable[[str, str], bool], place: Place, text: Node, part: Node) -> Node:
+    """The same test by Arrow's name for it, which takes only a constant, and as a function."""
 
     def compute(frame: Frame) -> Array:
         subject = text.read(frame, TEXT)
-        if isinstance(regex, Constant) and regex.text is not None:
-            return _matching(subject, regex.text)
-        patterns = regex.read(frame, TEXT)
-        result = pa.nulls(len(frame), pa.bool_())
-        for pattern in patterns.drop_null().unique().to_pylist():
-            users = pc.equal(patterns, pattern).fill_null(False)
-            if fault := _fault(pattern):
-                problem = f"is not a regular expression: {fault}."
-                frame.check(strings.to_mask(users), regex.place, problem, _RE2, patterns)
-            result = pc.replace_with_mask(result, users, _matching(subject.filter(users), pattern))
-        return result
+        if isinstance(part, Constant) and part.text is not None:
+            return getattr(pc, arrow)(subject, part.text)
+        pairs = zip(subject.to_pylist(), part.read(frame, TEXT).to_pylist(), strict=True)
+        return pa.array((None if None in pair else python(*pair) for pair in pairs), pa.bool_())
 
     return Computed(place, BOOL, compute)
-
-
-def _matching(text: Array, pattern: str) -> Array:
-    return pc.match_substring_regex(text, rf"\A(?:{pattern})\z")
-
-
-def _fault(pattern: str) -> str | None:
-    probe = pa.array([""], STRING)
-    try:
-        pc.match_substring_regex(probe, pattern)  # alone too, or `a)(b` would pair up with our brackets
-        _matching(probe, pattern)
-    except pa.ArrowInvalid as error:
-        return str(error).removeprefix("Invalid regular expression: ")
-    return None

@@ -36,6 +36,7 @@ def _format_choice(role: str) -> values.Value:
     return replace(own, read=read, schema={"type": "string", "examples": own.schema["enum"]})
 
 
+_LONGEST_FOOTER = 10_000
 Lost = Literal["error", "skip"]
 
 
@@ -62,6 +63,8 @@ class InputOptions(Selection):
     )
     encoding: str = option("utf-8", values.ENCODING, "The text encoding. Default: UTF-8.")
     skip_rows: int = option(0, values.integer(0), "Skip this many physical lines before the header.")
+    skip_footer: int = option(0, values.integer(0), "Leave out this many last lines or rows that are not blank.")
+    ragged: bool = option(False, values.SWITCH, "Fill a short row with nulls, and drop extra cells that are empty.")
     names: tuple[str, ...] = option((), values.NAMES, "The field names, for data with no header line.")
     explode: tuple[str, ...] = option((), values.NAMES, "Give a record for each element of this list.", fixed=True)
     rename: Mapping[str, str] = option({}, values.RENAMES, "Rename a field.")
@@ -78,6 +81,10 @@ class InputOptions(Selection):
     layers: tuple["InputOptions", ...] = field(default=(), repr=False)  # as given for all inputs, and then for some
 
     def __post_init__(self) -> None:
+        if self.skip_footer > _LONGEST_FOOTER:
+            raise UsageError(
+                say("{--skip-footer} leaves out up to {:,} lines.", _LONGEST_FOOTER), "Cut the file before it is read."
+            )
         if repeated := [name for name in self.names if self.names.count(name) > 1]:
             raise UsageError(say("{--names} gives {} twice.", shown(repeated[0])), "Give each field its own name.")
 

@@ -8,6 +8,7 @@ from typing import Any
 from streammerge.errors import DataError
 from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Decoded, Decoder, Flaw, line_ends
 from streammerge.formats.exploding import exploded
+from streammerge.formats.footer import footer_start, line_count
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
 from streammerge.formats.parsed import Parsed
@@ -129,6 +130,10 @@ class TextReader:
         data = b"".join(self._pending)
         if self._decoder is None:
             data = self._begin(data, ahead)
+        footer = b""
+        if self._options.skip_footer and self._decoder:
+            start = footer_start(data, self._options.skip_footer)
+            data, footer = data[:start], data[start:]
         # An array that is cut short between two records leaves no data to complain about.
         while self._decoder and (data or (ahead is Ahead.END and self._decoder.bracketed)):
             decoded = self._decoder.decode(data, ahead)
@@ -141,7 +146,11 @@ class TextReader:
                 decoded.rows is not None and ahead is not Ahead.END and not self._decoder.bracketed
             ):
                 break
-        self._pending, self._size, self._stuck_at = [data], len(data), len(data)
+        if footer and ahead is Ahead.END:
+            self._offset, skipped, footer = self._offset + len(footer), line_count(footer), b""
+            yield Parsed(skipped=skipped)
+        self._pending = [data, footer]
+        self._size = self._stuck_at = len(data) + len(footer)
         if len(data) <= self._limit + _SLACK:
             return
         if ahead is Ahead.MORE and self._decoder and (self.looking_ahead or not self._decoder.layout):

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from streammerge.kernel.binding import Ints, NDArray, call
+from streammerge.kernel.binding import Ints, Mask, NDArray, call
 from streammerge.kernel.texts import SEED, Texts
 
 Values = TypeVar("Values", Ints, Texts)
@@ -46,6 +46,17 @@ def pair(a: Values, b: Values) -> tuple[Ints, Ints]:
     of_a, of_b = np.empty((2, len(a) + len(b)), np.int64)
     count = call("pair_keys", len(of_a), *_either(a), len(a), *_either(b), len(b), of_a, of_b)
     return of_a[:count], of_b[:count]
+
+
+def pass_apart(groups: Ints, times: Ints, floors: Ints, within: int, lasts: Ints) -> Mask:
+    """Which records are further than `within` from the last of their group that was, or find that below their floor.
+
+    `lasts` has that time for each group, and is changed.
+    """
+    assert len(groups) == len(times) == len(floors) and 0 <= groups.min(initial=0) <= groups.max(initial=0) < len(lasts)
+    given, passes = map(np.ascontiguousarray, (groups, times, floors)), np.empty(len(groups), np.bool_)
+    call("pass_apart", len(groups), *given, len(groups), within, lasts, passes)
+    return passes
 
 
 def hashes(keys: Texts, salt: int = 0) -> NDArray[np.uint64]:

@@ -76,6 +76,12 @@ def decimals(texts: Texts, digits: int, scale: int) -> tuple[Ints, Mask]:
     return found, read
 
 
+def units(texts: Texts) -> tuple[Ints, Ints] | None:
+    """Each number's digits, and how many of those are decimals or -1 if it is empty. None if some is not plain."""
+    found, scales = np.empty(len(texts), np.int64), np.empty(len(texts), np.int64)
+    return None if call("read_units", len(texts), texts.spans, len(texts), found, scales) else (found, scales)
+
+
 def instant_identities(texts: Texts, *, in_utc: bool) -> Texts:
     """Of the instants that are in UTC and have their seconds. Any other text becomes null."""
     return written("instant_identities", texts, in_utc, guess=texts.size)

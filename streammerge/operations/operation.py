@@ -18,6 +18,7 @@ from streammerge.structs import dataclass
 
 Key = tuple[KeyPart, ...] | Callable[[Any], Any]
 SEQUENCE_NUMBER = values.integer(-(2**62))
+TIME = replace(values.KEY, metavar="FIELD", expected="a field such as time or at:datetime(epoch-ms)")
 SORTED_HELP = "The inputs are in key order: check that, and stream in constant memory."
 _KEY_HELP = "FIELD[:TYPE][:desc][:nulls-first|nulls-last][:ignore-case]; repeat it or use commas for several."
 
@@ -152,6 +153,27 @@ class MatchOptions(OperationOptions):
 
 
 @dataclass(frozen=True)
+class KeyAndTimeOptions(MatchOptions):
+    """Those that a group and a dedupe both have. Each declares them again, with its own help."""
+
+    key: Key | None = None
+    time: Key | None = None
+    lateness: float | None = None
+
+    @property
+    def goes_by_time(self) -> bool:
+        """Whether what it does with a record depends on how far the inputs' time has come."""
+        raise NotImplementedError
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"trim": self.trim, "ignore_case": self.ignore_case, "normalize": self.normalize}
+
+    def __post_init__(self) -> None:
+        if isinstance(self.time, tuple) and (len(self.time) > 1 or self.time[0].descending):
+            raise UsageError(say("{--time} is one ascending field."), "Give any other field in the key.")
+
+
+@dataclass(frozen=True)
 class Operation:
     """All that the command line, job files, `check` and the state know of an operation."""
 
@@ -184,5 +206,7 @@ OPERATIONS = Registry[Operation](
         "sort": "streammerge.operations.sort:SORT",
         "diff": "streammerge.operations.diff:DIFF",
         "join": "streammerge.operations.join:JOIN",
+        "group": "streammerge.operations.group:GROUP",
+        "dedupe": "streammerge.operations.dedupe:DEDUPE",
     },
 )

@@ -11,6 +11,7 @@ an Arrow IPC stream of one column. Stored values without a type have Arrow's. `w
     origin  [[[name, unit, sender, key], ...], which, numbers], and then one origin for each further part
     keys    null   ["integers", integers, counting]   ["texts", texts]
             ["small", integers, how many each one holds]   ["two", keys, keys or null if they are the same]
+            ["state", keys, {name: [numpy's name for the type, the values, or large integers in hexadecimal]}]
 
 The spool keeps shapes, types and inputs in memory, and writes only their places in its list of them.
 """
@@ -25,12 +26,13 @@ from typing import Any, TypeVar, cast
 import msgspec
 import numpy as np
 
-from streammerge.kernel.binding import Ints
+from streammerge.kernel.binding import Ints, NDArray
 from streammerge.kernel.texts import Texts
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.arrays.chunks import decoded
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.entries import KeysWithState
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.origin import InputId, Scattered
@@ -208,6 +210,8 @@ def _load_column(saved: Any, form: Any, type: Type | None) -> Column:
 
 
 def _dump_keys(keys: Keys) -> list[Any] | None:
+    if isinstance(keys, KeysWithState):
+        return ["state", _dump_keys(keys.ordering), {name: _dump_state(each) for name, each in keys.state.items()}]
     if isinstance(keys, TwoKeys):
         return ["two", _dump_keys(keys.ordering), None if keys.matching is keys.ordering else _dump_keys(keys.matching)]
     if isinstance(keys, ArrayKeys):
@@ -219,12 +223,24 @@ def _dump_keys(keys: Keys) -> list[Any] | None:
 
 
 def _load_keys(saved: list[Any]) -> Keys:
+    if saved[0] == "state":
+        return KeysWithState(_load_keys(saved[1]), {name: _load_state(*each) for name, each in saved[2].items()})
     if saved[0] == "two":
         ordering = _load_keys(saved[1])
         return TwoKeys(ordering, _load_keys(saved[2]) if saved[2] else ordering)
     if saved[0] == "small":
         return ArrayKeys(_load_ints(saved[1]), parts=saved[2])
     return ArrayKeys(_load_texts(saved[1])) if saved[0] == "texts" else ArrayKeys(_load_ints(saved[1]), saved[2])
+
+
+def _dump_state(values: NDArray[Any]) -> list[Any]:
+    return [values.dtype.str, list(map(hex, values)) if values.dtype == object else np.ascontiguousarray(values).data]
+
+
+def _load_state(type: str, saved: bytes | list[str]) -> NDArray[Any]:
+    return (
+        np.array([int(each, 16) for each in saved], object) if isinstance(saved, list) else np.frombuffer(saved, type)
+    )
 
 
 def _dump_ints(values: Ints) -> memoryview:

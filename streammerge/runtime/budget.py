@@ -42,6 +42,11 @@ class Budget:
         return max(self.memory - _OF_PAGES * self.columnar, self.memory // 2) // max(self.sorters, 1)
 
     @property
+    def keyed_memory(self) -> int:
+        """The room of a step's keyed store, which takes more while it folds its layers."""
+        return self.sort_memory // 3
+
+    @property
     def most_readers(self) -> int:
         """Of files that are read side by side. Any more are deferred."""
         return max(self.memory // _FOR_A_READER, FEWEST_READERS)

@@ -24,6 +24,54 @@ RECORD = {
 ONE = Input(csv({name: [cell] for name, cell in RECORD.items()}), {"no_text": "text", "no_int": "int"})
 
 CASES = r"""
+name like 'A%' => true
+name like 'a%' => false
+name ILIKE 'a_A' => true
+name not like '%n%' => false
+'a.b' like 'a.b' and 'axb' not like 'a.b' and 'a\b' like 'a\b' => true
+'50%' like '%!%' escape '!' and '50' not like '%!%' escape '!' => true
+no_text like '%' => null
+'Anab' like name + '_' => true
+qty between 3 and 4 and price not between 0.11 and 1 => true
+day between '2024-01-01' and '2024-01-30' => false
+qty between null and 2 => false
+case when qty > 3 then 'many' when qty > 1 then 'some' else 'one' end => "some"
+CASE WHEN not ok THEN 1 END => null
+case qty when 2 then 'two' when 3 then 'three' end => "three"
+case when case when ok then false end then 1 else 2 end + 1 => 3
+coalesce(no_text, zip) => "007"
+nullif(qty, 3) => null
+nullif(name, 'x') => "Ana"
+least(qty, price, no_int) => 0.10
+greatest(no_int, 2, qty, 2.5) => 3
+greatest(day, '2024-02-01') => "2024-02-01"
+least(no_int, null) => null
+cast(qty as text) => "3"
+cast(zip as INTEGER) => 7
+cast('2.5' as int) => 3
+cast(price as decimal(10, 1)) => 0.1
+cast(rate as numeric) => 1.5
+cast(qty as double precision) => 3.0
+cast('1.234,5' as decimal(,)) => 1234.5
+cast(at as date) => "2024-01-31"
+cast('31/01/2024' as date(%d/%m/%Y)) => "2024-01-31"
+cast('TRUE' as boolean) => true
+cast(qty > 1 as int) => 1
+cast(name as varchar(20)) => "Ana"
+contains(name, 'n') and startsWith(name, 'An') and endsWith(name, right(name, 2)) => true
+contains(name, no_text) => null
+extract('([a-z])(a)', name) => "n"
+extract('[(]?(?:A)(?P<rest>.+)', name) => "na"
+extract('[0-9]+', 'a12b') => "12"
+extract('x(.)', name) => null
+split('a,"b",', ',') => ["a","\"b\"",""]
+split([last name], 'r')[1] => "g"
+split(name, 'n')[2] => null
+length(split(name, 'n')) => 2
+split(no_text, ',') => null
+dateTrunc(at, 'minute') => "2024-01-31T23:30:00"
+dateTrunc(at, 'week') => "2024-01-29T00:00:00"
+dateTrunc(day, 'year') => "2024-01-01"
 42 => 42
 -1.50 => -1.50
 007 => 7
@@ -310,3 +358,22 @@ def test_result_type(expression: str, kind: str | None) -> None:
 )
 def test_declared_type(column: str, expected: str) -> None:
     assert jsons(column, ONE) == [expected]
+
+
+def test_the_words_of_sql_are_not_reserved():
+    names = ["end", "case", "when", "like", "between", "cast", "as", "distinct", "then", "else", "escape"]
+    input = Input(csv({name: ["1"] for name in names}))
+    assert jsons("x=" + " + ".join(names), input) == ["11"]
+    assert jsons("x=case when when = case then then else else end", input) == ["1"]
+    assert jsons("x=case between end and between and like like as", input) == ["true"]
+
+
+def test_a_wildcard_matches_a_line_break():
+    assert jsons("x=t like 'a_b' and t like '%b' and matches('a.*', t)", Input(csv({"t": ["a\nb"]}))) == ["true"]
+
+
+def test_periods_follow_the_wall_clock():
+    times = ["2024-10-27T00:30:00Z", "2024-10-27T01:30:00Z"]  # both are 02:30 in Berlin
+    input = Input(csv({"t": times}), zone="Europe/Berlin")
+    assert jsons("x=dateTrunc(t, 'hour')", input) == ['"2024-10-27T02:00:00+02:00"', '"2024-10-27T02:00:00+01:00"']
+    assert jsons("x=dateTrunc(t, 'day')", input) == ['"2024-10-27T00:00:00+02:00"'] * 2

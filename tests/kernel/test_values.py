@@ -1,5 +1,6 @@
 """What the kernel says of a value is what `notations` and `scalars` say."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streammerge.kernel import values
+from streammerge.kernel.texts import Texts
 from streammerge.records.keys.array_keys import number_bytes
 from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is_marker
 from streammerge.records.schema.scalars import iso_instant, read_value
@@ -137,3 +139,14 @@ def test_a_skeleton_drops_what_may_be_overlooked(texts):
         return bare if any(chr(byte) in "abcdfghijklmnopqrstuvwxyz" for byte in bare) else bare.strip(b"0+-()$")
 
     assert values.skeletons(separate([*texts, None]))[0].to_list() == [*map(skeleton, texts), None]
+
+
+@given(NUMBERS | st.sampled_from(["", "-", "1.", ".5", "007", "9" * 18, "9" * 19, "-0.00"]))
+def test_units(text):
+    found = values.units(Texts.of([text]))
+    if not text:
+        assert found[1].tolist() == [-1]
+    elif re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) and sum(map(str.isdigit, text)) <= 18:
+        assert [each.item() for each in found] == [int(text.replace(".", "")), len(text.partition(".")[2])]
+    else:
+        assert found is None

@@ -109,16 +109,26 @@ def test_within_gives_what_two_loops_give(how, data, clock, ends, disorder, key)
 @given(
     st.data(),
     st.sampled_from(CLOCKS),
-    st.sampled_from([None, None, 0, 1, 3]),
+    st.sampled_from(["backward", "backward", "forward", "nearest"]),
+    st.none() | ranges,
     st.sampled_from([None, 0, 2]),
     st.sampled_from(["k", "k", None]),
 )
-def test_asof_gives_the_latest_and_of_equals_the_last(how, data, clock, age, disorder, key):
+def test_asof_gives_the_nearest_in_its_direction(how, data, clock, direction, ends, disorder, key):
+    def nearest(x):
+        """Of equals, the last before A's time or the first after it."""
+        own = sorted(_partners(x, b, low, high, key), key=lambda y: y["t"])
+        before, after = [y for y in own if y["t"] <= x["t"]][-1:], [y for y in own if y["t"] >= x["t"]][:1]
+        chosen = {"backward": before, "forward": after, "nearest": before + after}[direction]
+        return sorted(chosen, key=lambda y: abs(y["t"] - x["t"]))[:1]
+
+    low, high = ends or (-99, 99)
+    direction = {"backward": "forward" * (low > 0), "forward": "backward" * (high < 0)}.get(direction) or direction
     a, b = (data.draw(side(tag, disorder)) for tag in "ab")
-    span = None if age is None else timedelta(seconds=age * clock[1])
-    pairs, unpaired = _joined(data, a, b, clock, key=key, how=how, asof=True, within=span, **_order(disorder, clock))
-    earlier = [_partners(x, b, -99 if age is None else -age, 0, key) for x in a]
-    expected, counts = _written(a, b, [sorted(own, key=lambda y: y["t"])[-1:] for own in earlier], how)
+    span = ends and tuple(timedelta(seconds=end * clock[1]) for end in ends)
+    options = {"asof": True, "direction": direction, "within": span, **_order(disorder, clock)}
+    pairs, unpaired = _joined(data, a, b, clock, key=key, how=how, **options)
+    expected, counts = _written(a, b, list(map(nearest, a)), how)
     assert Counter(pairs) == Counter(expected)
     assert unpaired == counts
     timed = [pair for pair in pairs if a[pair[0]]["t"] is not None]

@@ -82,3 +82,10 @@ def test_a_version_keeps_a_part_of_the_primary_key_that_the_source_lacks(sqlite,
     sqlite.run("insert into t values ('other', 1, 1, '2023-01-01', null)")
     assert sync(sqlite, "id,v\n1,2\n", *at(1, "-k", "id")).code == 0
     assert sqlite.run("select shop, v from t where valid_to is null") == [("other", 2)]
+
+
+def test_a_changed_value_advances_its_sequence(postgres, sync):
+    postgres.run("create table t (id int, n serial, valid_from timestamptz, valid_to timestamptz)")
+    for day, n in ((1, 5), (2, 90)):
+        assert sync(postgres, f"id,n\n1,{n}\n", *at(day, "-k", "id")).code == 0
+    assert postgres.run("insert into t (id) values (2) returning n") == [(91,)]

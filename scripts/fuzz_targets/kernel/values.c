@@ -23,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t length) {
     read_days(texts, count, ROOM(int32_t, count), bytes);
     uint64_t *words = ROOM(uint64_t, 2 * count);
     read_decimals(texts, count, 18, input[0] >> 4, words, bytes);
+    read_units(texts, count, (int64_t *)words, (int64_t *)words + count);
     WRITTEN(results, count, spell_numbers, (int64_t *)words, count, 2, input[0] >> 4, flag);
     classify(texts, count, bytes, integers, ROOM(Measures, 1));
     WRITTEN(results, count, spell_numbers, integers, count, 1, input[0] >> 4, 0);

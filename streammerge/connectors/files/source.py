@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from streammerge.connectors.dating import text_excerpts
 from streammerge.connectors.files.file_bytes import FileBytes, InputFile, is_zip
+from streammerge.connectors.files.odd_ends import OddEnds, Told
 from streammerge.connectors.files.partitions import with_partition
 from streammerge.connectors.files.pipe import BlockingPipe, PipeReader
 from streammerge.connectors.source import Source
@@ -41,10 +42,6 @@ from streammerge.runtime.threads import in_thread
 log = logging.getLogger("streammerge")
 _MOST_KEPT_OPEN = 64
 _BLOCKS_A_STEP = 4  # of a scan, which can be cancelled between two steps
-
-
-class _Told(set[str]):
-    """The inputs of a run that have been said to be one record."""
 
 
 class FileSource(Source):
@@ -76,6 +73,7 @@ class FileSource(Source):
         self.count_as_reader(not self.deferred)
         self._turn = asyncio.Event()
         self._only_record: Rows | None = None  # of a JSON file, so far
+        self._ends = OddEnds(options, context.env.shared(Told))
 
     @property
     def is_packed(self) -> bool:
@@ -106,6 +104,7 @@ class FileSource(Source):
                     await self._drain(self._parse(file, counted=True), self._compute)
                 self.exhausted = True
                 self._tell_of_envelope()
+                self._ends.end()
                 self.count_as_reader(False)
                 return
             with closing(PipeReader(self.file.path)) as pipe:
@@ -114,20 +113,25 @@ class FileSource(Source):
                         await self._drain(self._parse(blocking), partial(in_thread, on_cancel=blocking.abort))
                 else:
                     await self._read_text(pipe)
+            self._ends.end()
 
     def deliver(self, parsed: Parsed) -> None:
         if parsed.batch:
             is_first = self.format == "json" and not self.counts.read and len(parsed.batch) == 1
             self._only_record = parsed.batch.rows if is_first else None
         super().deliver(parsed)
+        if parsed.batch and self.format and FORMATS[self.format].header and FORMATS[self.format].takes_names:
+            self._ends.see(parsed.batch)
+            if self.counts.bytes_read == self.counts.size and not (self.is_packed or self.binary):
+                self._ends.look_at_last()  # before that record can end the run
 
     def _tell_of_envelope(self) -> None:
-        record, told = self._only_record, self.context.env.shared(_Told)
-        if record and not (self.file.part or self.options.explode) and self.id.key[0] not in told:
+        record, told = self._only_record, self.context.env.shared(Told)
+        if record and not (self.file.part or self.options.explode) and (self.id.key[0], "envelope") not in told:
             from streammerge.formats.json.envelope import path_to_records
 
             if path := path_to_records(record.json()):
-                told.add(self.id.key[0])
+                told.add((self.id.key[0], "envelope"))
                 log.warning(
                     "%s is one record. For the objects in it, read %s.", self.name, for_shell(f"{self.name}#{path}")
                 )

@@ -59,11 +59,12 @@ class HistoryWriter(Writer):
         self._from, self._to = (self.table.by_name.get(each.name, each) for each in self.target.period)
         return Judge(self.database, self.table, keys, self._to.name)
 
-    def _time(self, column: TableColumn, count: int) -> dict[TableColumn, Texts]:
-        return {column: Texts.repeat(self._times[column.name], count)}
+    def _period(self, count: int) -> dict[TableColumn, Texts]:
+        """The snapshot's time for each of the two columns."""
+        return {column: Texts.repeat(self._times[column.name], count) for column in (self._from, self._to)}
 
     def _insert(self, values: Mapping[TableColumn, Texts], count: int) -> int:
-        return super()._insert({**values, **self._time(self._from, count), self._to: Texts.repeat(None, count)}, count)
+        return super()._insert({**values, **self._period(count), self._to: Texts.repeat(None, count)}, count)
 
     def _remove(self, rows: Rows) -> None:
         self._matched("deleted", rows)
@@ -73,8 +74,7 @@ class HistoryWriter(Writer):
         """The new version has the old one's values, but for those that are given or that the table makes."""
 
         def reopen(values: Mapping[TableColumn, Texts], count: int) -> int:
-            times = self._time(self._from, count) | self._time(self._to, count)
-            stage, news = self.staged_changes(rows.slice(0, count), values, written, times)
+            stage, news = self.staged_changes(rows.slice(0, count), values, written, self._period(count))
             closed = f"{equal(self.judge.pairs)} AND {self.own(self._to)} = {news.pop(self._to.name)}"
             copied = {each.name: self.own(each) for each in self.table.columns if is_copied(each)}
             return self.database.insert_from(
@@ -91,12 +91,13 @@ class HistoryWriter(Writer):
 
         given = {column.name for column in self.columns}
         self._close(rows)
-        self._counted("inserted", reopen, self.values_of(rows, written), len(rows))
+        self._counted("inserted", reopen, values := self.values_of(rows, written), len(rows))
+        for column, texts in values.items():
+            self.database.advance(column, texts)
 
     def _close(self, rows: Rows) -> None:
         def close(_: object, count: int) -> int:
-            times = self._time(self._from, count) | self._time(self._to, count)
-            stage, (start, end) = self.staged(rows.slice(0, count), times)
+            stage, (start, end) = self.staged(rows.slice(0, count), self._period(count))
             is_older = f"({self.own(self._from)} < {start} OR {self.own(self._from)} IS NULL)"
             closed = self.database.update(
                 self.table, stage, f"{self.judge.matching} AND {is_older}", kept | {self._to.name: end}
@@ -119,8 +120,8 @@ class HistoryWriter(Writer):
         # The update keeps any other run waiting.
         database.run(f"UPDATE {table} SET taken = taken WHERE id = '{id}'")
         known = dict(database.run(f"SELECT scope, taken FROM {table} WHERE id = '{id}'"))
-        if max(known.values(), default="") > taken or self._has_later_versions():
-            last = f", which was taken at {max(known.values())}" if max(known.values(), default="") > taken else ""
+        if (latest := max(known.values(), default="")) > taken or self._has_later_versions():
+            last = f", which was taken at {latest}" if latest > taken else ""
             raise DataError(
                 f"{shown(database.name, 400)} has a later snapshot than this one{last}.",
                 say("Load snapshots in the order of their times, and check {--snapshot-time}."),
@@ -133,7 +134,7 @@ class HistoryWriter(Writer):
 
     def _has_later_versions(self) -> bool:
         """Another program may have written them."""
-        times = self._time(self._from, 1) | self._time(self._to, 1)
+        times = self._period(1)
         stage = self.database.stage(self.table, list(times), list(times.values()))
         start, end = (self.database.quote(column.name) for column in times)
         last = f"(SELECT MAX({start}) AS opened, MAX({end}) AS closed FROM {self.table.id}) AS t"

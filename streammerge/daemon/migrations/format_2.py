@@ -6,6 +6,7 @@ counts, and a diff's marks were fields with a zero byte in front of their names.
 
 import base64
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -41,6 +42,8 @@ class _Migration:
                 del self.parts[name]
             elif name[-1] == "window":
                 self.parts[name] = self._window(part)
+            elif name[-1] == "counts" and isinstance(part, list):
+                self.parts[name] = self._next_numbers(part)
             elif name[-1] == "key":
                 self.parts[name] = [{"field": None, "nulls": []} | each for each in part]
                 self._name_key_fields(name)
@@ -192,6 +195,17 @@ class _Migration:
         signed = self._steps.get(name[1], {})
         for part, field in zip(self.parts[name], signed.get("key") or signed.get("key_a") or (), strict=False):
             part["field"] = part["field"] or field
+
+    def _next_numbers(self, log: list[Any]) -> dict[str, Any]:
+        """Each batch of a sequence's log of counts becomes a layer of a keyed store."""
+        layers, values = [], set[bytes]()
+        for batch in log:
+            rows, origin, (_, (_, numbers, _), keys) = msgspec.msgpack.decode(self._bytes(batch))
+            data, offsets = keys[1]
+            values.update(data[start:stop] for start, stop in pairwise(memoryview(offsets).cast("q")))
+            entries = as_batch([rows, origin, ["state", keys, {"next": ["<i8", numbers]}]])
+            layers.append({"entries": entries, "sorted": False, "taken": 0})
+        return {"values": len(values), "store": layers}
 
     def _window(self, window: dict[str, Any]) -> dict[str, Any]:
         pieces, count = [], 0

@@ -11,11 +11,13 @@ from streammerge.formats.csv import quoting
 from streammerge.formats.csv.header import Dialect, read_header
 from streammerge.formats.decoding import Ahead, Decoded, Decoder, Flaw
 from streammerge.kernel import csv
+from streammerge.kernel.texts import joined
 from streammerge.messages import say
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.schema.layout import MAX_FIELDS, Field, Layout
 
 _PATIENCE = 0.02
+_LONGEST_FOOTER = 20  # lines, that a remedy takes for one
 _NOT_QUOTED = say("If no cell of this file is quoted, use {--quote:none}.")
 _TOO_WIDE = f"the row has more than {MAX_FIELDS:,} cells.", say("Check the file's line ends and {--delimiter}.")
 
@@ -70,7 +72,9 @@ class CsvDecoder(Decoder):
         scan = csv.scan(data, dialect.syntax, final=ahead is Ahead.END, line=self.line)
         if not scan.used and scan.most_cells > MAX_FIELDS:  # there is no need to wait for its end
             return Decoded(flaws=[Flaw(self.line, *_TOO_WIDE, fatal=True)])
-        decoded, used, self.line = _decoded(scan, dialect), scan.used, scan.next_line
+        evened = _evened(scan) if self.options.ragged and scan.any_flags & csv.RAGGED else scan
+        footer = self.options.skip_footer + bool(data[scan.used :].strip())  # the lines after these
+        decoded, used, self.line = _decoded(evened, dialect, footer), scan.used, scan.next_line
         if dialect.quote == "likely" and scan.any_flags & (csv.ODD_QUOTES | csv.HIDING):
             odd = int((scan.flags & (csv.ODD_QUOTES | csv.HIDING) > 0).argmax())
             self._settle_quoting(int(scan.lines[odd]), scan.records[odd] or b"", decoded, dialect)
@@ -98,7 +102,19 @@ class TsvDecoder(CsvDecoder):
     _tabs = True
 
 
-def _decoded(scan: csv.Scan, dialect: Dialect) -> Decoded:
+def _evened(scan: csv.Scan) -> csv.Scan:
+    """Each ragged record is given more than enough empty cells, and any number of those may then end a row."""
+    ragged = np.flatnonzero(scan.flags & (csv.RAGGED | csv.AFTER_QUOTE) == csv.RAGGED)
+    syntax = scan.syntax._replace(trailing=2 * MAX_FIELDS)
+    lines = joined(scan.records.take(ragged), chr(syntax.delimiter) * syntax.width + "\n")
+    padded = csv.scan(lines.buffer().data, syntax, final=True)
+    fits, flags = padded.flags & csv.RAGGED == 0, scan.flags.copy()
+    flags[ragged[fits]] ^= csv.RAGGED
+    records = scan.records.patched(ragged[fits], padded.records.filter(fits))
+    return scan._replace(records=records, flags=flags, syntax=syntax, any_flags=scan.any_flags | csv.UNTIDY)
+
+
+def _decoded(scan: csv.Scan, dialect: Dialect, footer: int) -> Decoded:
     count, longest = len(scan.records), (scan.longest, scan.longest_line)
     if not count:
         return Decoded()
@@ -107,7 +123,8 @@ def _decoded(scan: csv.Scan, dialect: Dialect) -> Decoded:
         return Decoded(scan.used, CsvRows(scan.tidy(), dialect.names), lines, longest=longest)
     blank = scan.flags & csv.BLANK > 0
     suspects = (scan.flags & (csv.RAGGED | csv.AFTER_QUOTE) > 0) | (blank & (scan.records.sizes >= MAX_FIELDS))
-    found = {index: _flaw(scan, index, dialect) for index in np.flatnonzero(suspects).tolist()}
+    from_the_end = footer + np.cumsum(~blank[::-1])[::-1]
+    found = {index: _flaw(scan, index, dialect, from_the_end[index]) for index in np.flatnonzero(suspects).tolist()}
     flaws = {index: flaw for index, flaw in found.items() if flaw.fatal or not blank[index]}
     if scan.valid < scan.used:
         flaws |= decoding.utf8_flaws(scan.records, scan.lines)
@@ -117,7 +134,8 @@ def _decoded(scan: csv.Scan, dialect: Dialect) -> Decoded:
     return Decoded(scan.used, rows, scan.lines[keep], sorted(flaws.values()), int(blank.sum()), longest)
 
 
-def _flaw(scan: csv.Scan, index: int, dialect: Dialect) -> Flaw:
+def _flaw(scan: csv.Scan, index: int, dialect: Dialect, from_the_end: int) -> Flaw:
+    """`from_the_end` counts the lines that are not blank, as far as they are known."""
     line, record, width = int(scan.lines[index]), scan.records[index] or b"", len(dialect.names)
     if (count := csv.scan(record, scan.syntax, final=True).most_cells) > MAX_FIELDS:
         return Flaw(line, *_TOO_WIDE, fatal=True)
@@ -128,7 +146,13 @@ def _flaw(scan: csv.Scan, index: int, dialect: Dialect) -> Flaw:
     elif dialect.quote == "none":
         remedy = say('Correct the row, or if cells are quoted, use {--quote:"}.')
     elif count < width:
-        remedy = "Add the missing cells, or quote a value that holds a line break."
+        remedy = say(
+            "Add the missing cells, quote a value that holds a line break, or fill short rows with {--ragged}."
+        )
+    elif record.rstrip().endswith(dialect.delimiter.encode()):
+        remedy = say("Quote a value that holds the separator, or drop extra cells that are empty with {--ragged}.")
     else:
         remedy = say("Quote a value that holds the separator, or check {--delimiter} and {--skip-rows}.")
+    if count < width and from_the_end <= _LONGEST_FOOTER:
+        remedy = say("If it begins a footer, use {--skip-footer:{}}. {}", from_the_end, remedy)
     return Flaw(line, problem, remedy, record)

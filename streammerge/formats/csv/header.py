@@ -8,9 +8,11 @@ from itertools import accumulate, pairwise
 from typing import cast
 
 from streammerge.errors import shown
+from streammerge.formats.csv.headless import looks_like_data, names_for, value_in_first_line
 from streammerge.formats.csv.quoting import Quoting, detect_quoting, first_line
 from streammerge.formats.csv.titles import are_names, header_under_title
 from streammerge.formats.decoding import ENCODING_REMEDY, Ahead, Flaw, line_ends
+from streammerge.formats.footer import line_count
 from streammerge.formats.options import InputOptions
 from streammerge.kernel import csv
 from streammerge.messages import say
@@ -97,7 +99,7 @@ def _read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, l
         )
     lines, enough = _first_lines(data, start, before, ahead, delimiter)
     if not lines:
-        count = line_ends(data, 0, len(data)) + (data[-1:] not in b"\r\n")
+        count = line_count(data)
         return Header(None, len(data), count, count - hints) if ahead is Ahead.END else None
     if ahead is Ahead.MORE and not enough:
         return None
@@ -111,6 +113,17 @@ def _read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, l
     if re.search("[\udc80-\udcff]", first.text):
         return flaw("the header is not UTF-8.", ENCODING_REMEDY, first.stop)
     dialect = _dialect(first.text, chosen)
+    table = [[cell.strip(' "' + _MASK) for cell in _split(each.text, chosen)] for each in lines]
+    if not rows and ahead is not Ahead.END and any(map(looks_like_data, table[0])):
+        return None
+    if value := value_in_first_line(table):
+        spelt = ",".join(dialect.names)
+        remedy = say("Give the fields their names, as in {--names:{}}.", names_for(table))
+        if len(set(dialect.names)) == len(dialect.names) <= _MOST_NAMES_SHOWN and spelt.count(",") < len(dialect.names):
+            remedy += say(" If it is the header after all, repeat it with {--names:{}}.", spelt)
+        return flaw(
+            f"the file seems to have no header, since its first line has the value {shown(value)}.", remedy, first.stop
+        )
     narrower = _under_title(lines, chosen, delimiter or ("\t" if tabs and chosen == "\t" else None))
     if real := narrower or _under_wide_title(lines, chosen):
         why = "it fills fewer cells than" if narrower else "the names of the fields seem to be on"

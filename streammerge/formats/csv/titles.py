@@ -32,7 +32,7 @@ def header_under_title(rows: Sequence[Sequence[str]], after_blank: Sequence[bool
         names, below = rows[index], rows[index + 1 :]
         if not are_names(names):
             continue
-        typed = [column for column in range(len(first)) if _holds_values([row[column] for row in below])]
+        typed = [column for column in range(len(first)) if holds_values([row[column] for row in below])]
         if not typed or all(VALUE.fullmatch(names[column]) for column in typed):
             continue
         above = [names[column] for column in typed]
@@ -51,6 +51,6 @@ def header_under_title(rows: Sequence[Sequence[str]], after_blank: Sequence[bool
     return None
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
+def holds_values(cells: Sequence[str]) -> bool:
     given = [cell for cell in cells if not _NO_VALUE.fullmatch(cell)]
     return bool(given) and all(map(VALUE.fullmatch, given))

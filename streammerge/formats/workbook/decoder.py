@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -33,6 +34,7 @@ class WorkbookDecoder(FileDecoder):
             return
         with closing(self._loaded(input)) as loaded:  # type: ignore[type-var]
             rows = self._filled(islice(enumerate(loaded, 1), self.options.skip_rows, None))
+            rows = _but_last(rows, self.options.skip_footer)
             if not (first := list(islice(rows, _LOOKED_AT))):
                 return
             margin = min(next(at for at, cell in enumerate(cells) if cell is not None) for _, cells in first)
@@ -85,6 +87,13 @@ class WorkbookDecoder(FileDecoder):
         if isinstance(rows, UsageError):
             raise UsageError(f"{input.name}: {rows.problem}", rows.remedy)
         raise DataError(rows.problem, rows.remedy, input=input.name)
+
+
+def _but_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
+    held = deque(islice(rows, count))
+    for row in rows:
+        held.append(row)
+        yield held.popleft()
 
 
 def _text(cell: Any) -> str:

@@ -303,3 +303,16 @@ EXPORT int64_t hash_texts(const Text *texts, int64_t count, int64_t seed, uint64
     for (int64_t i = 0; i < count; i++) hashes[i] = word_for((Keys){NULL, texts}, i, (uint64_t)seed);
     return count;
 }
+
+// Which records pass: those whose time is further than `within` from that of the last passed record of their group.
+// `lasts` has that time for each group, and is kept up to date. One that is below a record's floor is forgotten.
+EXPORT int64_t pass_apart(const int64_t *groups, const int64_t *times, const int64_t *floors, int64_t count,
+                          int64_t within, int64_t *lasts, uint8_t *passes) {
+    for (int64_t i = 0; i < count; i++) {
+        int64_t last = lasts[groups[i]];
+        passes[i] =
+            last < floors[i] || (uint64_t)most(times[i], last) - (uint64_t)least(times[i], last) > (uint64_t)within;
+        if (passes[i]) lasts[groups[i]] = times[i];
+    }
+    return count;
+}

@@ -279,6 +279,22 @@ EXPORT int64_t read_decimals(const Text *texts, int64_t count, int64_t digits, i
     return found;
 }
 
+// Plain numbers of up to 18 digits, each as its `units` and its `scale`, which is how many of those are decimals. Any
+// other text gets no units and the scale -1. Gives the number of those that are not empty.
+EXPORT int64_t read_units(const Text *texts, int64_t count, int64_t *units, int64_t *scales) {
+    int64_t others = 0;
+    for (int64_t i = 0; i < count; i++) {
+        prefetch(texts, i, count);
+        Cursor cursor = {texts[i].at, end_of(texts[i])};
+        Number number;
+        bool fits = take_number(&cursor, &number) && finished(&cursor) && number.digits + number.scale <= 18;
+        int64_t size = fits ? (int64_t)(number.whole * ten_to(number.scale) + number.fraction) : 0;
+        units[i] = number.negative ? -size : size, scales[i] = fits ? number.scale : -1;
+        others += !fits && texts[i].size;
+    }
+    return others;
+}
+
 // The identity of each instant that has its seconds and is in UTC, as `meaning.py` defines it. Any other is null.
 EXPORT int64_t instant_identities(const Text *texts, int64_t count, int64_t in_utc, Text *identities, uint8_t *data,
                                   int64_t capacity) {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from streammerge.structs import cached_property, dataclass
 if TYPE_CHECKING:
     from streammerge.expressions.compile import Condition
 
+T = TypeVar("T")
 ABSENT = -1
 
 
@@ -96,19 +97,16 @@ class Assembler:
 
     def __call__(self, a: Batch | None, in_a: Ints, b: Batch | None, in_b: Ints) -> tuple[Batch, list[BadRecord]]:
         """A record for each pair that meets the conditions, and the bad ones, up to the first that ends the run."""
-        sides = Picked(a, in_a, self.objects[0]), Picked(b, in_b, self.objects[-1])
-        try:
-            return self._records(*sides), []
-        except BadValue as error:
-            if len(in_a) == 1:
-                return self._refused(*sides, error)
-        # Halving finds the first bad pair whichever column it is in, and many bad pairs in little time.
-        half = len(in_a) // 2
-        good, bad = self(a, in_a[:half], b, in_b[:half])
-        if bad and not bad[-1].place.input.sender:
-            return good, bad
-        more_good, more_bad = self(a, in_a[half:], b, in_b[half:])
-        return Batch.concat([good, more_good]), bad + more_bad
+
+        def sides(start: int, stop: int) -> tuple[Picked, Picked]:
+            return Picked(a, in_a[start:stop], self.objects[0]), Picked(b, in_b[start:stop], self.objects[-1])
+
+        good, bad = sparing_bad(
+            lambda start, stop: self._records(*sides(start, stop)),
+            lambda index, error: self._refused(*sides(index, index + 1), error),
+            range(len(in_a)),
+        )
+        return Batch.concat(good or [side.slice(0, 0) for side in (a, b) if side]), bad
 
     def _records(self, a: Picked, b: Picked) -> Batch:
         for condition in self.conditions:
@@ -127,13 +125,12 @@ class Assembler:
     def _other(self, a: Picked, b: Picked) -> Picked:
         return b if len(self.objects) > 1 else a
 
-    def _refused(self, a: Picked, b: Picked, error: BadValue) -> tuple[Batch, list[BadRecord]]:
+    def _refused(self, a: Picked, b: Picked, error: BadValue) -> BadRecord:
         of_a, of_b = (
             side.batch.parts_of(int(side.indices[0])) if side.batch and len(side.own) else [] for side in (a, b)
         )
         at_fault = error.of_part + (len(of_a) if error.side == "b" else 0)
-        bad = bad_record([*of_a, *of_b], at_fault, error.problem, error.remedy, fatal=True, kind="bad_value")
-        return next(side.batch for side in (a, b) if side.batch).slice(0, 0), [bad]
+        return bad_record([*of_a, *of_b], at_fault, error.problem, error.remedy, fatal=True, kind="bad_value")
 
     def _origin(self, a: Picked, b: Picked) -> Origin:
         if len(self.objects) == 1:
@@ -142,6 +139,25 @@ class Assembler:
         (_, depth_a), (_, depth_b) = self.records
         parts = [*(_either(a, b, part) for part in range(depth_a)), *(_either(b, a, part) for part in range(depth_b))]
         return Joined(parts)
+
+
+def sparing_bad(
+    compute: Callable[[int, int], T], refuse: Callable[[int, BadValue], BadRecord], places: range
+) -> tuple[list[T], list[BadRecord]]:
+    """The result for each stretch of good records, and the bad ones, up to the first that ends the run.
+
+    Halving finds the first bad record whichever column it is in, and many bad records in little time.
+    """
+    try:
+        return [compute(places.start, places.stop)], []
+    except BadValue as error:
+        if len(places) == 1:
+            return [], [refuse(places.start, error)]
+    good, bad = sparing_bad(compute, refuse, places[: len(places) // 2])
+    if bad and not bad[-1].place.input.sender:
+        return good, bad
+    more_good, more_bad = sparing_bad(compute, refuse, places[len(places) // 2 :])
+    return good + more_good, bad + more_bad
 
 
 def _either(own: Picked, other: Picked, part: int) -> Origin:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from streammerge.errors import UsageError, shown
@@ -36,6 +37,11 @@ class PassedOn:
     def __call__(self, a: Picked, b: Picked) -> Rows:
         return (a if self.side == "a" else b).rows(self.shape)
 
+    def around(self, name: str) -> tuple[PassedOn | None, PassedOn]:
+        """As `Shape.around`."""
+        before, after = (self.shape or Shape((), extras=True)).around(name)
+        return PassedOn(self.side, before) if before else None, PassedOn(self.side, after)
+
 
 @dataclass(frozen=True)
 class AWithKeys:
@@ -49,6 +55,10 @@ class AWithKeys:
     def __call__(self, a: Picked, b: Picked) -> Rows:
         lone_b = replace(b, indices=b.indices[a.absent])
         return a.rows(self.of_a, lone_b.rows(self.of_b) if len(lone_b.indices) else None)
+
+    def around(self, name: str) -> tuple[AWithKeys | None, AWithKeys]:
+        (a_before, a_after), (b_before, b_after) = self.of_a.around(name), self.of_b.around(name)
+        return AWithKeys(a_before, b_before) if a_before and b_before else None, AWithKeys(a_after, b_after)
 
 
 def as_spelt(shared: Type | None, own: Field) -> Type | None:
@@ -84,6 +94,20 @@ def visible_layout(input: Schema) -> Layout:
     return replace(input.layout or Layout(), tentative=input.may_bring_any_field)
 
 
+def in_one_zone(input: Schema) -> Layout:
+    """The `visible_layout`. Where the inputs' zones differ, expressions go by UTC."""
+    layout = visible_layout(input)
+    if len({source.options.timezone for source in input.sources if source.options}) < 2:
+        return layout
+    return layout.mapped(
+        lambda field: replace(
+            field,
+            type=field.type
+            and field.type.spelt(zone="UTC", mixed=field.type.spelling.mixed or field.type.spelling.zone != "UTC"),
+        )
+    )
+
+
 def assembler_of(
     parts: Sequence[Part], inputs: Mapping[Side, Schema], where: Sequence[str], sources: Sources
 ) -> Assembler:
@@ -113,31 +137,77 @@ def chosen_columns(
     usual: Callable[[], tuple[Layout, list[Part]]] | None = None,
 ) -> tuple[Layout, list[Part]]:
     """`usual` gives what a bare * stands for, if that is not just the fields of A."""
-    fields: list[Field] = []
-    parts: list[Part] = []
-    starred: list[Layout] = []
+    columns = _Columns()
     for spec in (each for given in specs for each in _with_members(given, sources)):
         if isinstance(spec, Function):
-            fields.append(Field(spec.name, spec.type, json=True))
-            earlier = last.functions if parts and isinstance(last := parts[-1], Called) else ()
-            parts[len(parts) - bool(earlier) :] = [Called([*earlier, spec])]
+            columns.add(Field(spec.name, spec.type, json=True), Called([spec]))
         elif usual and is_star(spec) and spec.expression == "*":
-            layout, more = usual()
-            fields, parts, starred = [*fields, *layout], parts + more, [*starred, layout]
+            columns.add_all(*usual())
         elif is_star(spec):
             from streammerge.expressions.compile import side_of_star
 
             side = side_of_star(spec, sources)
-            layout = inputs[side].layout or Layout(open=True)
-            parts.append(PassedOn(side, shape_of_all(inputs[side])))
-            fields, starred = [*fields, *(sources.as_joined(side, each) for each in layout)], [*starred, layout]
+            layout = (inputs[side].layout or Layout(open=True)).mapped(partial(sources.as_joined, side))
+            columns.add_all(layout, [PassedOn(side, shape_of_all(inputs[side]))])
         else:
-            fields.append(_add_column(parts, spec, sources))
-    beyond = tuple(field for each in starred for field in each.beyond)
-    layout = Layout(tuple(fields), any(e.open for e in starred), any(e.tentative for e in starred), beyond)
-    if clash := next((field.name for field in fields if layout.by_name[field.name] is not field), None):
-        raise UsageError(f"two columns are named {shown(clash)}.", say("Name one of them: {-c:NAME=EXPRESSION}."))
-    return layout, parts
+            columns.add(*_column_of(spec, sources))
+    return columns.layout(), _joined_up(columns.parts)
+
+
+@dataclass
+class _Columns:
+    """Those that have been chosen so far."""
+
+    fields: list[Field] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    starred: list[Layout] = field(default_factory=list)
+    replaceable: set[str] = field(default_factory=set)  # the fields that a star has brought
+
+    def add_all(self, layout: Layout, parts: Sequence[Part]) -> None:
+        self.fields += layout
+        self.parts += parts
+        self.starred.append(layout)
+        self.replaceable.update(layout.names)
+
+    def add(self, new: Field, part: Part) -> None:
+        """It takes the place of a star's field of that name, also of one that no record has had yet."""
+        names = [each.name for each in self.fields]
+        if new.name in names and new.name not in self.replaceable:
+            raise _clash(new.name)
+        self.replaceable.discard(new.name)
+        place = names.index(new.name) if new.name in names else len(names)
+        self.fields[place : place + 1] = [new]
+        parts: list[Part] = []
+        for each in self.parts:
+            before, after = each.around(new.name) if isinstance(each, PassedOn | AWithKeys) else (None, each)
+            parts += [before, part, after] if before else [after]
+        self.parts = parts if len(parts) > len(self.parts) else [*parts, part]
+
+    def layout(self) -> Layout:
+        starred, names = self.starred, {each.name for each in self.fields}
+        beyond = tuple(field for each in starred for field in each.beyond if field.name not in names)
+        layout = Layout(tuple(self.fields), any(e.open for e in starred), any(e.tentative for e in starred), beyond)
+        if clash := next((field.name for field in self.fields if layout.by_name[field.name] is not field), None):
+            raise _clash(clash)
+        return layout
+
+
+def _clash(name: str) -> UsageError:
+    return UsageError(f"two columns are named {shown(name)}.", say("Name one of them: {-c:NAME=EXPRESSION}."))
+
+
+def _joined_up(parts: Sequence[Part]) -> list[Part]:
+    """Neighbouring fields of one side are copied together, and neighbouring functions are called together."""
+    joined: list[Part] = []
+    for part in parts:
+        match joined[-1:], part:
+            case [Called(earlier)], Called(later):
+                joined[-1] = Called([*earlier, *later])
+            case [PassedOn(side, Shape(earlier, False))], PassedOn(other, Shape(later, False)) if side == other:
+                joined[-1] = PassedOn(side, Shape((*earlier, *later)))
+            case _:
+                joined.append(part)
+    return joined
 
 
 def _with_members(spec: Spec, sources: Sources) -> Sequence[Spec]:
@@ -154,24 +224,16 @@ def shape_of_all(input: Schema) -> Shape:
     return Shape(tuple(slots), extras=input.may_have_other_fields or any(field.json for field in input.layout or ()))
 
 
-def _add_column(parts: list[Part], spec: ColumnSpec, sources: Sources) -> Field:
+def _column_of(spec: ColumnSpec, sources: Sources) -> tuple[Field, Part]:
     from streammerge.expressions.compile import compile_column
 
     column = compile_column(spec, sources)
     if not column.source:
-        parts.append(Evaluated(column))
-        return Field(column.name, column.type, part=column.part)
+        return Field(column.name, column.type, part=column.part), Evaluated(column)
     side, source = column.source
     if twin := column.twin:
         both = in_both(source, twin)
-        parts.append(
-            AWithKeys(*(Shape((Slot(column.name, each.name, as_spelt(both.type, each)),)) for each in (source, twin)))
-        )
-        return replace(both, name=column.name, late=False)
-    slot, last = Slot(column.name, source.name), parts[-1] if parts else None
-    # Neighbouring fields of one side are copied together.
-    if isinstance(last, PassedOn) and last.side == side and last.shape and not last.shape.extras:
-        parts[-1] = PassedOn(side, Shape((*last.shape.slots, slot)))
-    else:
-        parts.append(PassedOn(side, Shape((slot,))))
-    return replace(sources.as_joined(side, source), name=column.name, late=False)
+        shapes = (Shape((Slot(column.name, each.name, as_spelt(both.type, each)),)) for each in (source, twin))
+        return replace(both, name=column.name, late=False), AWithKeys(*shapes)
+    own = replace(sources.as_joined(side, source), name=column.name, late=False)
+    return own, PassedOn(side, Shape((Slot(column.name, source.name),)))

@@ -11,7 +11,7 @@ from streammerge.errors import UsageError
 from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import ABSENT, Assembler, Part
-from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, visible_layout
+from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, in_one_zone
 from streammerge.operations.columns.dropping import Dropping, bind_drop
 from streammerge.operations.columns.specs import Function, specs_of
 from streammerge.options.selection import Selection
@@ -21,7 +21,6 @@ from streammerge.plan.nodes import Bound
 from streammerge.plan.schema import Schema
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
-from streammerge.records.schema.layout import Layout
 from streammerge.runtime.counts import Written
 from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext, Running
@@ -41,7 +40,7 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     if selection.columns == ():
         raise UsageError("the list of columns is empty.", say("Name a column, or leave {--column} out."))
     specs, own = specs_of(selection), input.layout
-    sources = Sources({"a": _in_one_zone(visible_layout(input), input)})
+    sources = Sources({"a": in_one_zone(input)})
     parts: list[Part] = [PassedOn("a", None)]
     layout = own
     if specs is not None:
@@ -59,19 +58,6 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     inline = input.objects or any(isinstance(each, Function) for each in specs or ())
     unseen = unseen_names([*sources.used, *(selection.drop if selection.columns is None else ())], [input])
     return BoundSelection([output], assembler, specs is None, inline, dropping, unseen=unseen)
-
-
-def _in_one_zone(layout: Layout, input: Schema) -> Layout:
-    """Where the inputs' zones differ, expressions go by UTC."""
-    if len({source.options.timezone for source in input.sources if source.options}) < 2:
-        return layout
-    return layout.mapped(
-        lambda field: replace(
-            field,
-            type=field.type
-            and field.type.spelt(zone="UTC", mixed=field.type.spelling.mixed or field.type.spelling.zone != "UTC"),
-        )
-    )
 
 
 class Select(Feed, Running):

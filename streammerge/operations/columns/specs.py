@@ -56,9 +56,9 @@ def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Use
     expressions = [*((None, each) for each in where), *((each.name, each.expression) for each in columns if each.name)]
     computed: set[str] = set()
     if expressions:
-        from streammerge.expressions.syntax import names_in
+        from streammerge.expressions.syntax import fields_in, parse
 
-        computed = {name for column, expression in expressions for name in names_in(column, expression, sides)}
+        computed = {name for column, expression in expressions for name in fields_in(parse(column, expression), sides)}
     picked = frozenset(_bare_name(each.expression, sides) for each in columns if not each.name)
     own = Uses(picked | computed, frozenset(computed), every_type=any(isinstance(s, Function) for s in specs or ()))
     if specs is None:

@@ -16,7 +16,7 @@ from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.planning import comparer_for, key_fields
 from streammerge.operations.diff.report import Report
 from streammerge.operations.diff.sparing import Sparing
-from streammerge.operations.inputs.alignment import align
+from streammerge.operations.inputs.alignment import align, declared_among
 from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
 from streammerge.operations.inputs.intake import Horizon, Intake
 from streammerge.operations.merge.duplicates import Distinct, distinct_for
@@ -32,9 +32,8 @@ from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.layout import Layout, match
 from streammerge.records.schema.shape import Shape
-from streammerge.records.schema.types import FAMILIES
 from streammerge.runtime.counts import Document
 from streammerge.structs import dataclass
 
@@ -93,7 +92,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         return BoundDiff(
             [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
             [
-                replace(each, ordered=options.sorted, declared=_declared_among(comparer.names, input, own))
+                replace(each, ordered=options.sorted, declared=declared_among(comparer.names, input, own))
                 for each, input in zip(fittings, inputs, strict=True)
             ],
             keys,
@@ -231,17 +230,6 @@ def _single_pairs(firsts: Ints, partners: Ints) -> Ints:
     pairs = np.flatnonzero(is_single[partners + 1])
     found: Ints = pairs[np.argsort((partners[pairs] >> _STRETCH_BITS).astype(np.uint16), kind="stable")]
     return found
-
-
-def _declared_among(names: Collection[str], input: Schema, shared: Layout) -> list[Field]:
-    """Those of an input's fields that the user has given a type which not every value fits."""
-    own = input.layout or Layout()
-    fields = [own.by_name[its] for name, its in match(own, shared).items() if name in names]
-    return [
-        f
-        for f in fields
-        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.spelling.way != "ambiguous"
-    ]
 
 
 def _refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:

@@ -14,7 +14,7 @@ from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, Policy, combine, differences, locate, loose, match
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
-from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, TEXT, Type
+from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, FAMILIES, TEXT, Type
 from streammerge.structs import dataclass
 
 
@@ -71,6 +71,17 @@ def align(
     unknown = any(input.objects and not input.layout for input in inputs)  # its records may have any field
     layout = replace(layout, open=layout.open or (unknown and policy in ("union", "keep")))
     return Alignment(combined, layout if named else None, list(map(fitting, inputs, owns)), warnings)
+
+
+def declared_among(names: Collection[str], input: Schema, shared: Layout) -> list[Field]:
+    """Those of an input's fields that the user has given a type which not every value fits."""
+    own = input.layout or Layout()
+    fields = [own.by_name[its] for name, its in match(own, shared).items() if name in names]
+    return [
+        f
+        for f in fields
+        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.spelling.way != "ambiguous"
+    ]
 
 
 def _policy(options: LayoutOptions, inputs: Sequence[Schema]) -> Policy:

@@ -26,6 +26,7 @@ class Keying:
         self.bound = bound
         self.comparisons = [replace(each) for each in bound.comparisons]
         self.changed = False  # since the last checkpoint
+        self.is_recoded = False  # so that a key of the last checkpoint may differ from the one that its value now gets
         self._object_keyers: dict[object, ObjectKeyer] = {}
         self._shared: ColumnKeyer | None = None
         if bound.comparisons:
@@ -119,6 +120,15 @@ class Keying:
             if comparison.untyped and (each["type"] or each["by_text"]) and not may_have_been_markers:
                 comparison.take_from(type(comparison)(each["type"], each["untyped"], each["by_text"]))
         self.changed = list(saved) != self.snapshot()
+        self.is_recoded = any(
+            (old["type"] or old["by_text"]) and _coding(old) != _coding(new)
+            for old, new in zip(saved, self.snapshot(), strict=False)
+        )
+
+
+def _coding(part: Mapping[str, Any]) -> tuple[str, str]:
+    """Plain integers have one encoding, whether they are matched by their text or by their values."""
+    return part["part"], "int" if part["by_text"] else part["type"] and part["type"].kind
 
 
 def _refuse_other_reading(old: BoundPart, new: BoundPart) -> None:

@@ -4,25 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import cast
 
-from streammerge.errors import UsageError, shown
+from streammerge.errors import UsageError
 from streammerge.expressions.sources import SIDES
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.specs import is_star, uses_through
-from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key, key_names, refuse_compact_dates
+from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key
+from streammerge.operations.inputs.binding_times import bind_times
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.join.columns import bind_columns
 from streammerge.operations.join.options import JoinOptions
 from streammerge.operations.join.terms import Terms
-from streammerge.operations.operation import Key, uses_of_keys
+from streammerge.operations.operation import uses_of_keys
 from streammerge.operations.step import BoundStep
 from streammerge.plan.description import Pace
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Order, Schema
 from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyer import Keyer
-from streammerge.records.schema.layout import Layout, locate
-from streammerge.records.schema.types import Type
 from streammerge.structs import dataclass
 
 
@@ -62,7 +61,7 @@ def bind_join(name: str, options: JoinOptions, inputs: Sequence[Schema]) -> Boun
     fitting = Fitting(ordered=options.sorted)
     order: Order = "by key" if options.sorted else "any"
     if options.times:
-        keys["time"] = _bind_times(options, options.times, inputs)
+        keys["time"] = bind_times(options.times, inputs, needs_order=options.in_order and not options.lateness)
         fitting = Fitting(ordered=options.in_order and not options.lateness, slack=0)
         is_live = a.pace > Pace.STORED or b.pace > Pace.STORED
         order = "by pair" if is_live and options.in_order and not options.asof else "any"
@@ -89,35 +88,3 @@ def uses_of_join(options: JoinOptions, index: int, inputs: Sequence[Schema], wan
     )
     keys = uses_of_keys([] if are_objects else [terms.keys[index], options.times and options.times[index]])
     return keys | replace(used, named=frozenset(named), values=frozenset(values), every_name=every_name)
-
-
-def _bind_times(options: JoinOptions, times: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
-    for input in inputs:
-        if input.order == "by pair" and options.in_order and not options.lateness:
-            raise UsageError(
-                f"{shown(input.name)} gives each pair as soon as it has it, and so not in time order.",
-                say("Give this join a {--lateness} that is at least as long as the range of the earlier one."),
-            )
-    names = [key_names(time)[0] if key_names(time) else "" for time in times]
-    remedy = say(
-        "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms).", names[0]
-    )
-    try:
-        key = bind_key("order", times, inputs)
-    except UsageError as error:  # whose remedy is for a key, if it is about a notation
-        if all(locate(name, input.layout or Layout())[0] for name, input in zip(names, inputs, strict=True)):
-            raise UsageError(error.problem, remedy) from None
-        raise
-    refuse_compact_dates(key)
-    if not (type := key.first_type):
-        return key
-    is_declared = not key.comparisons[0].untyped
-    if type.family not in ("number", "date", "time"):
-        if is_declared or not any(input.from_senders for input in inputs):
-            problem = f"the time {shown(names[0])} is {type}, not a datetime, a date or a number of seconds."
-            raise UsageError(problem, remedy)
-        return key.ordered_as(None)
-    if type.kind == "float":  # whose keys do not give their values back
-        return key.ordered_as(Type("decimal"))
-    # The other side may have times.
-    return key.ordered_as(replace(type, kind="datetime")) if type.kind == "date" and is_declared else key

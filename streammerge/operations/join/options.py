@@ -7,13 +7,12 @@ from typing import Any, Literal
 from streammerge.errors import UsageError
 from streammerge.messages import say
 from streammerge.operations.join.ranges import RANGE, Range
-from streammerge.operations.operation import SORTED_HELP, Key, MatchOptions, key_option
+from streammerge.operations.operation import SORTED_HELP, TIME, Key, MatchOptions, key_option
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.structs import dataclass
 
 How = Literal["inner", "left", "right", "outer", "semi", "anti"]
-_TIME = replace(values.KEY, metavar="FIELD", expected="a field such as time or at:datetime(epoch-ms)")
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,15 @@ class JoinOptions(MatchOptions):
     sorted: bool = option(False, values.SWITCH, f"{SORTED_HELP} With --time, in time order.", fixed=True)
     lookup: bool = option(False, values.SWITCH, "Hold B in memory, and stream A in its own order.", fixed=True)
     refresh: float | None = option(None, values.DURATION, "Lookup: load B again this often, if it has changed.")
-    time: Key | None = option(None, _TIME, "Pair by time too: a datetime, a date, or a number of seconds.", fixed=True)
-    time_a: Key | None = option(None, _TIME, "A's time, where the sides name it differently.", fixed=True)
-    time_b: Key | None = option(None, _TIME, "B's time.", fixed=True)
+    time: Key | None = option(None, TIME, "Pair by time too: a datetime, a date, or a number of seconds.", fixed=True)
+    time_a: Key | None = option(None, TIME, "A's time, where the sides name it differently.", fixed=True)
+    time_b: Key | None = option(None, TIME, "B's time.", fixed=True)
     asof: bool = option(False, values.SWITCH, "Pair with the latest record of B at or before A's time.", fixed=True)
+    direction: Literal["backward", "forward", "nearest"] = option(
+        "backward",
+        values.choice("backward", "forward", "nearest"),
+        "As of: B's latest record at or before A's time (default), its first at or after it, or the nearer of the two.",
+    )
     within: Range | None = option(
         None, RANGE, "Pair with the records of B that are this near in time, or this long after A.", fixed=True
     )
@@ -64,7 +68,8 @@ class JoinOptions(MatchOptions):
         return self.late == "reject"
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | ({"within": str(self.within)} if self.within else {})
+        within = {"within": str(self.within)} if self.within else {}
+        return super().identity() | within | ({} if self.direction == "backward" else {"direction": self.direction})
 
     def for_live_inputs(self) -> "JoinOptions":
         return replace(self, sorted=True) if self.times else self
@@ -96,6 +101,7 @@ class JoinOptions(MatchOptions):
                 say("{--time-a} and {--time-b} go together."), say("Give both, or {--time} if the sides name it alike.")
             )
         self.refuse_unless(bool(self.times), say("{--time}"), "asof", "within", "lateness", "idle_timeout", "late")
+        self.refuse_unless(self.asof, say("{--asof}"), "direction")
         if self.times:
             self._check_time(self.times)
 
@@ -111,7 +117,10 @@ class JoinOptions(MatchOptions):
             raise UsageError(
                 say("{--asof} cannot be combined with {--how:{}}.", self.how), "It takes inner, left, semi and anti."
             )
-        if self.asof and self.within and self.within.low != -self.within.high:
+        low, high = self.within or (0, 0)
+        if self.asof and {"backward": low > 0, "forward": high < 0}.get(self.direction):
+            when, other = ("after", "forward") if low > 0 else ("before", "backward")
             raise UsageError(
-                say("with {--asof}, {--within} is one duration."), say("Give the greatest age, as in {--within:2h}.")
+                say("{--within} is all {} A's time, and {--asof} looks the other way.", when),
+                say("Give {--direction:{}}, or another range.", other),
             )

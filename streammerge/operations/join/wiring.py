@@ -11,6 +11,7 @@ import numpy as np
 from streammerge.errors import DataError
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.messages import say
+from streammerge.operations.inputs.binding_times import TOO_FAR
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon
 from streammerge.operations.join.binding import BoundJoin, bind_join, uses_of_join
@@ -45,7 +46,6 @@ log = logging.getLogger("streammerge")
 
 _SAMPLE = 1000  # records
 _WORTH_SIFTING = 0.7  # the greatest share of them that have partners, at which to take the others out pays
-_TOO_FAR = "Correct the sender's clock. If the time counts milliseconds, give it the type datetime(epoch-ms)."
 
 
 class Join(Step[JoinOptions, BoundJoin]):
@@ -121,7 +121,7 @@ class Join(Step[JoinOptions, BoundJoin]):
         if not self.settings.times:
             return super().horizon(feed)
         is_due = self.settings.in_order and feed.schema.from_senders
-        return Horizon(self.context.options.max_future, False, lambda: True, _TOO_FAR) if is_due else None
+        return Horizon(self.context.options.max_future, False, lambda: True, TOO_FAR) if is_due else None
 
     def rebind(self, node: BoundNode) -> None:
         if self._refreshed:

@@ -19,11 +19,12 @@ class Lateness:
     policy: Literal["emit", "reject", "error", "unchecked"]  # the last: it may be a repeat, and so is a bad record
     counts: Counts
     allowances: str = say("{--lateness}, {--window}")
+    outcome: str = "is written out of order"
 
     def refusals(self, batch: Batch, indices: Sequence[int], keys: Callable[[int], str]) -> list[BadRecord]:
         """Count late records. Gives nothing if they are to be written all the same."""
         if indices and self.policy == "emit" and not self.counts.events["late"]:
-            log.warning("%s: %s is late, and is written out of order.", batch.place(indices[0]), keys(indices[0]))
+            log.warning("%s: %s is late, and %s.", batch.place(indices[0]), keys(indices[0]), self.outcome)
         if indices:
             self.counts.events["late"] += len(indices)
         remedy = say("Allow for more with {} or a longer timeout, or choose {--late:emit}.", self.allowances)

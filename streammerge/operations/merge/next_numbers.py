@@ -1,6 +1,7 @@
 """The counts of a sequence that has one for each value of a field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,53 +10,83 @@ from streammerge.errors import UsageError
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.records.batch import Batch
+from streammerge.records.keys import entries
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.keys.matching import TwoKeys
-from streammerge.records.origin import InputId, Span
-from streammerge.records.rows.table_rows import TableRows
+from streammerge.runtime.keyed.store import KeyedStore
+from streammerge.runtime.run import Run
 
 UNDO = "Undo the change, or give the job a new state."
+_FOR_A_VALUE = 200  # bytes
 
 
 class NextNumbers:
-    """The next number of each value. It is saved as a log of changes, so a checkpoint costs what has changed."""
+    """The next number of each value. Those in use are in `next`, and all are in a keyed store once they are saved."""
 
-    def __init__(self, keeps_log: bool) -> None:
+    def __init__(self, run: Run, *, are_objects: bool) -> None:
         self.next: dict[Any, int] = {}
-        self._changed: set[Any] | None = set() if keeps_log else None
-        self._log: list[Batch] = []
+        self._run, self._are_objects = run, are_objects
+        self._store = KeyedStore(run, run.budget.keyed_memory // 2)
+        self._changed: set[Any] = set()
+        self._only_stored = 0  # how many values are not in `next`
 
-    def note(self, values: Sequence[Any]) -> None:
+    def __len__(self) -> int:
+        return len(self.next) + self._only_stored
+
+    def note(self, values: Iterable[Any]) -> None:
         """The counts of these may have changed."""
-        if self._changed is not None:
-            self._changed.update(values)
+        self._changed.update(values)
+
+    def fetch(self, values: Iterable[Any]) -> None:
+        """See that `next` has the counts of these, if they have any. This blocks."""
+        self._take(self._stored(values))
+
+    async def make_ready(self, values: Iterable[Any], in_use: Collection[Any]) -> None:
+        """As `fetch`. To make room, `next` may lose the counts that are not `in_use`."""
+        if (len(self.next) - len(in_use)) * _FOR_A_VALUE > self._run.budget.keyed_memory:
+            self._save()
+            kept = {value: self.next[value] for value in in_use if value in self.next}
+            self.next, self._only_stored = kept, len(self) - len(kept)
+        await self._store.tidy()
+        if self._only_stored:
+            self._take(await self._run.compute(partial(self._stored, values), self._store.work))
+
+    def _stored(self, values: Iterable[Any]) -> dict[Any, int]:
+        if not (wanted := list(set(values).difference(self.next))):
+            return {}
+        places, found = self._store.look_up(self._keys(wanted))
+        numbers = entries.state_in(found)["next"].tolist() if found else []
+        return dict(zip(map(wanted.__getitem__, places.tolist()), numbers, strict=True))
+
+    def _take(self, stored: Mapping[Any, int]) -> None:
+        self.next.update(stored)
+        self._only_stored -= len(stored)
+
+    def _keys(self, values: list[Any]) -> Keys:
+        return ListKeys(values) if self._are_objects else ArrayKeys(Texts.of(values))
+
+    def _save(self) -> None:
+        values, self._changed = [value for value in self._changed if value in self.next], set()
+        self._store.add(entries.entries(self._keys(values), {"next": np.array([self.next[v] for v in values])}))
 
     def move(self, moves: Mapping[Any, Any]) -> None:
-        """Keep the counts of some values under other keys."""
-        moved = {moves.get(value, value): number for value, number in self.next.items()}
-        if len(moved) < len(self.next):
+        """Keep the counts of some values under other keys. This blocks."""
+        every: dict[Any, int] = {}
+        for some in self._store.take_all():
+            every.update(zip(values_of(entries.keys_in(some)), entries.state_in(some)["next"].tolist(), strict=True))
+        moved = {moves.get(value, value): number for value, number in every.items()}
+        if len(moved) < len(every):
             raise UsageError(say("the new type of {--per} makes one value of two that each have a count."), UNDO)
-        self.next, self._changed, self._log = moved, set(moved), []
+        self.next, self._changed, self._only_stored = moved, set(moved), 0
 
-    def snapshot(self) -> list[Batch]:
-        if changed := self._changed:
-            # The last entries are joined while they are of like size, so each count is rewritten only a few times.
-            while self._log and len(self._log[-1]) <= 2 * len(changed):
-                changed.update(values_of(keys_in(self._log.pop())[1]))
-            values, self._changed = [value for value in changed if value in self.next], set()
-            keys = TwoKeys(
-                ArrayKeys(np.array([self.next[value] for value in values], np.int64)), ArrayKeys(Texts.of(values))
-            )
-            self._log += [Batch(TableRows({}, len(values)), Span(InputId(0, ""), range(len(values))), keys)] * bool(
-                values
-            )
-        return list(self._log)
+    def snapshot(self) -> dict[str, Any]:
+        self._save()
+        return {"values": len(self), "store": self._store.snapshot()}
 
-    def restore(self, saved: list[Batch]) -> None:
-        self._log = saved
-        for numbers, values in map(keys_in, saved):
-            self.next.update(zip(values_of(values), values_of(numbers, as_numbers=True), strict=True))
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._store.restore(saved["store"])
+        self._only_stored = saved["values"]
 
 
 def keys_in(batch: Batch) -> tuple[Keys, Keys]:

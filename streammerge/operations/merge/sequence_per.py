@@ -38,7 +38,7 @@ class SequencerPer:
 
     Emits   a record as soon as those before it of its own value have gone out.
     Ends    when every input has ended. Only then is a gap proven.
-    Holds   a count for each value, and the records that wait, which go to disk past half of the memory budget.
+    Holds   a count for each value, and the records that wait. Both go to disk past their share of the memory budget.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class SequencerPer:
         self._since_sweep = 0
 
     def holdings(self) -> dict[str, Any]:
-        return {"held": self._held, "counts": len(self._counts.next)}
+        return {"held": self._held, "counts": len(self._counts)}
 
     async def merge(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -109,11 +109,12 @@ class SequencerPer:
 
     async def _take(self, channel: Channel, batch: Batch) -> None:
         values, misfits = await self._run.compute(partial(self._per.keys, batch.rows), batch.keys.work * 8)
-        channel.drop(len(batch))
-        batch = batch.with_keys(TwoKeys(batch.keys, values))
+        count, batch = len(batch), batch.with_keys(TwoKeys(batch.keys, values))
         bad = [batch.bad(index, *why, kind="bad_key") for index, *why in misfits]
         batch = batch.without([index for index, *_ in misfits])
         each_value = values_of(keys_in(batch)[1])
+        await self._counts.make_ready(each_value, self._waiting)
+        channel.drop(count)
         unseen = set(each_value if self._firsts else ()).difference(self._counts.next).difference(self._waiting)
         due, stored, stale, far = self._count(batch, each_value)
         if self._firsts and unseen:
@@ -256,13 +257,16 @@ class SequencerPer:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """A stored record still waits if its value's count has not passed it."""
-        moves, passed = self._firsts.moves if self._firsts else {}, self._counts.next
+        moves = self._firsts.moves if self._firsts else {}
         self._store.restore(saved["store"])
         self._pending, self._written = store.from_bytes(saved["pending"]).tolist(), saved["written"]
         self._skipped = {
             moves.get(value, value): Count(0, 0, list(spans), forgotten) for value, spans, forgotten in saved["skipped"]
         }
         self._has_forgotten = saved["forgotten"]
+        for piece in self._store.pieces:
+            self._counts.fetch(values_of(keys_in(piece.read())[1]))
+        passed = self._counts.next
         if moves:
             self._counts.move(moves)
         for piece in self._store.pieces:

@@ -1,6 +1,5 @@
-"""The wiring of a merge, whose inputs may come and go while it runs."""
+"""The wiring of a merge."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from streammerge.operations.inputs.binding_keys import (
     require_time,
 )
 from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.members import StepOfMembers
 from streammerge.operations.merge.duplicates import distinct_for
 from streammerge.operations.merge.greedy import merge_greedy
 from streammerge.operations.merge.late import lateness_of
@@ -31,16 +31,14 @@ from streammerge.operations.merge.round_robin import Turn, merge_round_robin
 from streammerge.operations.merge.sequence import Sequencer
 from streammerge.operations.merge.sorted import OrderFilter, merge_sorted
 from streammerge.operations.sort.sorter import Sorter, sort
-from streammerge.operations.step import BoundStep, Step, StepNode, bound_step
+from streammerge.operations.step import BoundStep, StepNode, bound_step
 from streammerge.plan.schema import Order, Schema
 from streammerge.records.batch import Batch
-from streammerge.records.origin import InputId
 from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.feed import BRIEFLY, Feed
+from streammerge.runtime.feed import BRIEFLY
 from streammerge.runtime.nodes import Gap
 from streammerge.runtime.starvation import CHECK_THE_SENDER
-from streammerge.runtime.state import PartName
 
 if TYPE_CHECKING:
     from streammerge.operations.merge.sequence_per import SequencerPer
@@ -51,7 +49,7 @@ _PURPOSES: dict[str, Purpose] = {"sorted": "order", "sequence": "count"}
 _NEED_NOT_WAIT = say("Check what writes to it, or let the merge go on without a quiet input with {--idle-timeout}.")
 
 
-class Merge(Step[MergeOptions, BoundStep]):
+class Merge(StepOfMembers[MergeOptions, BoundStep]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundStep:
         options = cast(MergeOptions, node.options)
@@ -79,16 +77,10 @@ class Merge(Step[MergeOptions, BoundStep]):
         return bound_step(node.name, inputs, replace(aligned, fittings=fittings), keys, _order(options, inputs))
 
     def start(self) -> None:
-        self._channels: list[Channel] = []  # what the operator reads
-        self._keys: dict[Channel, PartName] = {}  # of their inputs
         self._windows: dict[StepInput, Window] = {}
         self._checks: OrderFilter | None = None
         self._sequencer: Sequencer | SequencerPer | None = None
-        self._retired: list[InputId] = []
-        self._tags: dict[int, int] = {}
-        self._grown = asyncio.Event()
-        self.scope.keep("order", self)
-        self.run.spawn_beside(self.operate(), self.channel)
+        super().start()
 
     async def operate(self) -> None:
         options = self.settings
@@ -96,42 +88,30 @@ class Merge(Step[MergeOptions, BoundStep]):
         await self.hear(None if needs_all else min(options.idle_timeout or BRIEFLY, BRIEFLY))
         self._merge = self._operator()
         for input in self.stages:
-            self._connect(input)
+            self.connect(input)
         self.begin()
         if self._checks and self._checks.overdue:
             self.channel.push(self._checks.overdue)
-        await self._merge_to_the_end()
+        await self.consume_to_the_end()
 
-    async def _merge_to_the_end(self) -> None:
-        while True:
-            self._grown.clear()
-            await self._merge()
-            if not all(channel.done for channel in self._channels):
-                continue
-            if not self._follows_a_glob:
-                await self._end()
-                return self.channel.end()
-            await self._grown.wait()
+    async def consume(self) -> None:
+        await self._merge()
 
-    async def _end(self) -> None:
+    async def finish(self) -> None:
         if isinstance(self._sequencer, Sequencer):
             return self._sequencer.check_total()
         self.check_at_end()
         return await self._sequencer.end() if self._sequencer else None
 
-    @property
-    def _follows_a_glob(self) -> bool:
-        return any(schema.is_pattern for schema in self.schemas)
-
     def _operator(self) -> Callable[[], Awaitable[None]]:
         """Restore the strategy's state, and give the coroutine function that merges the inputs there are."""
-        options, context, inputs, output = self.settings, self.context, self._channels, self.channel
+        options, context, inputs, output = self.settings, self.context, self.channels, self.channel
         if options.chosen == "greedy":
             return partial(merge_greedy, inputs, output)
         if options.chosen == "left-to-right":
             return partial(merge_left_to_right, inputs, output)
         if options.chosen == "round-robin":
-            return partial(merge_round_robin, inputs, output, self.scope.keep("turn", Turn(self._keys)))
+            return partial(merge_round_robin, inputs, output, self.scope.keep("turn", Turn(self.names)))
         keyer = self.keys["key"].shared_keyer()
         if options.chosen == "sequence":
             self._sequencer = self._sequencer_per(keyer.name) if options.per else self._sequencer_of_all(keyer.name)
@@ -141,9 +121,9 @@ class Merge(Step[MergeOptions, BoundStep]):
             keyer,
             context.rejects,
             distinct_for(options.duplicates, keyer, context.counts, newest),
-            lateness_of(options, context.counts) if options.may_be_late or self._follows_a_glob else None,
+            lateness_of(options, context.counts) if options.may_be_late or self.follows_a_glob else None,
             Logs(self.stages),
-            ends=not self._follows_a_glob,
+            ends=not self.follows_a_glob,
             rekeys=self.keys["key"].changed or any(input.rekeys for input in self.stages),
         )
         self._checks = self.scope.keep("sorted", checks)
@@ -155,20 +135,20 @@ class Merge(Step[MergeOptions, BoundStep]):
     def _sequencer_of_all(self, name: str) -> Sequencer:
         context, count = self.context, self.scope.keep("count", Count(self.settings.start))
         windows, patient, most = self._windows.values(), self.schema.from_senders, context.options.max_jump
-        return Sequencer(self._channels, self.channel, context, self.settings, count, name, windows, patient, most)
+        return Sequencer(self.channels, self.channel, context, self.settings, count, name, windows, patient, most)
 
     def _sequencer_per(self, name: str) -> "SequencerPer":
         from streammerge.operations.merge.next_numbers import NextNumbers
         from streammerge.operations.merge.sequence_per import SequencerPer
 
         scope, per, most, firsts = self.scope, self.keys["per"].shared_keyer(), self.context.options.max_jump, None
-        counts = scope.keep("counts", NextNumbers(bool(scope)))
+        counts = scope.keep("counts", NextNumbers(self.run, are_objects=not self.keys["per"].comparisons))
         if scope:
             from streammerge.operations.merge.first_values import FirstValues
 
-            firsts = scope.keep("values", FirstValues(self.run, cast("ColumnKeyer", per), self.stages, self._keys))
+            firsts = scope.keep("values", FirstValues(self.run, cast("ColumnKeyer", per), self.stages, self.names))
         sequencer = SequencerPer(
-            self._channels, self.channel, self.context, self.settings, name, per, counts, most, firsts
+            self.channels, self.channel, self.context, self.settings, name, per, counts, most, firsts
         )
         return scope.keep("waiting", sequencer)
 
@@ -178,7 +158,7 @@ class Merge(Step[MergeOptions, BoundStep]):
         streams = self.scope or self.channel.live or self.settings.may_be_late
         return self.settings.chosen == "sorted" and not streams and any(feed.deferred for feed in self.inputs)
 
-    def _connect(self, input: StepInput) -> None:
+    def channel_of(self, input: StepInput) -> Channel:
         options, channel = self.settings, input.channel
         if options.chosen == "left-to-right":
             input.drain()
@@ -193,30 +173,11 @@ class Merge(Step[MergeOptions, BoundStep]):
             self.run.spawn(window.reorder(options.idle_timeout), channel := window.output)
         if options.chosen != "greedy" and not options.per:
             self.run.starvation.watch(channel, _NEED_NOT_WAIT if options.chosen == "sorted" else CHECK_THE_SENDER)
-        self._include(channel, input.feed.key)
-        if input.feed.schema.endless and any(
-            each.is_pattern and each.key == input.feed.key[:1] for each in self.schemas
-        ):
-            self.run.spawn(self._retire_when_done(input, channel))
+        return channel
 
-    def _include(self, channel: Channel, key: PartName) -> None:
-        for other in self._channels if self.has_begun.is_set() else ():
-            other.nudge()
-        self._channels.append(channel)
-        self._keys[channel] = key
-        self._grown.set()
-
-    def origins(self) -> list[InputId]:
-        return [*self._retired, *super().origins()]
-
-    def tags(self) -> dict[int, int]:
-        """An input keeps its index when an earlier one has gone."""
-        if not self._retired:
-            return super().tags()
-        return {
-            origin.number: len(self._tags) + n
-            for n, origin in enumerate(o for o in super().origins() if o.number not in self._tags)
-        } | self._tags
+    def forget(self, stage: StepInput) -> None:
+        self._windows.pop(stage, None)
+        super().forget(stage)
 
     def holdings(self) -> dict[str, Any]:
         held = sum(map(len, self._windows.values()))
@@ -225,14 +186,6 @@ class Merge(Step[MergeOptions, BoundStep]):
 
     def gap(self) -> Gap | None:
         return self._sequencer.gap if self._sequencer else None
-
-    def snapshot(self) -> list[list[str]]:
-        """The order of the inputs, which settles ties and turns. Those that came later are last."""
-        return [list(feed.key) for feed in self.inputs]
-
-    def restore(self, saved: Sequence[Sequence[str]]) -> None:
-        places = {tuple(key): place for place, key in enumerate(saved)}
-        self.inputs.sort(key=lambda feed: places.get(feed.key, len(places)))
 
     def unconsumed(self) -> Iterable[Batch]:
         if self._is_crowded or self.settings.per:
@@ -247,34 +200,14 @@ class Merge(Step[MergeOptions, BoundStep]):
         for feed in () if self.has_begun.is_set() else self.inputs:
             yield from (batch if feed.schema.objects else feed.in_layout(batch) for batch in feed.unconsumed())
 
-    # Inputs that come later: from the library's `add`, or as new files that match a followed glob
-
     def expect(self, starting: Channel) -> None:
         """It does not end before this channel does, which is when another input has been admitted."""
         if self.settings.chosen != "greedy":
             super().expect(starting)
-        self._include(starting, ())
+        self.include(starting, ())
         if self.channel.ended:
             self.channel.reopen()
-            self.run.spawn_beside(self._merge_to_the_end(), self.channel)
-
-    def admit(self, feed: Feed) -> None:
-        self.inputs.append(feed)
-        self.watch(feed)
-        if self.has_begun.is_set():
-            self.stages.append(input := self.stage(feed, len(self.stages)))
-            self._connect(input)
-            input.start()
-
-    async def _retire_when_done(self, input: StepInput, channel: Channel) -> None:
-        await channel.until_done()
-        self._channels.remove(channel)
-        del self._keys[channel]
-        self._windows.pop(input, None)
-        self._tags = self.tags()
-        self._retired += input.feed.origins()
-        self.forget(input)
-        input.feed.retire()
+            self.run.spawn_beside(self.consume_to_the_end(), self.channel)
 
 
 def _order(options: MergeOptions, inputs: Sequence[Schema]) -> Order:

@@ -81,6 +81,12 @@ class ArrayKeys(Keys):
             else joined(*map(encode_integers, self._unpacked(self.values)))
         )
 
+    def followed_by(self, others: "ArrayKeys") -> "ArrayKeys":
+        """Each of these, which have one part, with the key beside it as its further parts."""
+        a, b = self.values, others.values
+        packed = None if isinstance(a, Texts) or isinstance(b, Texts) or others.parts > 1 else ArrayKeys.packed([a, b])
+        return ArrayKeys(joined(self.widened(), others.widened())) if packed is None else packed
+
     def hashes(self, salt: int = 0) -> NDArray[np.uint64]:
         """Equal keys have one hash, however they are held."""
         return order.hashes(self.widened(), salt)

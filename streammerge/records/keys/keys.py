@@ -151,3 +151,44 @@ class ListKeys(Keys):
 
     def count_below(self, key: Any, *, inclusive: bool = False) -> int:
         return (bisect_right if inclusive else bisect_left)(self.values, key)
+
+
+class AccompaniedKeys(Keys):
+    """Keys that each have something beside them, which has no say in their order."""
+
+    ordering: Keys
+
+    def __len__(self) -> int:
+        return len(self.ordering)
+
+    @property
+    def work(self) -> int:
+        return self.ordering.work
+
+    @property
+    def are_objects(self) -> bool:
+        return self.ordering.are_objects
+
+    def count_below(self, key: Any, *, inclusive: bool = False) -> int:
+        return self.ordering.count_below(key, inclusive=inclusive)
+
+    def at(self, index: int) -> Any:
+        return self.ordering.at(index)
+
+    def order(self) -> Indices:
+        return self.ordering.order()
+
+    def first_disorder(self) -> int | None:
+        return self.ordering.first_disorder()
+
+    def highest_so_far(self) -> Indices:
+        return self.ordering.highest_so_far()
+
+    def behind(self) -> list[int]:
+        return self.ordering.behind()
+
+    def starts(self) -> Indices:
+        return self.ordering.starts()
+
+    def counted_from(self, first: int) -> int:
+        return self.ordering.counted_from(first)

@@ -20,7 +20,7 @@ from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.records.keys.array_keys import ArrayFinder, ArrayKeys, HashFinder
 from streammerge.records.keys.keyer import Keyer, Misfit, Null, ObjectKeyer, Time
-from streammerge.records.keys.keys import Keys, ListKeys
+from streammerge.records.keys.keys import AccompaniedKeys, Keys, ListKeys
 from streammerge.records.rows.rows import Indices, Rows
 from streammerge.structs import dataclass
 
@@ -29,29 +29,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, slots=True)
-class TwoKeys(Keys):
+class TwoKeys(AccompaniedKeys):
     """Two keys for each record: one that gives its order, and one that it is matched by."""
 
     ordering: Keys
     matching: Keys
-
-    def __len__(self) -> int:
-        return len(self.ordering)
 
     @property
     def nbytes(self) -> int:
         return self.ordering.nbytes + self.matching.nbytes
 
     @property
-    def work(self) -> int:
-        return self.ordering.work
-
-    @property
     def are_objects(self) -> bool:
         return self.ordering.are_objects or self.matching.are_objects
-
-    def count_below(self, key: Any, *, inclusive: bool = False) -> int:
-        return self.ordering.count_below(key, inclusive=inclusive)
 
     def raised_to(self, indices: Indices) -> TwoKeys:
         return TwoKeys(self.ordering.take(indices), self.matching)
@@ -68,27 +58,6 @@ class TwoKeys(Keys):
 
     def take(self, indices: Indices) -> TwoKeys:
         return TwoKeys(self.ordering.take(indices), self.matching.take(indices))
-
-    def at(self, index: int) -> Any:
-        return self.ordering.at(index)
-
-    def order(self) -> Indices:
-        return self.ordering.order()
-
-    def first_disorder(self) -> int | None:
-        return self.ordering.first_disorder()
-
-    def highest_so_far(self) -> Indices:
-        return self.ordering.highest_so_far()
-
-    def behind(self) -> list[int]:
-        return self.ordering.behind()
-
-    def starts(self) -> Indices:
-        return self.ordering.starts()
-
-    def counted_from(self, first: int) -> int:
-        return self.ordering.counted_from(first)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The keys of a time join. Records are ordered by their times in nanoseconds, and matched by their keys.
+"""The keys of a step that goes by time. Records are ordered by their times in nanoseconds, and matched by their keys.
 
 Times are int64 from 1824 to 2116, where two can be added. Beyond that they are Python integers, which is slower.
 """
@@ -61,11 +61,13 @@ class TimeKeyer:
         times, misfits = self._times(rows)
         matching, more = self.key.keys(rows) if self.key else (ArrayKeys(np.zeros(len(rows), np.int64)), [])
         if (null := times == NO_TIME).any():
-            matching = _voided(matching, null)
+            matching = self._without_time(matching, null)
             if self.in_order and (times.dtype == object or null.all()):
                 times = np.where(null, np.array(_BEFORE_ALL, object), times.astype(object))
-        ordering = times if times.dtype != object else Texts.of(number_bytes(Decimal(each)) for each in times)
-        return TwoKeys(ArrayKeys(ordering), matching), sorted({each[0]: each for each in (*more, *misfits)}.values())
+        return TwoKeys(as_keys(times), matching), sorted({each[0]: each for each in (*more, *misfits)}.values())
+
+    def _without_time(self, keys: Keys, null: Mask) -> Keys:
+        return _voided(keys, null)
 
     def times(self, rows: Rows) -> list[Time]:
         return [-math.inf if each == NO_TIME else each for each in self._times(rows)[0].tolist()]
@@ -125,8 +127,19 @@ class TimeKeyer:
         return np.full(len(rows), NO_TIME), misfits
 
 
+class KeyAndTimeKeyer(TimeKeyer):
+    """A record with a null time keeps its key."""
+
+    def _without_time(self, keys: Keys, null: Mask) -> Keys:
+        return keys
+
+
 def as_times(values: Sequence[int]) -> Times:
     return np.array(values, np.int64 if all(-_FAR <= each < _FAR for each in values) else object)
+
+
+def as_keys(times: Times) -> ArrayKeys:
+    return ArrayKeys(times if times.dtype != object else Texts.of(number_bytes(Decimal(each)) for each in times))
 
 
 def times_of(batch: Batch) -> Times:
@@ -135,7 +148,11 @@ def times_of(batch: Batch) -> Times:
 
 
 def keys_of(batch: Batch) -> Keys:
-    return cast(TwoKeys, batch.keys).matching
+    """Those that its records are matched by."""
+    keys = batch.keys
+    while isinstance(keys, TwoKeys):
+        keys = keys.matching
+    return keys
 
 
 def are_void(keys: Keys) -> Mask:

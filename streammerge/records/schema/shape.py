@@ -52,7 +52,11 @@ class Shape:
     @cached_property
     def taken(self) -> frozenset[str]:
         """The input's fields that are not extras."""
-        return self.dropped.union(slot.source for slot in self.slots if slot.source is not None)
+        return self.dropped | self.sources
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset(slot.source for slot in self.slots if slot.source is not None)
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -101,6 +105,14 @@ class Shape:
         unpadded = frozenset(slot.name for slot in slots) - padded if padded else frozenset()
         dropped = self.taken | outer.taken.difference(self.by_name)
         return Shape(tuple(slots), self.extras and outer.extras, bool(padded), dropped, unpadded)
+
+    def around(self, name: str) -> tuple[Shape | None, Shape]:
+        """The shapes of the fields before and after one. If it has no slot, it is left out of the extras."""
+        if name not in self.by_name:
+            return None, replace(self, dropped=self.dropped | {name}) if self.extras else self
+        place = list(self.by_name).index(name)
+        after = replace(self, slots=self.slots[place + 1 :])
+        return replace(self, slots=self.slots[:place], extras=False), replace(after, dropped=self.taken - after.sources)
 
     def extra_sources(self, fields: Iterable[str]) -> dict[str, str]:
         """The extras among these fields, by their names in the output."""

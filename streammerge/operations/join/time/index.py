@@ -66,11 +66,11 @@ class Segment:
     def __len__(self) -> int:
         return len(self.slots) - self.closed
 
-    def between(self, keys: Keys, lows: Times | None, highs: Times) -> tuple[Ints, Ints, Ints]:
+    def between(self, keys: Keys, lows: Times | None, highs: Times | None) -> tuple[Ints, Ints, Ints]:
         """Which of these keys have records from `lows` to `highs`, and for each where their slots start and stop."""
         times = self.entries.times
         firsts = np.full(len(keys), self.closed) if lows is None else np.maximum(times.searchsorted(lows), self.closed)
-        pasts = times.searchsorted(highs, "right")
+        pasts = np.full(len(keys), len(times)) if highs is None else times.searchsorted(highs, "right")
         hits = np.flatnonzero(firsts < pasts)
         starts, stops = self.find(keys if len(hits) == len(keys) else keys.take(hits))
         hits, bases = hits[known := starts < stops], starts[known] << _HALF

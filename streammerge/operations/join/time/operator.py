@@ -113,6 +113,10 @@ class TimeJoin(ABC):
     def reaches_back(self, side: int) -> float:
         """How much earlier than one of this side's records its partner may be."""
 
+    async def prepare(self, batches: Sequence[Batch | None]) -> None:
+        """These records are to be the next stretch."""
+        return
+
     async def tidy(self) -> None:
         for side in self.sides:
             await side.tidy()
@@ -198,6 +202,7 @@ class TimeJoin(ABC):
             view.head.slice(0, count) if view.head and count else None
             for view, count in zip(views, counts, strict=True)
         ]
+        await self.prepare(batches)
         changes = await self.run.compute(
             partial(self.stretch, batches, marks), 64 * sum(counts) if any(counts) else None
         )

@@ -9,6 +9,7 @@ from streammerge.operations.join.options import JoinOptions
 from streammerge.operations.join.pairs import Pairing
 from streammerge.operations.join.time.asof import AsofJoin
 from streammerge.operations.join.time.operator import TimeJoin
+from streammerge.operations.join.time.reach import Reach
 from streammerge.operations.join.time.side import Side
 from streammerge.operations.join.time.within import WithinJoin
 from streammerge.operations.merge.late import Lateness
@@ -34,7 +35,7 @@ class Timing:
         if options.within and not options.asof:
             self.operator = WithinJoin(*shared, options.within)
         else:
-            self.operator = AsofJoin(*shared, options.within.high if options.within else None)
+            self.operator = AsofJoin(*shared, Reach.of(options.direction, options.within), step.scope)
         step.scope.keep("time join", self.operator)
 
     def _in_time_order(self, input: StepInput) -> Channel:

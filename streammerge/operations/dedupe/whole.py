@@ -1,0 +1,74 @@
+"""The key of a whole record, whose fields need not all be known yet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
+from typing import Any
+
+from streammerge.kernel.texts import Texts, joined
+from streammerge.kernel.values import encode_texts
+from streammerge.plan.schema import Schema
+from streammerge.records.arrays.json_values import dumps
+from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.bound_part import BoundPart, Comparison
+from streammerge.records.keys.keyspec import KeyPart
+from streammerge.records.rows.object_rows import as_record
+from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.folding import Folding
+from streammerge.records.schema.layout import Field, Layout, match
+from streammerge.records.schema.meaning import agree
+from streammerge.records.schema.types import BLANK
+from streammerge.runtime.state import PartName
+
+Parts = Mapping[str, BoundPart]  # of one input, by the field's name in the step's layout
+_BY_IDENTITY = Comparison(None, untyped=True, by_text=True)
+
+
+def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> dict[PartName, Parts]:
+    """By input."""
+    layouts = [input.layout or Layout() for input in inputs]
+    owns = {own: {name: own.by_name[its] for name, its in match(own, shared).items()} for own in set(layouts)}
+    parts: dict[Layout, dict[str, BoundPart]] = {own: {} for own in owns}
+    for name in shared.names:
+        fields = [own.get(name, Field(name)) for own in owns.values()]
+        readings = agree([field.type for field in fields], [field.holds_values for field in fields], folding)
+        for own, field, reading in zip(parts.values(), fields, readings, strict=True):
+            own[name] = BoundPart(KeyPart(name), name, (), _BY_IDENTITY, field.type or BLANK, reading)
+    return {input.key: parts[layout] for input, layout in zip(inputs, layouts, strict=True)}
+
+
+class WholeKeys:
+    """A key has the identity of each field in the order in which the fields turned up.
+
+    A null is a zero byte, and those at a key's end do not count. So a further field leaves the earlier keys as they are.
+    """
+
+    def __init__(self, folding: Folding, ignored: str | None) -> None:
+        self._folding, self._ignored = folding, ignored
+        self._names: list[str] = []
+
+    def of_rows(self, rows: Rows, parts: Parts) -> ArrayKeys:
+        """This blocks."""
+        present = set(fields := rows.fields())
+        self._names = list(dict.fromkeys([*self._names, *(name for name in fields if name != self._ignored)]))
+        list(rows.columns_of(self._names))  # which cuts them all in one pass
+        pieces = (self._encoded(rows, name, parts) if name in present else b"\0" for name in self._names)
+        return ArrayKeys(joined(Texts.repeat("", len(rows)), *pieces))
+
+    def _encoded(self, rows: Rows, name: str, parts: Parts) -> Texts:
+        part = parts.get(name) or BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY)
+        return encode_texts(part.identities(rows).fill_null(""), 0, descending=False)
+
+    def of_objects(self, items: Sequence[Any]) -> ArrayKeys:
+        return ArrayKeys(Texts.of(dumps(self._plain(item)) for item in items))
+
+    def _plain(self, item: Any) -> Any:
+        if isinstance(item, Mapping) or is_dataclass(item):
+            members = sorted(as_record(item).items(), key=lambda member: str(member[0]))
+            return {name: self._plain(value) for name, value in members if value is not None and name != self._ignored}
+        return self._folding.apply(item) if isinstance(item, str) else item
+
+    def snapshot(self) -> list[str]:
+        return self._names
+
+    def restore(self, saved: list[str]) -> None:
+        self._names = saved

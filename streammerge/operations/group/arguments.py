@@ -1,0 +1,98 @@
+"""What an aggregate is given, as a column that a group can hold, order and tell apart."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streammerge.expressions import choices, exact
+from streammerge.expressions.compile import compiled
+from streammerge.expressions.nodes import FieldNode, Frame, Node
+from streammerge.kernel.binding import Mask, NDArray
+from streammerge.kernel.texts import Texts
+from streammerge.records.arrays import strings
+from streammerge.records.keys import key_parts
+from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.bound_part import BoundPart, Comparison
+from streammerge.records.keys.keyspec import KeyPart
+from streammerge.records.rows.table_rows import TableRows
+from streammerge.records.schema import stored
+from streammerge.records.schema.column import Column
+from streammerge.records.schema.layout import Field
+from streammerge.records.schema.types import BLANK, Kind, Type
+from streammerge.structs import dataclass
+
+_PART = KeyPart("")
+_WIDER: dict[Kind, Kind] = {"int": "decimal", "date": "datetime"}  # that a live input's later values may be
+
+
+@dataclass(frozen=True)
+class Argument:
+    node: Node
+    field: Field  # that its values make
+    column: Callable[[Frame], Column]
+
+    @staticmethod
+    def of(node: Node, used: list[FieldNode]) -> "Argument":
+        """Its values are in the plain notation. A field that has them so already is taken as it is."""
+        own = node.source.type if isinstance(node, FieldNode) else None
+        if isinstance(node, FieldNode) and not (own and (own.spelling.format or own.spelling.way == "read")):
+            return Argument(node, field_of(node), lambda frame: column_of(node, frame))
+        value = compiled("", choices.nvl(node.place, node) if isinstance(node, FieldNode) else node, None, used)
+        field = Field("", value.type, json=not value.type, guessed=not node.type)
+        return Argument(node, replace(field, type=field.type and replace(field.type, by_value=True)), value.column)
+
+    def identities(self, column: Column) -> ArrayKeys:
+        """Equal for the values that would be one key."""
+        by_identity = Comparison(None, untyped=True, by_text=True)
+        part = BoundPart(_PART, "", (), by_identity, self.field.type or BLANK, holds_values=self.field.holds_values)
+        encoded = part.encode(TableRows({"": column}, len(column)))
+        return ArrayKeys(encoded.as_bytes(_PART) if (integers := encoded.as_ints()) is None else integers)
+
+    def check_order(self, frame: Frame, column: Column) -> None:
+        """Raise for a value that has no place in the order of its type."""
+        type = self.node.type
+        if type and type.family == "number" and type.kind != "float":
+            self.node.read(frame, type)
+        elif type and type.kind != "text" and (misfits := self._by_value(column, type).misfits):
+            self.node.read(frame, type)
+            frame.check(np.isin(np.arange(len(frame)), misfits), self.node.place, f"is not a valid {type}.")
+
+    def order(self, column: Column) -> NDArray[Any]:
+        """Integers that are in the order of its values. Without a type, numbers are before text."""
+        type = self.node.type
+        if type and type.family == "number" and (numbers := exact.of_plain(column)) is not None:
+            return exact.comparable(numbers)
+        if type and type.kind == "text":
+            encoded = key_parts.by_text(column.present_cells(), _PART)
+        else:
+            encoded = self._by_value(column, type or Type("decimal"))
+        keys = encoded.values
+        if len(words := np.array(encoded.misfits, np.int64)):
+            texts = key_parts.by_identity(column.take(words).present_cells(), _PART)
+            keys = encoded.as_bytes(_PART).patched(words, texts.as_bytes(_PART))
+        return ArrayKeys(keys).ranks() if isinstance(keys, Texts) else keys
+
+    def _by_value(self, column: Column, type: Type) -> key_parts.Encoded:
+        kind = type.kind if type.certain else _WIDER.get(type.kind, type.kind)
+        return key_parts.by_value(column, _PART, Type(kind, basis="stored" if column.form == "stored" else "detected"))
+
+
+def field_of(node: FieldNode) -> Field:
+    source = node.source
+    return Field(source.name, source.type, source.json, guessed=source.guessed, members=source.members)
+
+
+def column_of(node: FieldNode, frame: Frame) -> Column:
+    """With the spelling that the field's type has, which is one for all the inputs."""
+    return node.column(frame.sides["a"], node.source.type)
+
+
+def has_value(column: Column) -> Mask:
+    """Other than null, a null marker or empty text."""
+    if column.form == "stored" and not (stored.is_string(column.arrow) or (column.type and column.type.spelling.nulls)):
+        values = column.values
+        return strings.to_mask(values.is_valid()) if values.null_count else np.ones(len(column), np.bool_)
+    found: Mask = column.unmarked_cells().sizes > 0
+    return found

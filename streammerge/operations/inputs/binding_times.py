@@ -1,0 +1,47 @@
+"""Binding the field that gives each record's time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streammerge.errors import UsageError, shown
+from streammerge.messages import say
+from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, key_names, refuse_compact_dates
+from streammerge.operations.operation import Key
+from streammerge.plan.schema import Schema
+from streammerge.records.schema.layout import Layout, locate
+from streammerge.records.schema.types import Type
+
+TOO_FAR = "Correct the sender's clock. If the time counts milliseconds, give it the type datetime(epoch-ms)."
+
+
+def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: bool) -> BoundKey:
+    """It `needs_order` if it streams, and allows for no lateness."""
+    for input in inputs:
+        if input.order == "by pair" and needs_order:
+            raise UsageError(
+                f"{shown(input.name)} gives each pair as soon as it has it, and so not in time order.",
+                say("Give this step a {--lateness} that is at least as long as the range of that join."),
+            )
+    names = [key_names(time)[0] if key_names(time) else "" for time in times]
+    remedy = say(
+        "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms).", names[0]
+    )
+    try:
+        key = bind_key("order", times, inputs)
+    except UsageError as error:  # whose remedy is for a key, if it is about a notation
+        if all(locate(name, input.layout or Layout())[0] for name, input in zip(names, inputs, strict=True)):
+            raise UsageError(error.problem, remedy) from None
+        raise
+    refuse_compact_dates(key)
+    if not (type := key.first_type):
+        return key
+    is_declared = not key.comparisons[0].untyped
+    if type.family not in ("number", "date", "time"):
+        if is_declared or not any(input.from_senders for input in inputs):
+            problem = f"the time {shown(names[0])} is {type}, not a datetime, a date or a number of seconds."
+            raise UsageError(problem, remedy)
+        return key.ordered_as(None)
+    if type.kind == "float":  # whose keys do not give their values back
+        return key.ordered_as(Type("decimal"))
+    # The other side may have times.
+    return key.ordered_as(replace(type, kind="datetime")) if type.kind == "date" and is_declared else key
