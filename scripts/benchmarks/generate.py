@@ -217,6 +217,13 @@ def counted(folder: Path, ids: Any) -> None:
     table(folder / "0.csv", user=joined("u", text(users)), n=numbers ^ swapped, value=noise(ids, 2, 50_000))
 
 
+def keys(folder: Path, ids: Any) -> None:
+    """A record for each user, in no order of theirs, and then later ones for a hundredth of them."""
+    users = np.random.default_rng(1).permutation(ids)
+    table(folder / "all.csv", user=joined("u", text(users)), n=0 * ids, time=ids, value=noise(ids, 2, 50_000))
+    table(folder / "some.csv", user=joined("u", text(ids[::100])), time=len(ids) + ids[::100])
+
+
 def tpch(folder: Path, ids: Any) -> None:
     """TPC-H's lineitem and orders, in Parquet and CSV. `new` is lineitem shuffled, with 5% changed and 2% deleted."""
     scale, generator = len(ids) / 6_000_000, Path(sys.executable).with_name("tpchgen-cli")
@@ -273,6 +280,7 @@ KINDS: dict[str, Callable[[Path, Any], None]] = {
     "ticks": ticks,
     "orders": orders,
     "counted": counted,
+    "keys": keys,
     "narrow": narrow,
     "tpch": tpch,
 }

@@ -18,6 +18,9 @@ def scan(path: str, *, typed: bool) -> str:
 
 
 def query(task: str, a: str, b: str = "") -> str:
+    if task == "group":
+        sums = "count(*) as n, sum(l_quantity) as quantity, round(sum(l_extendedprice), 2) as total"
+        return f"select l_partkey, {sums} from {a} group by 1 order by 1"
     if task == "join":
         return f"from {a} join {b} on l_orderkey = o_orderkey"
     if task != "diff":
@@ -30,8 +33,8 @@ def query(task: str, a: str, b: str = "") -> str:
 
 
 def main(task: str, output: str, *paths: str) -> None:
-    duckdb.execute(f"set preserve_insertion_order = {task in ('sort', 'convert')}")
-    tables = (scan(path, typed=output.endswith(".parquet")) for path in paths)
+    duckdb.execute(f"set preserve_insertion_order = {task in ('sort', 'convert', 'group')}")
+    tables = (scan(path, typed=task == "group" or output.endswith(".parquet")) for path in paths)
     duckdb.execute(f"copy ({query(task, *tables)}) to '{output}'")
 
 

@@ -1,6 +1,6 @@
 """The TPC-H jobs in Polars: python -m benchmarks.tpch_polars TASK OUTPUT INPUT...
 
-From CSV to CSV it reads text, but for the integer keys. It keeps an order only where the job is to make one.
+From CSV to CSV it reads text, but for the integer keys and what it sums. It keeps an order only where the job is to make one.
 """
 
 import sys
@@ -31,13 +31,19 @@ def differences(old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:
 
 def main(task: str, output: str, *paths: str) -> None:
     result, *others = (scan(path, typed=output.endswith(".parquet")) for path in paths)
-    if task == "diff":
+    if task == "group":
+        result = pl.scan_csv(*paths) if paths[0].endswith(".csv") else result
+        sums = {"quantity": pl.sum("l_quantity"), "total": pl.sum("l_extendedprice").round(2)}
+        result = result.group_by("l_partkey").agg(n=pl.len(), **sums).sort("l_partkey")
+    elif task == "dedupe":
+        result = result.unique(["l_partkey", "l_suppkey"], keep="first", maintain_order=True)
+    elif task == "diff":
         result = differences(result, *others)
     elif task == "join":
         result = result.join(*others, left_on="l_orderkey", right_on="o_orderkey", coalesce=False)
     elif task == "sort":
         result = result.sort("l_shipdate")
-    keeps_order = task in ("sort", "convert")
+    keeps_order = task in ("sort", "convert", "group", "dedupe")
     if output.endswith(".parquet"):
         result.sink_parquet(output, maintain_order=keeps_order)
     else:

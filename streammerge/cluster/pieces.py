@@ -100,7 +100,7 @@ def lone_context(env: Environment, options: RunOptions, uses: Uses | None = None
         """The client has had every file surveyed."""
 
     counts, urgency = Counts(), Urgency(streamed=True, watched=True, can_wait=True)
-    shared = env, options, Scope(), counts, Rejects(env.rejects, counts), lambda: uses or Uses(), survey
+    shared = env, options, Scope(), counts, Rejects(env.rejects, counts), lambda: uses or Uses(whole=True), survey
     return ReadContext(*shared, (), lambda: urgency, None, 1024, (), lambda input: None)
 
 

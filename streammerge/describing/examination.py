@@ -146,7 +146,9 @@ class Examination:
         if self.description.objects:
             return True
         rows, fitting = rows.defragmented(), self.passed.blank()
-        for field, path in self.wanted.typed_fields(self._layout):
+        typed = list(self.wanted.typed_fields(self._layout))
+        rows.prepare([field.name for field, _ in typed])
+        for field, path in typed:
             column, name = at_path(rows.column(field.name), path), ".".join(path)
             sampled = self.sample.members.get(field.name, {}).get(name) if path else self.sample.tallies.get(field.name)
             tallies = fitting.members.setdefault(field.name, {}) if path else fitting.tallies

@@ -74,6 +74,8 @@ def of_plain(column: Column) -> Exact | None:
         return numbers
     if not column.is_plain:
         return None
+    if not has_markers and (known := kernel.classified_already(column.cells())) and known.all_are(kernel.INTEGER):
+        return integers(_narrowed(known.integers), np.ones(len(column), np.bool_))
     if not (found := (None if has_markers else kernel.units(column.cells())) or kernel.units(column.present_cells())):
         return None
     return Exact(found[0], np.maximum(found[1], 0), found[1] >= 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field
 from typing import IO, Any
 
@@ -31,6 +31,7 @@ class FileDecoder:
     share: tuple[int, int] = (0, 1)  # (i, n) asks for only the ith of n stretches of the file, and only of Parquet
     threads: int = 1  # that it may keep busy
     room: int = 0  # the bytes of records that it may read ahead with those
+    is_wanted: Callable[[str], bool] | None = None  # if it is given, the other fields may be left out of the batches
     done: int = 0  # the number of records before the next batch
 
     def batches(self) -> Iterable[pa.RecordBatch | list[Mapping[str, Any]]]:

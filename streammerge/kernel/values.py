@@ -45,6 +45,10 @@ def classified(texts: Texts) -> Classified:
     return texts.once(_classify)
 
 
+def classified_already(texts: Texts) -> Classified | None:
+    return texts.if_known(_classify)
+
+
 def _classify(texts: Texts) -> Classified:
     forms, integers = np.empty(len(texts), np.uint8), np.empty(len(texts), np.int64)
     call("classify", len(texts), texts.spans, len(texts), forms, integers, measures := np.empty(OTHER + 5, np.int64))
@@ -54,7 +58,7 @@ def _classify(texts: Texts) -> Classified:
 
 def instants(texts: Texts, *, in_utc: bool) -> tuple[Ints, Mask | None]:
     """Nanoseconds since 1970, and which texts were not read. One without a zone is read only `in_utc`."""
-    known = texts.if_known(_classify)
+    known = classified_already(texts)
     if known and in_utc and len(texts) and known.all_are(DATETIME) and known.integers.min() > -(2**63):
         return known.integers.copy(), None
     found, read = np.empty(len(texts), np.int64), np.empty(len(texts), np.bool_)

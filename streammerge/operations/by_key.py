@@ -64,13 +64,14 @@ class Progress:
         return self.highest.get(input, -math.inf)
 
     def note(self, input: PartName, times: Times) -> None:
-        if (highest := int(times.max())) != NO_TIME:
-            self.highest[input] = max(self.highest.get(input, highest), highest)
+        if len(known := times[times != NO_TIME]):
+            self.highest[input] = int(max(self.of(input), int(known.max())))
 
     def at_each(self, input: PartName, times: Times, others: float) -> Times:
         """How far all inputs have come with each of one input's next records, if the `others` have come so far."""
-        own = np.maximum.accumulate(np.append(as_times([self.highest.get(input, NO_TIME)]), times))[1:]
-        return np.minimum(own, as_times([int(min(others, own[-1]))]))
+        before = self.highest.get(input, times[(times != NO_TIME).argmax()])
+        own = np.maximum.accumulate(np.where(times == NO_TIME, as_times([before]), times))
+        return np.minimum(np.maximum(own, as_times([before])), as_times([int(min(others, max(own[-1], before)))]))
 
     def snapshot(self) -> dict[str, Any]:
         highest = [[list(input), str(time)] for input, time in self.highest.items()]
@@ -87,7 +88,7 @@ B = TypeVar("B", bound=BoundByKey)
 
 class StepByKey(StepOfMembers[Options, B]):
     def start(self) -> None:
-        self.run.budget.add_sorters(1, hold_all=self.settings.needs_all)
+        self.run.budget.add_sorters(1, hold_all=False)
         self.progress = self.scope.keep("progress", Progress())
         super().start()
 

@@ -57,6 +57,11 @@ class OperationOptions(Selection):
         return self.selects
 
     @property
+    def passes_records_on(self) -> bool:
+        """Else it needs only the fields that it `uses`."""
+        return True
+
+    @property
     def needs_every_input(self) -> bool:
         """Whether it needs to hear from every input before it can use the records of any."""
         return True

@@ -102,6 +102,9 @@ class StepNode(WorkNode):
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
         return self.step.uses(self.options, index, inputs, replace(wanted, changes=False))
 
+    def reads_whole(self, wanted: Uses) -> bool:
+        return self.options.passes_records_on
+
     def check(self, env: Environment, inputs: Sequence[Schema]) -> None:
         sources = (source.id for input in inputs for source in input.sources if not source.is_pattern)
         if self.options.needs_rejects and not all(map(env.rejects.path_for, sources)):

@@ -34,11 +34,11 @@ class BoundPlan:
         """What is used of each node's records, given what the plan's outputs have `wanted`."""
         plan, used = self.plan, dict.fromkeys(self.plan.nodes, Uses())
         for port, uses in zip(plan.outputs, wanted, strict=True):
-            used[port.node] |= uses
+            used[port.node] |= uses | Uses(whole=True)
         for node in reversed(plan.nodes):
             inputs = [schema for port in plan.inputs_of(node) for schema in self.schemas(port)]
             for index, port in enumerate(plan.inputs_of(node)):
-                used[port.node] |= node.uses(index, inputs, used[node])
+                used[port.node] |= replace(node.uses(index, inputs, used[node]), whole=node.reads_whole(used[node]))
         return used
 
 

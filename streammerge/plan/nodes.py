@@ -54,6 +54,10 @@ class Node:
         """What is used of the input at `index`, by this node and by the readers that have `wanted` its records."""
         return wanted
 
+    def reads_whole(self, wanted: Uses) -> bool:
+        """Whether it needs the fields that `uses` does not name."""
+        return True
+
     def streams(self, index: int) -> bool:
         """Whether it can give records before it has all of this input."""
         return True

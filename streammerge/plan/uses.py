@@ -21,11 +21,17 @@ class Uses:
     digits: bool = False  # how long the values of stored decimals are, as for a new table
     nested: bool = False  # what objects and arrays hold, as for a column of structs
     compared: bool = False  # the type of any field counts if two records spell its value differently
+    whole: bool = False  # the records themselves go on, so a field that is not named is needed too
     changes: bool = False  # which of a diff's fields have changed
 
     @staticmethod
     def of_values(names: Iterable[str]) -> "Uses":
         return Uses(used := frozenset(names), used)
+
+    @property
+    def are_all_named(self) -> bool:
+        """Whether any other field may be left unread."""
+        return not (self.whole or self.every_name or self.compared)
 
     def without(self, made: Iterable[str | None]) -> "Uses":
         """Of the input of a node that makes these fields itself."""

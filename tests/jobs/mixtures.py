@@ -24,6 +24,8 @@ _ONE_INPUT = [
     {"operation": "sort", "key": "at:desc"},
     {"operation": "sort", "key": "id", "newest": "at"},
     {"operation": "merge", "key": "at", "window": 100},
+    {"operation": "dedupe", "key": "name", "time": "at", "within": "20h"},
+    {"operation": "group", "key": "id", "time": "at", "columns": ["last(*)"]},
 ]
 _TWO_INPUTS = [
     {"operation": "merge", "strategy": "left-to-right"},
@@ -36,6 +38,11 @@ _TWO_INPUTS = [
     {"operation": "join", "key": "id", "lookup": True, "columns": _PAIRED},
     {"operation": "join", "key": "name", "time": "at", "asof": True, "how": "left", "columns": _PAIRED},
     {"operation": "join", "key": "name", "time": "at", "within": "30h", "columns": _PAIRED},
+    {"operation": "join", "key": "name", "time": "at", "asof": True, "direction": "nearest", "columns": _PAIRED},
+    {"operation": "dedupe", "key": "price"},
+    {"operation": "dedupe"},
+    {"operation": "group", "key": "name", "time": "at", "every": "1d", "columns": ["id=count()", "price=sum(price)"]},
+    {"operation": "group", "key": "price", "columns": ["id=countDistinct(id)", "at=max(at)", "name=first(name)"]},
 ]
 _SELECTIONS = [
     *[{}] * 4,
@@ -44,6 +51,7 @@ _SELECTIONS = [
     {"columns": ["*", "spare=id"], "drop": "spare"},
     {"columns": ["id", "at", "price=nvl(price, 0)", "name"]},
     {"columns": ["id", "at", "price=iif(id > 3, price, price * 2)", "name=upper(name)"]},
+    {"columns": ["*", "price=greatest(price, id)"], "where": "name not like 'c%' or id between 2 and 5"},
 ]
 
 
@@ -155,7 +163,7 @@ def mixtures(draw, *, declared=None, formats=("csv", "jsonl", "parquet", "db")):
             : 1 + (options in _TWO_INPUTS)
         ]
         flag = {"flag_field": f"flag_{name}"} if options["operation"] == "diff" else {}
-        selection = {} if options["operation"] == "join" else draw(st.sampled_from(_SELECTIONS))
+        selection = {} if options["operation"] in ("join", "group") else draw(st.sampled_from(_SELECTIONS))
         steps.append({"name": name, "inputs": reads, **options, **flag, **selection})
         made = [f"{name}.0", f"{name}.1"] if options["operation"] == "split" else [name]
         names, unread = names + made, [each for each in unread if each not in reads] + made

@@ -31,10 +31,24 @@ _BY_NAME = {
     "time": st.just("n"),
     "within": st.sampled_from([1, "0s..2s", "-3s..-1s"]),
 }
+_OF_OPERATIONS = {
+    "group": {
+        "key": st.sampled_from(["v", "w", "n:desc"]),
+        "every": st.sampled_from([1, 2, 4]),
+        "columns": st.sampled_from([["s=sum(w)", "a=avg(w)"], ["countDistinct(w)", "first(v)", "max(w)", "last(w)"]]),
+        "where": st.just("count() < 3"),
+        "drop": st.just("n"),
+    },
+    "dedupe": {"key": st.sampled_from(["n", "n:int", "w", "n,w"])},
+}
 # A timer's effect depends on the clock, and the others repeat what `key`, `time` and `columns` do.
 _LEFT_OUT = {"idle_timeout", "gap_timeout", "refresh", "key_a", "key_b", "time_a", "time_b", "step", "report"}
 # Neither of these is taken without the other.
-_TOGETHER = {"time": st.sampled_from([{"time": "n", "asof": True}, {"time": "n", "within": 1}])}
+_TOGETHER = {
+    ("join", "time"): st.sampled_from([{"time": "n", "asof": True}, {"time": "n", "within": 1}]),
+    ("group", "time"): st.sampled_from([{"time": "n", "every": 2, "sorted": True}, {"time": "n"}]),
+    **dict.fromkeys([("dedupe", "time"), ("dedupe", "within")], st.just({"time": "n", "within": 1})),
+}
 _OFTEN = {"key": 0, "sorted": 0, "time": 1}  # the others are tried one time in five
 
 
@@ -52,7 +66,12 @@ def values_of(name, option):
 
 def drawable_options(operation):
     own = {name: each for name, each in operation_keys(operation).items() if name in declared(operation.options)}
-    return {name: values_of(name, each) for name, each in own.items() if name not in _LEFT_OUT}
+    special = _OF_OPERATIONS.get(operation.name, {})
+    return {
+        name: special[name] if name in special else values_of(name, each)
+        for name, each in own.items()
+        if name not in _LEFT_OUT
+    }
 
 
 @st.composite
@@ -63,7 +82,8 @@ def options_of(draw, operation):
     for name in [*drawable, *drawable]:  # twice, since one may need another that comes later
         if name not in chosen and draw(st.integers(0, odds := _OFTEN.get(name, 4))) == odds:
             try:
-                more = chosen | (draw(_TOGETHER[name]) if name in _TOGETHER else {name: draw(drawable[name])})
+                together = _TOGETHER.get((operation.name, name))
+                more = chosen | ({name: draw(drawable[name])} if together is None else draw(together))
                 build(operation.options, more)
                 chosen = more
             except UsageError:

@@ -55,6 +55,7 @@ def counted():
     [
         *({"within": "-1s..2s", "how": how} for how in ("outer", "semi", "anti")),
         {"asof": True, "how": "left"},
+        {"asof": True, "direction": "nearest", "within": 2},
         {"asof": True, "within": 1, "how": "anti"},
     ],
     ids=str,
@@ -298,3 +299,19 @@ def test_a_lookup_does_not_resume_on_a_b_that_has_become_empty(again, tmp_path, 
     quick_cli("check", "job.toml").assert_error(4, "has no records")
     (tmp_path / "b.csv").write_text("k,p\n1,10\n3,30\n")
     assert again(anti).numbers() == [2]
+
+
+@pytest.mark.parametrize("memory", ["1G", "2K"])
+@pytest.mark.parametrize(
+    ("operation", "options"),
+    [
+        ("group", {"every": 4, "lateness": 9, "columns": ["sum(a)", "countDistinct(b)", "first(a)", "max(b)"]}),
+        ("dedupe", {"within": 3, "lateness": 40}),
+    ],
+)
+def test_keyed_state_goes_on_from_any_point(operation, options, memory):
+    def record(random, name, n):
+        return {"k": f"{name}{random.randrange(12)}", "t": n // 3, "a": n, "b": n % 4}
+
+    for seed in range(2):
+        check(busy(operation, {"key": "k", "time": "t", **options}, record, memory), seed)

@@ -21,6 +21,7 @@ from streammerge.connectors.files.partitions import with_partition
 from streammerge.connectors.files.pipe import BlockingPipe, PipeReader
 from streammerge.connectors.source import Source
 from streammerge.describing.input import ReadContext
+from streammerge.describing.wanted import Wanted
 from streammerge.errors import DataError, shown, system_error
 from streammerge.formats.compression import decompressed
 from streammerge.formats.decoding import Ahead
@@ -34,6 +35,7 @@ from streammerge.plan.description import Pace
 from streammerge.records.arrays.arrow import pa
 from streammerge.records.batch import Batch
 from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.layout import loose, steps_of
 from streammerge.records.schema.types import SAMPLE_SIZE
 from streammerge.records.survey import Survey
 from streammerge.runtime.budget import core_count
@@ -120,7 +122,8 @@ class FileSource(Source):
             is_first = self.format == "json" and not self.counts.read and len(parsed.batch) == 1
             self._only_record = parsed.batch.rows if is_first else None
         super().deliver(parsed)
-        if parsed.batch and self.format and FORMATS[self.format].header and FORMATS[self.format].takes_names:
+        format = FORMATS[self.format or "csv"]
+        if parsed.batch and (format.cells or (format.header and format.takes_names)):
             self._ends.see(parsed.batch)
             if self.counts.bytes_read == self.counts.size and not (self.is_packed or self.binary):
                 self._ends.look_at_last()  # before that record can end the run
@@ -224,8 +227,23 @@ class FileSource(Source):
             readers = max(budget.readers, 1)
             shares = {"threads": core_count() if readers <= core_count() else 1, "room": budget.memory // 4 // readers}
             yield from FORMATS[self.format].read(
-                buffered, self.id, budget.block, options=self.options, part=self.file.part, **shares
+                buffered,
+                self.id,
+                budget.block,
+                options=self.options,
+                part=self.file.part,
+                **shares,
+                is_wanted=self._wanted(),
             )
+
+    def _wanted(self) -> Callable[[str], bool] | None:
+        """Which fields to read, if not all. A record that is rejected or saved must be whole."""
+        uses = self.context.uses()
+        if not uses.are_all_named or self.scope or self.counts.options.rejects:
+            return None
+        named = Wanted.of(uses, self.declared()).named
+        roots = {loose(each) for name in named for each in (name, steps_of(name)[0])}
+        return lambda name: loose(name) in roots
 
     @property
     def rereadable(self) -> bool:

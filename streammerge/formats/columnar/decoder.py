@@ -34,9 +34,11 @@ class ParquetDecoder(FileDecoder):
         # A dictionary ends a batch at each row group, so two readings would not be cut alike.
         self._dictionaries = [] if self._fine else _of_few_values(self._metadata)
         groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
-        sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
+        self._columns = None if self._fine else self._wanted_among(schema.names)
+        width = len(self._columns or schema)
+        sizes = [_size_of(group, self._columns) / max(group.num_rows, 1) for group in groups]
         first = next(self._read(range(len(groups)), _PROBE), None)
-        record_size = max(*sizes, Chunk.of(first).nbytes / len(first) if first else 0, 8 * len(schema), 1)
+        record_size = max(*sizes, Chunk.of(first).nbytes / len(first) if first else 0, 8 * width, 1)
         count = max(int(block_for(schema, self.block) / record_size), _PROBE)
         if (most := max((group.num_rows for group in groups), default=0)) > count:  # which is cut into equal batches
             count = -(-most // round(most / count))
@@ -50,6 +52,11 @@ class ParquetDecoder(FileDecoder):
             return
         readings = (self._read(range(start + first, start + past), count, buffer=0) for first, past in stretches)
         yield from chain.from_iterable(_in_order(readings, self.threads))
+
+    def _wanted_among(self, names: list[str]) -> list[str] | None:
+        """None for all. Arrow would take a name with a dot for a path."""
+        wanted = list(filter(self.is_wanted, names)) or names[:1] if self.is_wanted else None
+        return None if any("." in name for name in names) else wanted
 
     def validate(self, batch: pa.RecordBatch) -> None:
         """`_read` has."""
@@ -66,7 +73,7 @@ class ParquetDecoder(FileDecoder):
         """The unit of time is set for a whole file, so the columns that need the other are read beside the rest."""
         file, fine = self._opened("us", buffer, metadata=self._metadata, read_dictionary=self._dictionaries), self._fine
         others = self._opened("ns", metadata=self._metadata).iter_batches(count, groups, fine, False) if fine else None
-        for batch in file.iter_batches(count, groups, use_threads=use_threads):
+        for batch in file.iter_batches(count, groups, self._columns, use_threads=use_threads):
             batch = _with_columns(batch, next(others), fine) if others else batch
             columns = [
                 values.cast(pa.string()) if values.type == pa.string_view() else values for values in batch.columns
@@ -75,6 +82,13 @@ class ParquetDecoder(FileDecoder):
                 values.validate(full=True)
             fields = (field.with_type(values.type) for field, values in zip(batch.schema, columns, strict=True))
             yield pa.record_batch(columns, pa.schema(fields)) if pa.string_view() in batch.schema.types else batch
+
+
+def _size_of(group: Any, names: list[str] | None) -> int:
+    if names is None:
+        return int(group.total_byte_size)
+    chunks = map(group.column, range(group.num_columns))
+    return sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema.partition(".")[0] in names)
 
 
 def _in_order(readings: Iterable[Iterator[T]], threads: int) -> Iterator[list[T]]:

@@ -49,6 +49,9 @@ class SelectNode(WorkNode):
             (uses_through(each.where, specs_of(each), wanted | Uses(frozenset(each.drop))) for each in self.selections),
         )
 
+    def reads_whole(self, wanted: Uses) -> bool:
+        return wanted.whole or any(each.columns is not None for each in self.selections)
+
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         from streammerge.operations.columns.selecting import BoundSelection, Select
 

@@ -50,7 +50,7 @@ class WholeKeys:
         """This blocks."""
         present = set(fields := rows.fields())
         self._names = list(dict.fromkeys([*self._names, *(name for name in fields if name != self._ignored)]))
-        list(rows.columns_of(self._names))  # which cuts them all in one pass
+        rows.prepare(self._names)
         pieces = (self._encoded(rows, name, parts) if name in present else b"\0" for name in self._names)
         return ArrayKeys(joined(Texts.repeat("", len(rows)), *pieces))
 

@@ -158,7 +158,7 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
         if (lowest := self.lowest_time(others)) == -math.inf:
             return np.full(len(times), least)
         reached = self.progress.at_each(self.names[channel], times, lowest)
-        return np.where(reached > NO_TIME, np.maximum(reached - self._lateness - self._within, least), least)
+        return np.where(reached != NO_TIME, np.maximum(reached - self._lateness - self._within, least), least)
 
     def _are_late(self, times: Times, floors: Times) -> Mask:
         late: Mask = (floors != NO_FLOOR) & (times != NO_TIME) & (times - self._within < floors)

@@ -68,10 +68,9 @@ class Argument:
             encoded = key_parts.by_text(column.present_cells(), _PART)
         else:
             encoded = self._by_value(column, type or Type("decimal"))
+        if encoded.misfits:
+            encoded = key_parts.with_words(encoded, column.take(np.array(encoded.misfits)).present_cells(), _PART)
         keys = encoded.values
-        if len(words := np.array(encoded.misfits, np.int64)):
-            texts = key_parts.by_identity(column.take(words).present_cells(), _PART)
-            keys = encoded.as_bytes(_PART).patched(words, texts.as_bytes(_PART))
         return ArrayKeys(keys).ranks() if isinstance(keys, Texts) else keys
 
     def _by_value(self, column: Column, type: Type) -> key_parts.Encoded:

@@ -81,7 +81,7 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
     used = binder.records.used
     return BoundGroup(
         [output],
-        aligned.fittings,
+        [replace(fitting, are_held=False) for fitting in aligned.fittings],
         keys,
         Aggregation(binder.aggregates, periods, binder.results, conditions),
         warnings=dict(_lacking(used, inputs)),

@@ -9,7 +9,7 @@ from typing import Any
 
 from lark import Token, Tree
 
-from streammerge.errors import shown
+from streammerge.errors import shown, suggest
 from streammerge.expressions import arithmetic
 from streammerge.expressions.checker import Checker
 from streammerge.expressions.errors import Place, Side
@@ -84,11 +84,12 @@ class GroupChecker(Checker):
         return node
 
     def field(self, place: Place, side: Side | None, name: str) -> Node:
-        groups, records = self.sources.layouts["a"], self.records.layouts["a"]
-        if not groups.find(name) and (records.find(name) or not groups.fields):
+        groups = self.sources.layouts["a"]
+        if not groups.find(name):
+            written = self.expression[place.start : place.stop]
             raise place.refusal(
-                f"{shown(name)} is not in the key, so a group has no one value of it.",
-                f"Put it in an aggregate, as in first({self.expression[place.start : place.stop]}), or in the key.",
+                f"{shown(name)} is not in the key{'' if self.column else ' or a column'}, so a group has no one value of it.",
+                f"A field of the records goes in an aggregate, as in first({written}). {suggest(name, groups.names)}",
             )
         return super().field(place, side, name)
 

@@ -46,6 +46,10 @@ class GroupOptions(KeyAndTimeOptions):
         return False
 
     @property
+    def passes_records_on(self) -> bool:
+        return False
+
+    @property
     def needs_rejects(self) -> bool:
         return self.late == "reject"
 

@@ -36,6 +36,7 @@ from streammerge.runtime.feed import BRIEFLY
 from streammerge.runtime.watermark import Watermark, Watermarks
 from streammerge.structs import dataclass
 
+_MANY = 100_000  # records, which are worth folding by themselves
 _NEED_NOT_WAIT = say("Check what writes to it, or let periods end without a quiet input with {--idle-timeout}.")
 _GONE_BY = say("Allow for more with {--lateness} or a longer timeout, or choose {--late:reject}.")
 
@@ -183,7 +184,7 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         channel.drop(len(batch))
         if taken:
             self._groups.add(taken.groups)
-            self._open.records += len(taken.groups)
+            self._open.records += records_in(taken.groups)
             for name, seen in taken.seen.items():
                 self._seen[name].add(seen)
         if good and self.settings.goes_by_time:
@@ -218,7 +219,8 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
             state = {Aggregation.PERIOD: (periods := self._periods.of(times))}
             keys = self._periods.in_front_of(periods, keys if options.key else None)
         arrival = Arrival(Frame({"a": batch.rows.defragmented()}, np.arange(len(batch))), input, times, unseen)
-        return Taken(self._aggregation.start(arrival, keys.joined([keys]), state, batch.origin.resolved()), seen)
+        groups = self._aggregation.start(arrival, keys.joined([keys]), state, batch.origin.resolved())
+        return Taken(self._aggregation.fold(groups).compact() if len(groups) > _MANY else groups, seen)
 
     def _without_written(self, seen: Batch) -> Batch:
         seen, floor = newest(seen), self.progress.floor

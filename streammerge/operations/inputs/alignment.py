@@ -99,6 +99,8 @@ def _policy(options: LayoutOptions, inputs: Sequence[Schema]) -> Policy:
 
 def _own_layout(input: Schema, options: LayoutOptions, reserved: Collection[str], needs_fields: bool) -> Layout | None:
     layout = input.layout
+    if options.layout in ("common", "strict") and not all(source.layout for source in input.silent):
+        return None  # a step may know some of its fields before its inputs have spoken
     if layout and input.from_senders:  # a record that has such a field is rejected, and must not stop the job
         layout = layout.without(field.name for field in layout if loose(field.name) in map(loose, reserved))
     if layout and input.objects and not (options.shapes or needs_fields):  # no record is given their fields

@@ -16,7 +16,7 @@ from streammerge.records.keys.keyer import not_a_time
 from streammerge.records.keys.keyspec import SYNTAX, KeyPart
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.layout import Field, Layout, locate, match, paths_in, steps_of
-from streammerge.records.schema.types import BLANK, DATES, NUMBERS, TEXT, Type, widen
+from streammerge.records.schema.types import BLANK, DATES, NUMBERS, Type, widen
 from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from streammerge.records.keys.order_types import Shown
     from streammerge.records.schema.meaning import Reading
 
-# A key to "tell apart" is in the order that a sort gives, but where that would refuse a value, in that of a match.
+# A key to "tell apart" is in the order that a sort gives, but a value that has no place in that comes after the others.
 Purpose = Literal["order", "match", "count", "tell apart"]
 
 
@@ -82,6 +82,8 @@ def bind_key(
         comparison.take_from(_decided(purpose, sides))
         for own, reading in zip(parts, _agreed_readings(sides) if folding is not None else (), strict=False):
             own[index] = replace(own[index], reading=reading)
+    if purpose == "tell apart":
+        parts = [[replace(each, takes_words=True) for each in own] for own in parts]
     shared = [_bind_shared(part, each, layout, inputs) for part, each in zip(own_keys[0], comparisons, strict=True)]
     nulls = sorted({repr(input.options.nulls) for input in inputs if input.options} - {"None"})
     unseen = [name for key, input in zip(keys, inputs, strict=True) for name in unseen_names(key_names(key), [input])]
@@ -133,9 +135,11 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     if declared := [type for type in owns if type.basis == "declared"]:
         _refuse_ambiguous(sides)
         return Comparison(Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared"))
-    if purpose == "tell apart" and (comparison := _without_order(sides)):
-        return comparison
-    if purpose == "match":
+    if purpose == "tell apart":
+        are_integers = all(each.field_type.kind == "int" and not any(s.live for s in i.sources) for i, each in sides)
+        if not are_integers:  # which need no more than a match does
+            return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=False), untyped=True)
+    if purpose in ("match", "tell apart"):
         # Two sides in one ambiguous notation match as text, whichever it is.
         types = [each.field_type for _, each in sides if each.field_type.basis != "blank"]
         if len({type.family for type in types}) == 1 and len({type.spelling.notation for type in types}) > 1:
@@ -145,22 +149,6 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     sides = [side for side in sides if not side[1].from_sender and side[1].field_type.basis != "blank"] or sides
     refuses = not any(each.from_sender for _, each in sides)
     return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=refuses), untyped=True)
-
-
-def _without_order(sides: Sequence[tuple[Schema, BoundPart]]) -> Comparison | None:
-    """None if every value is sure to have a place in the order of its type."""
-    from streammerge.records.keys.bound_part import Comparison
-
-    if not (types := [each.field_type for _, each in sides if each.field_type.basis != "blank"]):
-        return Comparison(None, untyped=True)
-    is_live = any(source.live for input, _ in sides for source in input.sources)
-    if not is_live and any(type.spelling.notation == "007" for type in types):
-        return Comparison(TEXT, untyped=True)
-    is_mixed = len({type.family for type in types}) > 1 or any(type.spelling.strays for type in types)
-    is_unread = any(type.spelling.way in ("ambiguous", "unread") for type in types)
-    if is_live or is_mixed or is_unread or all(type.kind == "int" for type in types):
-        return _decided("match", sides)
-    return None
 
 
 def _agreed_readings(sides: Sequence[tuple[Schema, BoundPart]]) -> list[Reading]:

@@ -60,6 +60,7 @@ class Fitting:
     slack: int | None = None
     declared: Sequence[Field] = ()  # fields whose values are used, and must fit the types that they are declared with
     key_part: int = 0  # after a join, the part of each record that has its key
+    are_held: bool = True  # an operator with keys may hold them for long, so they lose what parsing has kept
     returnable: bool = False  # objects that are not consumed may have to be given back as they came
 
 
@@ -162,7 +163,7 @@ class Intake:
     def _finished(self, rows: Rows) -> Rows:
         shape, label = self.fitting.shape, self.fitting.label
         rows = rows.shaped(shape) if shape else rows
-        rows = rows.lean() if self.keyer else rows  # an operator with keys may hold its records for long
+        rows = rows.lean() if self.keyer and self.fitting.are_held else rows
         return beside([rows, rows.constant(*label)]) if label else rows
 
     def _misfits(self, batch: Batch) -> dict[int, BadRecord]:

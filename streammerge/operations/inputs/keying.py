@@ -128,7 +128,7 @@ class Keying:
 
 def _coding(part: Mapping[str, Any]) -> tuple[str, str]:
     """Plain integers have one encoding, whether they are matched by their text or by their values."""
-    return part["part"], "int" if part["by_text"] else part["type"] and part["type"].kind
+    return part["part"], "number" if part["by_text"] else part["type"] and part["type"].family
 
 
 def _refuse_other_reading(old: BoundPart, new: BoundPart) -> None:

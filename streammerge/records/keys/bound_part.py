@@ -51,6 +51,7 @@ class BoundPart:
     from_sender: bool = False  # so a notation that cannot be read makes bad records, and stops no job
     holds_values: bool = False  # as the field's says
     of_part: int = 0  # after a join, which of the records that were joined has the field
+    takes_words: bool = False  # a value that does not fit a detected type is keyed as text, and is no bad record
     aliases: Sequence[str] = ()  # the field's names in other inputs, where records keep their own names
 
     def own_type(self, of_column: Type | None = None) -> Type:
@@ -101,14 +102,19 @@ class BoundPart:
             return key_parts.by_identity(self.identities(rows), self.part)
         if self.comparison.type is None and (first := column.first_type(self.field_type.spelling.nulls)):
             self.comparison.settle(
-                order_type(self.part, [Shown("the first value", first)], refuses=not self.from_sender)
+                order_type(
+                    self.part, [Shown("the first value", first)], refuses=not (self.from_sender or self.takes_words)
+                )
             )
         type = self.comparison.type
         if type and type.kind != "text":
             # A sender's first record may be the odd one, so plain values are read beside its notation.
             if self.from_sender and column.type and column.type.spelling.way != "plain":
                 column = Column(column.levelled(type.spelt(zone=self.field_type.spelling.zone)), "text", self.type)
-            return key_parts.by_value(column, self.part, type)
+            encoded = key_parts.by_value(column, self.part, type)
+            if encoded.misfits and self.takes_words and self.comparison.untyped:
+                return key_parts.with_words(encoded, self.identities(rows.take(encoded.misfits)), self.part)
+            return encoded
         if type is None:  # there are only null markers, and they decide nothing
             return key_parts.by_text(column.read_as("decimal").present_cells(), self.part)
         if self.reading:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from streammerge.kernel.binding import Ints, NDArray
+from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys, HashFinder
 from streammerge.records.keys.keys import AccompaniedKeys, Keys
@@ -65,7 +66,7 @@ class Groups(NamedTuple):
     @staticmethod
     def of(keys: Keys) -> "Groups":
         if isinstance(keys, ArrayKeys):
-            firsts_of_each = HashFinder(keys).firsts
+            firsts_of_each = _firsts_of_each(keys)
         else:
             _, firsts, ranks = np.unique(keys.ranks(), return_index=True, return_inverse=True)
             firsts_of_each = firsts[ranks]
@@ -81,6 +82,16 @@ class Groups(NamedTuple):
         lasts = self.firsts.copy()
         np.maximum.at(lasts, self.numbers, np.arange(len(self.numbers)))
         return lasts
+
+
+def _firsts_of_each(keys: ArrayKeys) -> Ints:
+    """Integers that lie close together are their own places in a table, which is several times quicker than hashing."""
+    values = keys.values
+    if isinstance(values, Texts) or not len(values) or int(values.max()) - int(values.min()) > 2 * len(values):
+        return HashFinder(keys).firsts
+    places = values - values.min()
+    np.minimum.at(firsts := np.full(places.max() + 1, len(values)), places, np.arange(len(values)))
+    return firsts.take(places)
 
 
 def newest(entries: Batch) -> Batch:

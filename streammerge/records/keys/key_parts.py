@@ -118,6 +118,14 @@ def by_identity(cells: Texts, part: KeyPart) -> Encoded:
     return Encoded(encoded.as_bytes(part).patched(integers, numbers.as_bytes(part)), encoded.nulls)
 
 
+def with_words(encoded: Encoded, words: Texts, part: KeyPart) -> Encoded:
+    """These texts take the places of its misfits, and are ordered after every value."""
+    assert encoded.nulls is not None
+    places, texts, nulls = np.array(encoded.misfits), _text(words, part, tagged=True), encoded.nulls.copy()
+    nulls[places] = words.is_null()
+    return Encoded(encoded.as_bytes(part).patched(places, texts.as_bytes(part)), nulls if nulls.any() else None)
+
+
 def _text(cells: Texts, part: KeyPart, *, tagged: bool) -> Encoded:
     tag = tagged * (2 if part.descending else 4)
     return Encoded.of_bytes(plain.encode_texts(cells, tag, descending=part.descending))

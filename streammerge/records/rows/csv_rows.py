@@ -1,6 +1,6 @@
 """Records held as lines of CSV, with a column parsed only when it is asked for."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import field
 from typing import Self
 
@@ -40,16 +40,12 @@ class CsvRows(LineRows):
         if name not in self._columns:
             if (place := places_of(self.names).get(name)) is None:
                 return Column.absent(len(self))
-            if len(self._columns) >= FEW_COLUMNS:
-                self._cut_all()
-            else:
-                self._columns[name] = Column(csv.values(self.lines, len(self.names), [place]), "text")
+            self._cut(range(len(self.names)) if len(self._columns) >= FEW_COLUMNS else [place])
         return self._columns[name]
 
-    def columns_of(self, names: Collection[str]) -> Iterator[tuple[str, Column]]:
-        if len(names) > FEW_COLUMNS:
-            self._cut_all()
-        return LineRows.columns_of(self, names)
+    def prepare(self, names: Collection[str]) -> None:
+        places = places_of(self.names)
+        self._cut(sorted({places[name] for name in names if name in places and name not in self._columns}))
 
     def csv(self, names: Sequence[str]) -> Texts:
         return self.lines if tuple(names) == self.names else self.rearranged(names, {})
@@ -60,7 +56,7 @@ class CsvRows(LineRows):
 
     def shaped_json(self, shape: Shape) -> Texts:
         view = Shaped(CsvRows(self.lines, self.names), shape)
-        view.base.columns_of(self.names)
+        view.base.prepare(self.names)
         return json_lines({name: view.column(name).json_piece() for name in view.fields()}, len(self))
 
     def values(self) -> Texts:
@@ -86,7 +82,9 @@ class CsvRows(LineRows):
         cells = dict(zip(own, columns_in(csv.cut(self.lines, width, own), len(own)), strict=True))
         return delimited([run if isinstance(run, str) else cells[run] for run in runs])
 
-    def _cut_all(self) -> None:
-        if len(self._columns) < len(self.names):
-            columns = (Column(values, "text") for values in columns_in(self.values(), len(self.names)))
-            self._columns = dict(zip(self.names, columns, strict=True)) | self._columns
+    def _cut(self, places: Sequence[int]) -> None:
+        """In one pass."""
+        if places:
+            columns = columns_in(csv.values(self.lines, len(self.names), places), len(places))
+            cut = {self.names[place]: Column(values, "text") for place, values in zip(places, columns, strict=True)}
+            self._columns = cut | self._columns

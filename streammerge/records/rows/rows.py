@@ -81,8 +81,13 @@ class Rows(ABC):
     def detect(self, name: str) -> Type | None:
         return self.column(name).detect()
 
+    def prepare(self, names: Collection[str]) -> None:
+        """The columns of these fields will be asked for, and may be quicker to find together."""
+        return
+
     def columns_of(self, names: Collection[str]) -> Iterator[tuple[str, Column]]:
         """The values of each of these fields. They need not line up with the records, and may leave nulls out."""
+        self.prepare(names)
         return ((name, self.column(name)) for name in names)
 
     def objects(self) -> list[Any]:

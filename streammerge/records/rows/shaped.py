@@ -1,6 +1,6 @@
 """Rows seen through a shape, without a copy."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -70,6 +70,9 @@ class Shaped(Rows):
     def column(self, name: str) -> Column:
         slot = self.slot(name)
         return self._fitted(Column.absent(len(self)) if slot.source is None else self.base.column(slot.source), slot)
+
+    def prepare(self, names: Collection[str]) -> None:
+        self.base.prepare([source for name in names if (source := self.slot(name).source) is not None])
 
     def convert(self, name: str, view: Callable[[Column], Array]) -> Array:
         slot = self.slot(name)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streammerge.errors import UsageError
 from streammerge.kernel.binding import Mask
 from streammerge.operations.join.time.side import Side
 from streammerge.records.batch import Batch
@@ -44,8 +43,7 @@ class Archive:
             is_wanted &= starts == stops
         if not (found := found.take(np.flatnonzero(is_wanted))):
             return None
-        state = state_in(found)
-        return found.with_keys(TwoKeys(as_keys(state["time"]), keys_in(found))).compact(), state["paired"]
+        return _as_records(found).compact(), state_in(found)["paired"]
 
     def snapshot(self) -> dict[str, Any]:
         return {"store": self.store.snapshot(), "unpaired": self.unpaired}
@@ -53,8 +51,18 @@ class Archive:
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.store.restore(saved["store"])
         self.unpaired = saved["unpaired"]
-        if len(self.store) and self._side.input.rekeys:
-            raise UsageError(
-                "the join has put records on disk under their keys, and the way in which those are read has changed.",
-                "Undo the change, or give the job a new state.",
-            )
+        for some in self.store.take_all() if self._side.input.rekeys else ():
+            self._give_back(_as_records(some))
+
+    def _give_back(self, records: Batch) -> None:
+        """Under new keys, to be weeded again. Those that have not paired are counted as if they never will."""
+        side = self._side
+        records = records.with_keys(side.keys_anew(records))
+        is_wanted = np.ones(len(records), np.bool_)
+        for segment in side.index:
+            is_wanted[segment.between(keys_of(records), times_of(records), None)[0]] = False
+        side.take_back(records.take(np.flatnonzero(is_wanted)), is_wanted[is_wanted])
+
+
+def _as_records(entries: Batch) -> Batch:
+    return entries.with_keys(TwoKeys(as_keys(state_in(entries)["time"]), keys_in(entries)))

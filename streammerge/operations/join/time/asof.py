@@ -82,12 +82,8 @@ class AsofJoin(TimeJoin):
         for batch in filter(None, batches) if len(archive.store) else ():
             recall = partial(archive.recall, keys_of(batch), self._from + self._reach.low)
             if recalled := await self.run.compute(recall, archive.store.work):
-                records, are_paired = recalled
-                serials = side.entries_of(records).serials
-                side.add(records)
-                side.mark(serials[are_paired])
-                side.index = [*side.index, *segments_of(side.store.pieces[-1])]
-                archive.unpaired -= int(np.count_nonzero(~are_paired))
+                side.take_back(*recalled)
+                archive.unpaired -= int(np.count_nonzero(~recalled[1]))
 
     def stretch(self, batches: Sequence[Batch | None], marks: Sequence[float]) -> list[Change]:
         (a, b), (of_a, of_b), void = batches, self.sides, NONE

@@ -68,6 +68,14 @@ class Side:
     def mark(self, serials: Ints) -> None:
         self._paired[serials - self._base], self._saved_marks = True, None
 
+    def take_back(self, records: Batch, are_paired: Mask) -> None:
+        """Some that it had put aside."""
+        if records:
+            serials = self.entries_of(records).serials
+            self.add(records)
+            self.mark(serials[are_paired])
+            self.index = with_few_segments([*self.index, *segments_of(self.store.pieces[-1])])
+
     def replace_store(self, store: Store, index: Index, paired: Mask) -> None:
         """`store` has numbers of its own, from 0 on."""
         self.store.drop(lambda piece: True)
@@ -95,7 +103,7 @@ class Side:
         self.store.restore(saved["store"])
         self.highest, self.closed, self.last_gone = (float(t) if "inf" in t else int(t) for t in saved["times"])
         if self.input.rekeys:
-            self.store.rekey(self._keys_anew)
+            self.store.rekey(lambda _, batch: self.keys_anew(batch))
         if self.input.rekeys and not self.input.scope.saved("intake")["keying"].endswith(self._time_keying):
             # The marks may be in another unit or zone. The records that they had closed are void by now.
             latest = (int(each.entries.times[-1]) for piece in self.store.pieces for each in segments_of(piece))
@@ -106,7 +114,7 @@ class Side:
         for piece in self.store.pieces:
             self.index = with_few_segments([*self.index, *closed_below(segments_of(piece), self.closed)[0]])
 
-    def _keys_anew(self, piece: Piece, batch: Batch) -> TwoKeys:
+    def keys_anew(self, batch: Batch) -> TwoKeys:
         """What could pair no more becomes void. A record that now has no key is held, and finds no partner."""
         assert self.input.intake.keyer
         keys, misfits = self.input.intake.keyer.keys(batch.rows)

@@ -1,0 +1,94 @@
+"""The group and dedupe commands: what they write, and what they refuse."""
+
+import pytest
+
+SALES = "at,shop,qty,price\n2024-03-01T10:00:10,b,1,0.10\n2024-03-01T10:00:50,a,2,0.20\n2024-03-01T10:01:00,b,NA,0.20\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["-k", "shop"], "shop,count a,1 b,2"),
+        (
+            ["-k", "SHOP:desc", "-c", "shop", "-c", "sum(price)", "-c", "count(*)"],
+            "shop,sum_price,count b,0.30,2 a,0.20,1",
+        ),
+        (["-k", "shop", "--where", "sum(qty) < 2 and count > 1"], "shop,count b,2"),
+        (["--for", "a.csv", "--where", "qty > 5"], "count 0"),
+        (["-k", "shop", "-c", "last(*)", "-c", "qty=sum(qty)", "--drop", "at"], "shop,qty,price a,2,0.20 b,1,0.20"),
+        (["-k", "shop", "-c", "x=upper(shop) + count()"], "shop,x a,A1 b,B2"),
+        (["--time", "at", "--every", "1m", "-c", "q=max(qty)"], "at,q 2024-03-01T10:00:00,2 2024-03-01T10:01:00,"),
+        (["--time", "at", "--every", "1d", "--timezone", "Asia/Tokyo"], "at,count 2024-03-01T00:00:00+09:00,3"),
+        (["--time", "qty", "--every", "2s"], "qty,count ,1 0,1 2,1"),
+    ],
+)
+def test_what_it_writes(quick_cli, files, arguments, expected):
+    files(a_csv=SALES)
+    assert quick_cli("group", "a.csv", *arguments).stdout.split() == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["group", "-k", "shop", "-c", "x=qty + 1"], ["not in the key", "first(qty)"]),
+        (["group", "-c", "x=sum(qyt)"], ["Did you mean qty"]),
+        (["group", "-c", "x=sum(shop)"], ["a number is needed"]),
+        (["group", "-c", "x=sum(max(qty))"], ["inside another aggregate"]),
+        (["group", "-c", "x=max(qty, 1)"], ["greatest"]),
+        (["group", "-c", "x=mean(qty)"], ["avg(x)"]),
+        (["group", "-c", "sum(qty * 2)"], ["needs a name"]),
+        (["group", "-c", "*"], ["last(*)"]),
+        (["group", "--every", "1m"], ["--time"]),
+        (["group", "--follow", "-k", "shop"], ["never ends", "--every"]),
+        (["dedupe", "--follow", "-k", "shop"], ["never ends", "--within"]),
+        (["merge", "-c", "x=sum(qty)"], ["aggregate", "group"]),
+        (["merge", "-c", "x=substring(shop, 1)"], ["substr(s, from, length)"]),
+    ],
+)
+def test_what_it_refuses(quick_cli, files, arguments, words):
+    files(a_csv=SALES)
+    quick_cli(*arguments, "a.csv").assert_error(2, *words)
+
+
+def test_keys_are_in_the_order_of_their_type_and_keep_their_spelling(quick_cli, files):
+    files(
+        a_csv="n;day;zip;code\n10,5;02.01.2024;10115;9\n9,5;13.12.2023;01067;10\n10,5;02.01.2024;10115;none of them\n"
+    )
+    firsts = {
+        key: quick_cli("group", "a.csv", "-k", key, "--drop", "count").stdout for key in ("n", "day", "zip", "code")
+    }
+    assert [text.splitlines()[1:] for text in firsts.values()] == [
+        ['"9,5"', '"10,5"'],
+        ["13.12.2023", "02.01.2024"],
+        ["01067", "10115"],
+        ["9", "10", "none of them"],
+    ]
+
+
+def test_a_record_whose_period_has_been_written_is_bad(quick_cli, files, tmp_path):
+    files(a_csv="t\n5\n1\n12\n9\n25\n3\n")
+    command = "group", "a.csv", "--time", "t", "--every", "10s"
+    quick_cli(*command, "--sorted").assert_error(3, "line 5", "late", "--lateness")
+    outcome = quick_cli(*command, "--lateness", "3s", "--late", "reject", "--rejects", "r.jsonl")
+    assert outcome.stdout.split() == ["t,count", "0,3", "10,1", "20,1"]
+    assert '"line":7' in (tmp_path / "r.jsonl").read_text()
+
+
+def test_a_field_that_one_input_lacks_is_pointed_out(quick_cli, files):
+    files(a_csv="k,amount\n1,2\n", b_csv="k,amt\n1,3\n")
+    assert "amount is not a field of b.csv" in quick_cli("group", "a.csv", "b.csv", "-c", "sum(amount)").stderr
+
+
+def test_a_column_takes_the_place_of_a_star_s_field(quick_cli, files):
+    files(a_csv="id,name,v\n1,a,2\n", b_jsonl='{"id":1,"w":3,"z":4}\n')
+    assert quick_cli("merge", "b.jsonl", "-c", "*", "-c", "w=w+1").stdout == '{"id":1,"w":4,"z":4}\n'
+    outcome = quick_cli("join", "a.csv", "b.jsonl", "-k", "id", "-c", "*", "-c", "name=upper(name)", "-c", "w=v")
+    assert outcome.stdout == "id,name,v,w,z\n1,A,2,2,4\n"
+    quick_cli("merge", "a.csv", "-c", "*", "-c", "v=1", "-c", "v=2").assert_error(2, "two columns")
+
+
+def test_the_columns_of_parquet_that_are_read_include_those_under_other_names(quick_cli, files):
+    files(a_jsonl='{"Shop":"a","pay":{"sum":2},"old":3,"on":true,"spare":0}\n{"Shop":"a","old":4,"on":false}\n')
+    quick_cli("merge", "a.jsonl", "-o", "a.parquet")
+    columns = "-c", "x=sum(pay.sum)", "-c", "y=sum(new)", "--for", "a.parquet", "--where", "on", "--rename", "old=new"
+    assert quick_cli("group", "a.parquet", "-k", "shop", "--to", "csv", *columns).stdout == "Shop,x,y\na,2,3\n"
