@@ -1,6 +1,6 @@
 """The TPC-H jobs in Polars: python -m benchmarks.tpch_polars TASK OUTPUT INPUT...
 
-From CSV to CSV it reads text, but for the integer keys and what it sums. It keeps an order only where the job is to make one.
+From CSV to CSV it reads text, but for the integer keys and what it sums. It keeps an order only if asked for one.
 """
 
 import sys

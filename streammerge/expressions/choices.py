@@ -1,4 +1,4 @@
-"""The functions that choose among their arguments. A branch is evaluated only for the records that take it, and gives its value."""
+"""The functions that choose among their arguments. A branch is evaluated only for the records that take it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

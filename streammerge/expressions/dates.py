@@ -10,6 +10,7 @@ from streammerge.expressions.errors import Place
 from streammerge.expressions.moments import DAY, Moments
 from streammerge.expressions.nodes import (
     Computed,
+    Constant,
     Frame,
     Node,
     as_moment,
@@ -100,6 +101,8 @@ def date_diff(place: Place, start: Node, end: Node, unit: Node) -> Node:
 
 
 def date_trunc(place: Place, date: Node, unit: Node) -> Node:
+    if isinstance(date, Constant) and not isinstance(unit, Constant):
+        raise date.place.refusal("the date comes before the unit.", f"Write dateTrunc({unit.place}, {date.place}).")
     name, (date, type) = _unit(unit), _dated(date)
 
     def compute(frame: Frame) -> Moments:

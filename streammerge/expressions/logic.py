@@ -21,7 +21,7 @@ from streammerge.expressions.nodes import (
     kind_of,
     require,
 )
-from streammerge.expressions.untyped import numeric_pairs
+from streammerge.expressions.untyped import dated_pairs, numeric_pairs
 from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
 from streammerge.messages import say
 from streammerge.records.arrays import strings
@@ -71,6 +71,11 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
             )
     type = reduce(widen, (node.type for node in typed), None)
     for node in typed if orders and type and type.kind == "text" else ():
+        if node.type and node.type.is_duration:
+            raise node.place.refusal(
+                f"{node.place} has durations, which an expression sees as text such as 90s.",
+                "Compare their numbers, as in toInteger(extract('-?[0-9]+', x)).",
+            )
         if isinstance(node, FieldNode) and node.type and node.type.spelling.way == "unread" and not node.type.certain:
             name, format = node.source.name, "time(%H:%M %Z)" if node.type.family == "time" else "date(%d-%m-%Y)"
             raise node.place.refusal(
@@ -112,7 +117,10 @@ def _is_words(node: Node) -> bool:
 def _compared(name: str, a: Values, b: Values, type: Type | None) -> Array:
     if type is None:
         numeric, left, right = numeric_pairs(a, b)
-        return pc.if_else(numeric, _compared(name, left, right, DECIMAL), _compared(name, a, b, TEXT))
+        result = pc.if_else(numeric, _compared(name, left, right, DECIMAL), _compared(name, a, b, TEXT))
+        if not (dated := dated_pairs(a, b)):
+            return result
+        return pc.coalesce(_compared(name, *dated, Type("datetime")), result)
     if type.kind in EXACT:
         first, second, _ = exact.aligned(a, b)
     elif type.kind in MOMENTS:

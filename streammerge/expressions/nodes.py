@@ -303,8 +303,11 @@ def require(node: Node, kinds: Sequence[Kind], what: str, remedy: str = "") -> N
 
 
 def require_number(node: Node) -> None:
-    remedy = "Move a date with dateAdd, and subtract dates with dateDiff." * (kind_of(node) in DATES)
-    require(node, NUMBERS, "a number", remedy or "toInteger and toFloat convert text.")
+    remedies: dict[Kind | None, str] = {
+        **dict.fromkeys(DATES, "Move a date with dateAdd, and subtract dates with dateDiff."),
+        "bool": "To count true as 1 and false as 0, write cast(x as int).",
+    }
+    require(node, NUMBERS, "a number", remedies.get(kind_of(node), "toInteger and toFloat convert text."))
 
 
 def constant_text(node: Node, what: str) -> str:

@@ -49,7 +49,7 @@ FALSE: "false"i
 LIKE: /i?like\b/i
 _ESCAPE: /escape\b/i
 _BETWEEN: /between\b/i
-_CASE.2: /case\b(?=OPERAND)/i
+_CASE.2: /case\b(?=OPERAND|\s+end\s+when\b)/i
 DISTINCT.2: /distinct\b(?=OPERAND|\s*\()/i
 _WHEN.2: /when\b/i
 _THEN: /then\b/i
@@ -75,8 +75,10 @@ _HINTS = {
     "[": "Close the bracket, as in in_a.[last name].",
     "&": "Write and for logic, or + to join text.",
     "|": "Write or for logic, or + to join text.",
+    ":": "To convert a value, write cast(x as int).",
     "!": "Write not, or != to compare.",
 }
+_WORDS = {"from": "For a part of a date, write datePart(d, 'year').", "with": "Write cast(x as datetime)."}
 _NAMES = "A field name with spaces or signs goes in brackets, as in in_a.[last name]."
 
 
@@ -105,7 +107,8 @@ def parse(column: str | None, expression: str) -> Tree[Token]:
             remedy = "Look for a missing value or closing bracket."
             raise at(len(expression)).refusal("the expression ends too soon.", remedy) from None
         place = at(error.token.start_pos or 0, len(error.token))
-        raise place.refusal(f"{place} is not expected here.", _NAMES * error.token.isidentifier()) from None
+        hint = _WORDS.get(error.token.lower(), _NAMES) if error.token.isidentifier() else ""
+        raise place.refusal(f"{place} is not expected here.", hint) from None
     level = [tree]
     for _ in range(MAX_DEPTH + 1):
         level = [child for parent in level for child in parent.children if isinstance(child, Tree)]

@@ -121,6 +121,10 @@ def _replaced(text: str | None, old: str | None, new: str | None) -> str | None:
 
 def holds(arrow: str, python: Callable[[str, str], bool], place: Place, text: Node, part: Node) -> Node:
     """The same test by Arrow's name for it, which takes only a constant, and as a function."""
+    if text.type and text.type.nested and text.type.nested[0][0] is None:
+        raise text.place.refusal(
+            f"{text.place} is a list, but text is needed here.", "To search its JSON text, write toString around it."
+        )
 
     def compute(frame: Frame) -> Array:
         subject = text.read(frame, TEXT)

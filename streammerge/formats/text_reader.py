@@ -147,6 +147,9 @@ class TextReader:
             ):
                 break
         if footer and ahead is Ahead.END:
+            if self._decoder and not self._decoder.layout and FORMATS[self.format or "csv"].header:
+                problem = say("{--skip-footer} leaves out the header too.")
+                raise self._error(Flaw(self.position.line, problem, "Give a smaller number."))
             self._offset, skipped, footer = self._offset + len(footer), line_count(footer), b""
             yield Parsed(skipped=skipped)
         self._pending = [data, footer]

@@ -98,12 +98,15 @@ _BYTES = {"": 1, "b": 1} | {
 SECONDS = {"": 1, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _QUANTITY: Schema = {"type": ["string", "number"]}
 SIZE = Value("SIZE", "a size such as 256M or 2G", lambda value: math.ceil(_quantity(value, _BYTES)), _QUANTITY)
-DURATION = Value(
-    "TIME",
-    "a duration such as 500ms, 2s or 1h",
-    lambda value: _quantity(value.total_seconds() if isinstance(value, timedelta) else value, SECONDS),
-    _QUANTITY,
-)
+
+
+def _duration(value: Any) -> float:
+    if str(value).rstrip().endswith("M"):  # which is a month to some people, and a minute to others
+        raise ValueError
+    return _quantity(value.total_seconds() if isinstance(value, timedelta) else value, SECONDS)
+
+
+DURATION = Value("TIME", "a duration such as 500ms, 2s, 5m, 1h or 7d", _duration, _QUANTITY)
 
 
 def size_text(size: float) -> str:

@@ -55,7 +55,9 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
             replace(m, type=typed(f"{field.name}.{m.name}", m.type)) for m in field.members
         )
         type = typed(field.name, field.type)
-        return field if type is field.type and not members else replace(field, type=type, members=members)
+        if type is field.type and not members:
+            return field
+        return replace(field, type=type, members=members, guessed=field.guessed and field.name not in declared)
 
     layout = renamed.mapped(with_types)
     if as_read.tentative:  # a field that is declared need not have come

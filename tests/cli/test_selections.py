@@ -63,7 +63,7 @@ def test_text_is_read_as_a_date_beside_one(quick_cli, files):
         (["--where", "shpo = 1"], 2, ["no field shpo", "Did you mean shop?"]),
         (["--where", "id"], 2, ["true or false"]),
         (["--where", "id >"], 2, ["ends too soon"]),
-        (["-c", "*", "-c", "id=1"], 2, ["two columns are named id"]),
+        (["-c", "id=2", "-c", "id=1"], 2, ["two columns are named id"]),
         (["--where", "toInteger(shop) > 1"], 3, ["a.csv, line 2", "north"]),
         (["-k", "id", "--newest", "qyt"], 2, ["--newest", "Did you mean qty?"]),
         (["--newest", "qty"], 2, ["--newest needs -s sorted"]),

@@ -1,6 +1,14 @@
 """The group and dedupe commands: what they write, and what they refuse."""
 
+import json
+import time
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+
+from tests.daemon.job_rig import Daemon, eventually, lines, records_of
 
 SALES = "at,shop,qty,price\n2024-03-01T10:00:10,b,1,0.10\n2024-03-01T10:00:50,a,2,0.20\n2024-03-01T10:01:00,b,NA,0.20\n"
 
@@ -92,3 +100,65 @@ def test_the_columns_of_parquet_that_are_read_include_those_under_other_names(qu
     quick_cli("merge", "a.jsonl", "-o", "a.parquet")
     columns = "-c", "x=sum(pay.sum)", "-c", "y=sum(new)", "--for", "a.parquet", "--where", "on", "--rename", "old=new"
     assert quick_cli("group", "a.parquet", "-k", "shop", "--to", "csv", *columns).stdout == "Shop,x,y\na,2,3\n"
+
+
+def test_durations_are_ordered_by_their_length(quick_cli, tmp_path):
+    pq.write_table(pa.table({"d": pa.array([10, 9, None, 100, -5], pa.duration("s"))}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"d": pa.array([9500, 0], pa.duration("ms"))}), tmp_path / "b.parquet")
+    extremes = quick_cli("group", "a.parquet", "-c", "min(d)", "-c", "max(d)", "--to", "csv")
+    assert extremes.stdout.split() == ["min_d,max_d", "-5s,100s"]
+    ordered = quick_cli("sort", "a.parquet", "b.parquet", "-k", "d:desc", "--where", "d is not null", "--to", "csv")
+    assert ordered.stdout.split() == ["d", "100s", "10s", "9500ms", "9s", "0ms", "-5s"]
+    quick_cli("merge", "a.parquet", "--where", "d > '9s'", "--to", "csv").assert_error(2, "has durations")
+
+
+@pytest.mark.parametrize("first", ["", "0.1"])
+def test_a_live_sum_does_not_depend_on_what_came_first(launch, first):
+    def summed(pause):
+        process = launch("group", "-", "-c", "sum(v)", "--time", "t", "--every", "10s", "--sorted")
+        process.stdin.write(f"t,v\n1,{first}\n".encode())
+        process.stdin.flush()
+        time.sleep(pause)
+        return process.communicate(b"2,2e-1\n")[0].decode().split()
+
+    assert summed(0) == summed(1.2) == ["t,sum_v", "0,0.3" if first else "0,0.2"]
+
+
+@pytest.mark.parametrize("types", [{}, {"v": "datetime"}])
+def test_the_times_that_a_sender_brings_are_ordered_as_times(tmp_path, types):
+    values = ["2024-01-01T06:00:01Z", "2024-01-01T06:00:01.500Z", "2024-01-01T10:00:00+05:00"]
+    columns = ["a=min(v)", "b=max(v)", "c=max(greatest(v, w))"]
+    job = {
+        "max_rejects": 0,
+        "inputs": [{"name": "web", "connector": "http", "types": types}],
+        "steps": [{"operation": "group", "time": "t", "every": "10s", "columns": columns}],
+        "outputs": [{"path": "out.jsonl"}],
+    }
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start().ready()
+        daemon.post("web", lines([*({"t": 1, "v": v, "w": values[0]} for v in values), {"t": 30}]))
+        (found,) = eventually(lambda: records_of(tmp_path / "out.jsonl"))
+    assert [datetime.fromisoformat(found[name]) for name in "abc"] == [
+        datetime.fromisoformat(values[n]) for n in (2, 1, 1)
+    ]
+
+
+def test_a_group_that_cannot_be_written_is_rejected_with_its_totals(tmp_path):
+    step = {"operation": "group", "key": "k", "time": "t", "every": "10s", "columns": ["s:int=avg(v)"]}
+    job = {
+        "rejects": "r.jsonl",
+        "inputs": [{"name": "web", "connector": "http"}],
+        "steps": [step],
+        "outputs": [{"path": "o.jsonl"}],
+    }
+    with Daemon(tmp_path, job | {"max_rejects": 5}) as daemon:
+        daemon.start().ready().post("web", [{"t": 1, "k": "a", "v": 1}, {"t": 2, "k": "a", "v": 2}, {"t": 30}])
+        (reject,) = eventually(lambda: records_of(tmp_path / "r.jsonl"))
+    assert json.loads(reject["record"]).items() >= {"period": 0, "key(k)": "a", "sum(v)": 3}.items()
+
+
+def test_inputs_with_nothing_to_group(quick_cli, files):
+    files(a_csv="k,x\n", b_csv="k,x\n1,2\n")
+    assert quick_cli("group", "a.csv", "-c", "last(*)").code == 0
+    quick_cli("group", "b.csv", "--skip-footer", "2").assert_error(3, "leaves out the header too")
+    quick_cli("group", "b.csv", "--time", "k", "--every", "1M").assert_error(2, "5m")

@@ -1,7 +1,9 @@
 """The dedupe against DuckDB and a loop, over spellings, nulls, zones, kinds of input, cuts and spills."""
 
 import asyncio
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,3 +82,40 @@ def test_a_field_that_comes_late_does_not_part_the_earlier_records():
     records = [{"a": 1}, *({"a": n} for n in range(2, 1200)), {"b": 1}, {"a": 1, "b": None}, {"a": 1, "b": 1}, {"b": 1}]
     with staged([Supply(records, "jsonl")], 4000) as sources:
         assert len(collected(sm.dedupe(*sources))) == len(records) - 2
+
+
+@dataclass(frozen=True)
+class Point:
+    x: int
+
+
+@dataclass(frozen=True)
+class Spot:
+    x: int
+
+
+_plain = st.sampled_from(
+    [
+        0,
+        2,
+        2.0,
+        Decimal("2.00"),
+        0.5,
+        "2",
+        "YQ==",
+        b"a",
+        date(2024, 1, 1),
+        "2024-01-01",
+        Point(2),
+        Spot(2),
+        len,
+        range(2),
+    ]
+)
+_values = st.recursive(_plain, lambda some: st.tuples(some, some) | st.frozensets(some, max_size=2), max_leaves=3)
+
+
+@given(st.lists(_values, max_size=12), st.booleans())
+def test_the_keys_of_objects_need_no_order(values, has_key):
+    kept = collected(sm.dedupe([{"k": each} for each in values], **{"key": lambda item: item["k"]} if has_key else {}))
+    assert [each["k"] for each in kept] == list(dict.fromkeys(values))

@@ -7,9 +7,9 @@ from typing import Any
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_texts
 from streammerge.plan.schema import Schema
-from streammerge.records.arrays.json_values import dumps
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.bound_part import BoundPart, Comparison
+from streammerge.records.keys.keys import ListKeys
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.object_rows import as_record
 from streammerge.records.rows.rows import Rows
@@ -39,7 +39,7 @@ def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> di
 class WholeKeys:
     """A key has the identity of each field in the order in which the fields turned up.
 
-    A null is a zero byte, and those at a key's end do not count. So a further field leaves the earlier keys as they are.
+    A null is a zero byte, and those at a key's end do not count. So a further field does not change the earlier keys.
     """
 
     def __init__(self, folding: Folding, ignored: str | None) -> None:
@@ -58,13 +58,15 @@ class WholeKeys:
         part = parts.get(name) or BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY)
         return encode_texts(part.identities(rows).fill_null(""), 0, descending=False)
 
-    def of_objects(self, items: Sequence[Any]) -> ArrayKeys:
-        return ArrayKeys(Texts.of(dumps(self._plain(item)) for item in items))
+    def of_objects(self, items: Sequence[Any]) -> ListKeys:
+        return ListKeys(list(map(self._plain, items)))
 
     def _plain(self, item: Any) -> Any:
-        if isinstance(item, Mapping) or is_dataclass(item):
-            members = sorted(as_record(item).items(), key=lambda member: str(member[0]))
-            return {name: self._plain(value) for name, value in members if value is not None and name != self._ignored}
+        if isinstance(item, Mapping):
+            members = ((name, value) for name, value in item.items() if value is not None and name != self._ignored)
+            return {name: self._plain(value) for name, value in members}
+        if is_dataclass(item):
+            return f"{type(item).__module__}.{type(item).__qualname__}", self._plain(as_record(item))
         return self._folding.apply(item) if isinstance(item, str) else item
 
     def snapshot(self) -> list[str]:

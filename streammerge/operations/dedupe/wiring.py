@@ -14,6 +14,7 @@ from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.operations.by_key import BoundByKey, StepByKey, bind_key_and_time
+from streammerge.operations.dedupe.identities import Identities
 from streammerge.operations.dedupe.options import DedupeOptions
 from streammerge.operations.dedupe.repeats import NO_FLOOR, Verdict, apart_in_time, first_of_each
 from streammerge.operations.dedupe.whole import Parts, WholeKeys, bind_whole
@@ -96,6 +97,7 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
         self._whole = None if options.key else self.scope.keep("fields", WholeKeys(options.folding, options.label))
         self._late = Lateness(options.late, self.context.counts, say("{--lateness}"), "may be an unnoticed repeat")
         self._forgets = bool(options.lateness) or self.schema.pace == Pace.ENDLESS  # a file may be in any order
+        self._identities = Identities()
         self._are_endless: set[Channel] = set()
         for input in self.stages:
             self.connect(input)
@@ -172,6 +174,7 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
         is_refused = is_late & (self.settings.late != "emit")
         places: Ints = np.flatnonzero(~(is_free | is_refused))
         keys = keys if len(places) == len(batch) else keys.take(places)
+        keys = self._identities.keys(keys.values) if isinstance(keys, ListKeys) else keys
         if times is None or not len(places):
             passed, entries = first_of_each(self._store, keys)
         else:

@@ -14,7 +14,7 @@ GROUP = Operation(
 For example:
   streammerge group sales.csv -k shop -c 'n=count()' -c 'total=sum(qty * price)'
   streammerge group customers.csv -k id --time updated -c 'last(*)'
-  streammerge group app.log --follow --time time --every 1m -k level
+  streammerge group events.jsonl --follow --time time --every 1m -k level
 
 The aggregates are count, countDistinct, sum, avg, min, max, first and last.
 --where keeps groups, and after --for it keeps records. Past --memory, the groups spill to --temp-dir.""",

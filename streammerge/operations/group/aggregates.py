@@ -43,7 +43,7 @@ class Arrival:
     frame: Frame
     input: int  # the place of theirs
     times: Times | None
-    # Is given an aggregate's name, the places of some records and their values. Gives those that are new to their groups.
+    # Is given an aggregate's name, the places of some records and their values. Gives those new to their groups.
     unseen: Callable[[str, Ints, ArrayKeys], Ints]
 
 

@@ -41,7 +41,11 @@ class Argument:
             return Argument(node, field_of(node), lambda frame: column_of(node, frame))
         value = compiled("", choices.nvl(node.place, node) if isinstance(node, FieldNode) else node, None, used)
         field = Field("", value.type, json=not value.type, guessed=not node.type)
-        return Argument(node, replace(field, type=field.type and replace(field.type, by_value=True)), value.column)
+        return Argument(
+            node,
+            replace(field, type=field.type and replace(field.type, by_value=True, is_levelled=False)),
+            value.column,
+        )
 
     def identities(self, column: Column) -> ArrayKeys:
         """Equal for the values that would be one key."""
@@ -60,27 +64,44 @@ class Argument:
             frame.check(np.isin(np.arange(len(frame)), misfits), self.node.place, f"is not a valid {type}.")
 
     def order(self, column: Column) -> NDArray[Any]:
-        """Integers that are in the order of its values. Without a type, numbers are before text."""
+        """Integers that are in the order of its values."""
         type = self.node.type
-        if type and type.family == "number" and (numbers := exact.of_plain(column)) is not None:
+        if not type:
+            return self._untyped_order(column)
+        if type.family == "number" and (numbers := exact.of_plain(column)) is not None:
             return exact.comparable(numbers)
-        if type and type.kind == "text":
-            encoded = key_parts.by_text(column.present_cells(), _PART)
-        else:
-            encoded = self._by_value(column, type or Type("decimal"))
-        if encoded.misfits:
-            encoded = key_parts.with_words(encoded, column.take(np.array(encoded.misfits)).present_cells(), _PART)
-        keys = encoded.values
-        return ArrayKeys(keys).ranks() if isinstance(keys, Texts) else keys
+        if type.kind != "text":
+            return _ranks(self._by_value(column, type), column)
+        encode = key_parts.by_duration if type.is_duration else key_parts.by_text
+        return _ranks(encode(column.present_cells(), _PART), column)
+
+    def _untyped_order(self, column: Column) -> NDArray[Any]:
+        """Numbers are before dates, and those before text."""
+        numbers = self._by_value(column, Type("decimal"))
+        ranks = _ranks(numbers, column)
+        if numbers.misfits:
+            others = column.take(places := np.array(numbers.misfits))
+            later = _ranks(self._by_value(others, Type("datetime")), others)
+            ranks[places] = len(column) + np.unique(later, return_inverse=True)[1]
+        return ranks
 
     def _by_value(self, column: Column, type: Type) -> key_parts.Encoded:
         kind = type.kind if type.certain else _WIDER.get(type.kind, type.kind)
         return key_parts.by_value(column, _PART, Type(kind, basis="stored" if column.form == "stored" else "detected"))
 
 
+def _ranks(encoded: key_parts.Encoded, column: Column) -> NDArray[Any]:
+    """The values that did not fit come last, as text."""
+    if encoded.misfits:
+        encoded = key_parts.with_words(encoded, column.take(np.array(encoded.misfits)).present_cells(), _PART)
+    keys = encoded.values
+    return ArrayKeys(keys).ranks() if isinstance(keys, Texts) else keys
+
+
 def field_of(node: FieldNode) -> Field:
     source = node.source
-    return Field(source.name, source.type, source.json, guessed=source.guessed, members=source.members)
+    type = source.type and replace(source.type, is_levelled=False)  # a group has one spelling
+    return Field(source.name, type, source.json, guessed=source.guessed, members=source.members)
 
 
 def column_of(node: FieldNode, frame: Frame) -> Column:

@@ -24,6 +24,7 @@ from streammerge.operations.group.periods import Periods
 from streammerge.operations.inputs.alignment import align
 from streammerge.operations.inputs.binding_keys import BoundKey
 from streammerge.operations.operation import LayoutOptions
+from streammerge.plan.description import Pace
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
@@ -63,6 +64,8 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
     aligned, keys = align(LayoutOptions(layout="union"), inputs, needs_fields=True), bind_key_and_time(options, inputs)
     together = Schema.after(inputs, name, aligned.layout)
     layout = in_one_zone(together)
+    if options.goes_by_time and together.pace > Pace.STORED:
+        layout = layout.mapped(_exactly)
     binder = _Binder(Sources({"a": layout}))
     periods = binder.add_period(options.every, keys["time"], together) if options.every else None
     if "key" in keys:
@@ -75,7 +78,7 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
         else:
             binder.add_column(spec, key_layout)
     conditions = list(map(binder.condition, options.where))
-    if not binder.fields:
+    if not (binder.fields or options.columns):
         raise UsageError("the group has no key and no column.", say("Name a column, or leave {--column} out."))
     output = Schema.after(inputs, name, Layout(tuple(binder.fields.values())), "by key")
     used = binder.records.used
@@ -87,6 +90,14 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
         warnings=dict(_lacking(used, inputs)),
         unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(used, inputs)],
     )
+
+
+def _exactly(field: Field) -> Field:
+    """Whether a live input's numbers are floats must not depend on which of them came first."""
+    type = field.type
+    if type and type.meant == "float" and not type.certain:
+        type = replace(type, kind="decimal") if type.kind == "float" else replace(type, reads="decimal")
+    return replace(field, type=type, members=field.members and tuple(map(_exactly, field.members)))
 
 
 class _Binder:
@@ -132,7 +143,13 @@ class _Binder:
         )
         type = replace(part, field_type=own.type or part.field_type).own_type() if part.part.type else own.type
         node = FieldNode(Place(None, written, 0, len(written)), type, "a", source, tuple(path))
-        field = Field(own.name, type, own.json or bool(path), guessed=own.guessed, members=own.members)
+        field = Field(
+            own.name,
+            type and replace(type, is_levelled=False),
+            own.json or bool(path),
+            guessed=own.guessed,
+            members=own.members,
+        )
         return field, lambda frame: node.column(frame.sides["a"], type)
 
     def add_every_field(self, function: str, keys: Layout) -> None:
@@ -142,7 +159,7 @@ class _Binder:
 
     def add_column(self, spec: ColumnSpec, keys: Layout) -> None:
         if spec.name is None and keys.find(spec.expression.strip("[]")):
-            return  # as SQL would have it named
+            return None  # as SQL would have it named
         if spec.expression == "*":
             raise UsageError("a group has no one value of every field.", say("Choose one, as in {-c:last(*)}."))
         checker = self._checker(spec.name, spec.expression, keys)

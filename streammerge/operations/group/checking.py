@@ -1,6 +1,6 @@
 """Checking expressions that have aggregates in them.
 
-Each aggregate becomes a field of the groups, named by its text, and the rest of the expression is checked against those.
+Each aggregate becomes a field of the groups, named by its text. The rest of the expression is checked against those.
 """
 
 from collections.abc import Iterator
@@ -87,8 +87,9 @@ class GroupChecker(Checker):
         groups = self.sources.layouts["a"]
         if not groups.find(name):
             written = self.expression[place.start : place.stop]
+            known = "the key" if self.column else "the key or a column"
             raise place.refusal(
-                f"{shown(name)} is not in the key{'' if self.column else ' or a column'}, so a group has no one value of it.",
+                f"{shown(name)} is not in {known}, so a group has no one value of it.",
                 f"A field of the records goes in an aggregate, as in first({written}). {suggest(name, groups.names)}",
             )
         return super().field(place, side, name)

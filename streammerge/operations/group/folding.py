@@ -49,11 +49,17 @@ class Aggregation:
         """The one entry that there is without a key."""
         return _entries(keys, {}, self.folded(none, Groups(np.zeros(0, np.int64), np.zeros(1, np.int64))), origin)
 
+    def _values(self, groups: Batch) -> dict[str, Column]:
+        values = {self.PERIOD: self.periods.column(state_in(groups)[self.PERIOD])} if self.periods else {}
+        return values | {name: each.values(_partial(groups, name)) for name, each in self.aggregates.items()}
+
+    def as_it_stands(self, groups: Batch) -> Batch:
+        """With a field for each part of the key and each aggregate, so that a reject loses nothing."""
+        return Batch(TableRows(self._values(groups), len(groups)), groups.origin)
+
     def records(self, groups: Batch) -> Batch:
         """Of folded entries, those that meet the conditions."""
-        values = {name: each.values(_partial(groups, name)) for name, each in self.aggregates.items()}
-        if self.periods:
-            values[self.PERIOD] = self.periods.column(state_in(groups)[self.PERIOD])
+        values = self._values(groups)
         known = {hidden_name(name): column for name, column in values.items()}
         known |= {name: values[result] for name, result in self.results.items() if isinstance(result, str)}
         rows = TableRows(known, len(groups))
@@ -81,6 +87,6 @@ def _held(column: Column) -> Column:
 
 
 def _partial(some: Batch, name: str) -> Partial:
-    parts = (key.partition(" of ") + (array,) for key, array in state_in(some).items())
+    parts = ((*key.partition(" of "), array) for key, array in state_in(some).items())
     state = {part: array for part, _, owner, array in parts if owner == name}
     return Partial(state, some.rows.column(name) if name in some.rows.fields() else None)

@@ -59,9 +59,7 @@ class Open:
         if self.records and (changed := sorted({*aggregates} ^ {*self.aggregates})):
             raise UsageError(
                 f"the group holds records of open periods, and its aggregates have changed: {listed(changed)}.",
-                say(
-                    "Undo the change, or give the job a new state. If a field has proved to be a float, declare it a decimal with {--type}."
-                ),
+                "Undo the change, or give the job a new state.",
             )
         self.aggregates = list(aggregates)
 
@@ -242,9 +240,8 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
     async def _write(self, below: bytes | None) -> None:
         while front := await self._groups.front(below):
             groups = front.entries
-            compute = partial(
-                sparing_bad, partial(self._records, groups), partial(_refused, groups), range(len(groups))
-            )
+            refused = partial(self._refused_group, groups)
+            compute = partial(sparing_bad, partial(self._records, groups), refused, range(len(groups)))
             records, bad = await self.run.compute(compute, groups.nbytes)
             self._groups.drop(front)
             self._open.records -= records_in(groups)
@@ -252,6 +249,9 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
 
     def _records(self, groups: Batch, start: int, stop: int) -> Batch:
         return self._aggregation.records(groups.slice(start, stop))
+
+    def _refused_group(self, groups: Batch, index: int, error: BadValue) -> BadRecord:
+        return _refused(self._aggregation.as_it_stands(groups.slice(index, index + 1)), 0, error)
 
 
 def _refused(batch: Batch, index: int, error: BadValue) -> BadRecord:

@@ -24,7 +24,7 @@ from streammerge.structs import dataclass
 
 @dataclass(frozen=True)
 class Sieve:
-    # Is given all that both sides have of some keys, and gives the places of those records that the operator has to see.
+    # Is given all that both sides have of some keys, and gives the places of the records that the operator has to see.
     sift: Callable[[Batch, Batch], Awaitable[Sequence[Ints]]]
     drops_most: bool  # so it is worth a pass of its own over records that do not fit in memory
 

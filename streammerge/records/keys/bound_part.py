@@ -117,6 +117,8 @@ class BoundPart:
             return encoded
         if type is None:  # there are only null markers, and they decide nothing
             return key_parts.by_text(column.read_as("decimal").present_cells(), self.part)
+        if type.is_duration:
+            return key_parts.by_duration(column.present_cells(), self.part)
         if self.reading:
             return key_parts.by_text(self.identities(rows), self.part)
         cells = column.present_cells()

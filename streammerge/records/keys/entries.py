@@ -91,7 +91,8 @@ def _firsts_of_each(keys: ArrayKeys) -> Ints:
         return HashFinder(keys).firsts
     places = values - values.min()
     np.minimum.at(firsts := np.full(places.max() + 1, len(values)), places, np.arange(len(values)))
-    return firsts.take(places)
+    found: Ints = firsts.take(places)
+    return found
 
 
 def newest(entries: Batch) -> Batch:

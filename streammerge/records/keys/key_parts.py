@@ -105,6 +105,14 @@ def by_text(cells: Texts, part: KeyPart) -> Encoded:
     return _text(cells, part, tagged=part.descending or not part.nulls_first)
 
 
+def by_duration(cells: Texts, part: KeyPart) -> Encoded:
+    """Encode texts such as 90s and 5ms by their nanoseconds."""
+    text = as_array(cells)
+    for unit, zeros in (("ns", 0), ("us", 3), ("ms", 6), ("s", 9)):
+        text = pc.replace_substring(text, unit, "0" * zeros)
+    return by_value(Column(text, "text"), part, _INTEGER)
+
+
 def by_identity(cells: Texts, part: KeyPart) -> Encoded:
     """Encode identities so that only equal ones are equal: plain integers by value, then all else."""
     found = plain.classified(cells)

@@ -39,6 +39,8 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
     """
     if not (inputs := [each for each in inputs if each.type.basis != "blank"]):
         return None
+    if all(each.type.is_duration for each in inputs):
+        return inputs[0].type
     kinds = {each.type.kind for each in inputs}
     if len(kinds) == 1 and all(each.type.basis == "stored" for each in inputs) and kinds <= {"float", "bool", "binary"}:
         return Type(kinds.pop(), basis="stored")

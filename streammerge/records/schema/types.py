@@ -87,6 +87,11 @@ class Type:
         return self.stored is not None or self.basis == "stored"
 
     @property
+    def is_duration(self) -> bool:
+        """Whether it is text that spells Arrow's durations, as in 90s."""
+        return self.stored is not None and str(self.stored).startswith("duration")
+
+    @property
     def is_of_a_table(self) -> bool:
         return self.basis == "stored" and self.stored is None
 
