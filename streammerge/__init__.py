@@ -1,4 +1,4 @@
-"""Merge, split, sort, diff, join and group record streams.
+"""Merge, split, sort, diff, join, match and group record streams.
 
 import streammerge as sm
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         merge_sorted,
         sort,
     )
-    from streammerge.api.pairing import diff, join, sync
+    from streammerge.api.pairing import diff, join, match, sync
     from streammerge.api.reader import Reader
     from streammerge.api.sources import from_batches, read
     from streammerge.api.splits import Branch, Split, split_greedy, split_grouped, split_round_robin
@@ -46,6 +46,7 @@ __all__ = [
     "group",
     "join",
     "map",
+    "match",
     "merge_greedy",
     "merge_left_to_right",
     "merge_round_robin",

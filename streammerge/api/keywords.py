@@ -99,13 +99,13 @@ class SplitKeywords(LayoutKeywords, total=False):
     start: int
 
 
-class MatchKeywords(TypedDict, total=False):
+class FoldingKeywords(TypedDict, total=False):
     trim: bool
     ignore_case: bool
     normalize: bool
 
 
-class ComparingKeywords(OperationKeywords, MatchKeywords, total=False):
+class ComparingKeywords(OperationKeywords, FoldingKeywords, total=False):
     sorted: bool
     compare: str | Sequence[str] | None
     ignore: str | Sequence[str]
@@ -115,6 +115,8 @@ class ComparingKeywords(OperationKeywords, MatchKeywords, total=False):
     only: str | Sequence[str]
     max_deleted: int | str | None
     allow_empty: bool
+    tables: str | Sequence[str]
+    per_table: Mapping[str, Mapping[str, Any]]
     report: Path | None
 
 
@@ -131,7 +133,7 @@ class SyncKeywords(ComparingKeywords, total=False):
     history_fields: str | Sequence[str] | None
 
 
-class JoinKeywords(OperationKeywords, MatchKeywords, total=False):
+class JoinKeywords(OperationKeywords, FoldingKeywords, total=False):
     key_a: KeySpec[Any] | None
     key_b: KeySpec[Any] | None
     how: Literal["inner", "left", "right", "outer", "semi", "anti"] | None
@@ -154,7 +156,28 @@ class JoinKeywords(OperationKeywords, MatchKeywords, total=False):
     step: Path | None
 
 
-class GroupKeywords(OperationKeywords, MatchKeywords, total=False):
+class PassKeywords(TypedDict, total=False):
+    key: str | Sequence[str] | None
+    key_a: str | Sequence[str] | None
+    key_b: str | Sequence[str] | None
+    within: Duration | tuple[Duration, Duration] | None
+    tolerance: float | Decimal | str
+    sum: Literal["a", "b", "both"] | None
+
+
+class MatchKeywords(OperationKeywords, FoldingKeywords, PassKeywords, total=False):
+    passes: Sequence[PassKeywords]
+    amount: str | None
+    amount_a: str | None
+    amount_b: str | None
+    time: str | None
+    time_a: str | None
+    time_b: str | None
+    only: str | Sequence[str]
+    report: Path | None
+
+
+class GroupKeywords(OperationKeywords, FoldingKeywords, total=False):
     columns: str | Sequence[str] | Mapping[str, str] | None
     where: str | Sequence[str]
     drop: str | Sequence[str]
@@ -166,7 +189,7 @@ class GroupKeywords(OperationKeywords, MatchKeywords, total=False):
     late: Literal["reject", "error"] | None
 
 
-class DedupeKeywords(LayoutKeywords, MatchKeywords, total=False):
+class DedupeKeywords(LayoutKeywords, FoldingKeywords, total=False):
     within: Duration | None
     time: KeySpec[Any] | None
     lateness: Duration | None

@@ -1,14 +1,24 @@
-"""Diff, sync and join."""
+"""Diff, sync, join and match."""
 
 import os
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from streammerge.api.keywords import DiffKeywords, JoinKeywords, KeySpec, Path, SyncKeywords, read_keywords, stream_of
+from streammerge.api.keywords import (
+    DiffKeywords,
+    JoinKeywords,
+    KeySpec,
+    MatchKeywords,
+    Path,
+    SyncKeywords,
+    read_keywords,
+    stream_of,
+)
 from streammerge.api.stream import Source, Stream, as_port, settings_of, written
 from streammerge.operations.diff import DIFF
 from streammerge.operations.diff.options import SyncOptions
 from streammerge.operations.join import JOIN
+from streammerge.operations.match import MATCH
 from streammerge.options.declare import declared, read_values
 from streammerge.options.table_writing import TableWriting
 from streammerge.options.wording import LIBRARY, speaking
@@ -16,7 +26,7 @@ from streammerge.runtime.counts import Summary
 
 
 def diff(
-    old: Source[Any], new: Source[Any], *, key: KeySpec[Any], **options: Unpack[DiffKeywords]
+    old: Source[Any], new: Source[Any], *, key: KeySpec[Any] | None = None, **options: Unpack[DiffKeywords]
 ) -> Stream[dict[str, Any]]:
     """One record for each key, flagged new, deleted, changed or identical, with its newest values."""
     return stream_of(DIFF, [old, new], {**options, "key": key})
@@ -42,3 +52,8 @@ def join(
 ) -> Stream[Any]:
     """The records of `a` and `b` that have equal keys, and with `time` are near in time. A null matches nothing."""
     return stream_of(JOIN, [a, b], {**options, "key": key})
+
+
+def match(a: Source[Any], b: Source[Any], **options: Unpack[MatchKeywords]) -> Stream[dict[str, Any]]:
+    """Every record of `a` and of `b` once, paired in `passes` by key, amount and time, and flagged."""
+    return stream_of(MATCH, [a, b], options)

@@ -13,7 +13,7 @@ from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpe
 from streammerge.connectors.python.functions import Filter, Map
 from streammerge.connectors.python.iterable import IterableInput
 from streammerge.errors import UsageError, shown
-from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs
+from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs, rewritten
 from streammerge.operations.building import operation_on
 from streammerge.operations.columns.node import selected
 from streammerge.operations.merge import MERGE
@@ -179,7 +179,7 @@ async def written(port: Port, settings: Mapping[str, Any], output: OutputSpec) -
     async def attempt(surveys: Surveys | None) -> Summary:
         async with _environment(settings) as env:
             reserve_outputs(env, [output])
-            execution = Execution(env, [port], [output], surveys=surveys)
+            execution = Execution(env, *await rewritten(env, [port], [output]), surveys=surveys)
             await execution.wire(may_start_again=True)
             await execution.open()
             await execution.drain()
@@ -192,7 +192,7 @@ async def written(port: Port, settings: Mapping[str, Any], output: OutputSpec) -
 async def reading(ports: Sequence[Port], settings: Mapping[str, Any]) -> AsyncIterator[Execution]:
     """Start a plan whose records are wanted as objects."""
     async with _environment(settings) as env:
-        execution = Execution(env, ports)
+        execution = Execution(env, *await rewritten(env, ports))
         await execution.wire()
         await execution.open()
         execution.begin()

@@ -1,11 +1,10 @@
 """A command's flags, which are made from option dataclasses, and reading a command line by them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from streammerge.errors import UsageError, shown, suggest
-from streammerge.options import values
 from streammerge.options.declare import Option, declared, flag_of, read_values
 from streammerge.structs import dataclass
 
@@ -58,11 +57,10 @@ class Command:
 
 
 def parse(command: Command, words: Sequence[str]) -> Given:
-    """The options of a command may stand anywhere among its arguments. One for inputs belongs to the last `--for`."""
-    for_inputs = {flag_of(name, option) for cls in command.per_input for name, option in declared(cls).items()}
+    """The options of a command may stand anywhere among its arguments."""
     known = {spelt: (flag, option) for _, flag, option in command.flags() for spelt in (flag, option.short) if spelt}
+    places = _Places({flag_of(name, option) for cls in command.per_input for name, option in declared(cls).items()})
     arguments: list[str] = []
-    places: list[dict[str, Any]] = [{}]  # for the flags that are shared, and for those of each `--for`
     rest, see_help = list(reversed(words)), f"See streammerge {command.name} --help."
     while rest and (word := rest.pop()) != "--":
         if not word.startswith("-") or word == "-":
@@ -73,19 +71,47 @@ def parse(command: Command, words: Sequence[str]) -> Given:
             raise UsageError(f"there is no option {shown(spelt)}.", _nearest(spelt, known) or see_help)
         flag, option = known[spelt]
         value: Any = attached if mark else attached.removeprefix("=")
-        if option.value is values.SWITCH:
+        if not option.value.metavar:
             rest += [f"-{attached}"] if attached and not mark else []  # as in -qk id
             value = {"true": True, "false": False}.get(value.lower(), value) if mark else True
         elif not (mark or attached):
             if not rest or rest[-1] in known:
                 raise UsageError(f"{spelt} needs a value.", f"Give {option.value.expected}.")
             value = rest.pop()
-        places += [{}] * (flag == FOR)
-        place = places[-1 if flag in for_inputs or flag == FOR else 0]
-        if flag in place and not option.value.repeated and place[flag] != value:
+        places.add(flag, option, value)
+    return Given([*arguments, *reversed(rest)], places.shared, [Given((), flags) for flags in places.of_inputs])
+
+
+class _Places:
+    """A flag belongs to the latest `--for`, or section such as a pass or a table, that takes it. Else it is shared."""
+
+    def __init__(self, for_inputs: Collection[str]) -> None:
+        self.shared: dict[str, Any] = {}  # by flag, like those of each input
+        self.of_inputs: list[dict[str, Any]] = []
+        self._for_inputs = (*for_inputs, FOR)
+        self._current: dict[str, tuple[dict[str, Any], str]] = {}  # by flag: where it goes, and under which name
+
+    def add(self, flag: str, option: Option, value: Any) -> None:
+        if option.value.section:
+            return self._begin_section(flag, option.value.section(), value if option.value.metavar else None)
+        if flag == FOR:
+            self.of_inputs.append({})
+            self._current |= {each: (self.of_inputs[-1], each) for each in self._for_inputs}
+        place, name = self._current.get(flag, (self.shared, flag))
+        if name in place and not option.value.repeated and place[name] != value:
             raise UsageError(f"{flag} is given twice.", "Give it once.")
-        place[flag] = [*place.get(flag, ()), value] if option.value.repeated else value
-    return Given([*arguments, *reversed(rest)], places[0], [Given((), flags) for flags in places[1:]])
+        place[name] = [*place.get(name, ()), value] if option.value.repeated else value
+        return None
+
+    def _begin_section(self, flag: str, options: Mapping[str, Option], title: str | None) -> None:
+        names, section = {flag_of(name, option): name for name, option in options.items()}, dict[str, Any]()
+        if title is not None:
+            section = self.shared.setdefault(flag, {}).setdefault(title, {})
+        else:
+            if flag not in self.shared:  # what came before is the first
+                self.shared[flag] = [{name: self.shared.pop(own, None) for own, name in names.items()}]
+            self.shared[flag].append(section)
+        self._current |= {own: (section, name) for own, name in names.items()}
 
 
 def _nearest(flag: str, known: Mapping[str, object]) -> str:

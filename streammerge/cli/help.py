@@ -9,10 +9,9 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from streammerge.cli.flags import Command
 from streammerge.errors import UsageError
-from streammerge.options import values
 from streammerge.options.declare import Option
 
-_HELP = """Merge, split, sort, diff, join and group record streams.
+_HELP = """Merge, split, sort, diff, join, match and group record streams.
 
 For example:
   streammerge merge -k time 'orders-*.csv' -o all.csv
@@ -74,7 +73,9 @@ def _register(app: App, command: Command, position: int, with_flags: bool, compl
 
 
 def _flag(name: str, flag: str, option: Option, group: Group, completing: bool) -> inspect.Parameter:
-    kind: Any = bool if option.value is values.SWITCH else list[str] if option.value.repeated else str
+    kind: Any = (
+        bool if not option.value.metavar else list[str] if option.value.repeated or option.value.section else str
+    )
     choices = option.value.schema.get("enum") or option.value.schema.get("examples")
     if completing and (choices or option.value.metavar in ("PATH", "DIR")):
         kind = Literal[tuple(choices)] if choices else Path

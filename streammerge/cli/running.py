@@ -46,7 +46,17 @@ def run_in_foreground(job: Job, *, progress: bool) -> Summary | int:
     """The summary, or the exit code of a run that a signal ended."""
     if not any(input.settings.threaded for input in job.inputs):
         share_one_heap()
-    return asyncio.run(_until_signalled(job, progress and sys.stderr.isatty()))
+    outcome = asyncio.run(_until_signalled(job, progress and sys.stderr.isatty()))
+    if progress and isinstance(outcome, Summary):
+        _print_closing_lines(job, outcome)
+    return outcome
+
+
+def _print_closing_lines(job: Job, summary: Summary) -> None:
+    of_steps = {step.name: step for step in summary.get("steps", ())}
+    for step in job.steps:
+        if lines := step.operation.closing(of_steps.get(step.title, summary)):
+            print(lines, file=sys.stderr)
 
 
 async def _until_signalled(job: Job, progress: bool) -> Summary | int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from streammerge.cli.data_command import output_specs
 from streammerge.cli.flags import Command, Given
 from streammerge.cli.sections import ForInput, Query, input_specs
-from streammerge.errors import UsageError
+from streammerge.errors import UsageError, shown
 from streammerge.formats.options import InputOptions, OutputOptions
 from streammerge.jobs.options import StateOptions
 from streammerge.operations.diff import SYNC
@@ -54,6 +54,8 @@ def _action(given: Given) -> int:
     if isinstance(outcome := run_in_foreground(job, progress=not changes.quiet), int):
         return outcome
     if not changes.quiet:
+        for own in outcome.get("tables", ()):
+            print(f"{shown(own.table)}: {', '.join(f'{own[flag]:,} {flag}' for flag in FLAGS)}.", file=sys.stderr)
         print(f"{table.name}: {_counts(outcome, options)}", file=sys.stderr)
     return SYNC.exit_code(options, outcome)
 

@@ -1,6 +1,7 @@
 """The descriptor of a connector, and the inputs and outputs that a job or a program declares with one."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 from importlib.util import find_spec
@@ -201,6 +202,12 @@ class OutputSpec:
     options: OutputOptions
     folder: str = ""
     input: str | None = None  # the name of the job's step or input that it gets; by default the last step
+
+    @property
+    def keeps_records(self) -> bool:
+        """Whether it is a file or a table in which a reader can look them up afterwards."""
+        is_table = self.settings.is_one_transaction and getattr(self.settings, "write", "") not in ("apply", "sync")
+        return is_table or self.settings.path_in(self.folder) not in (None, "", "-", os.devnull)
 
 
 def keys_of(connector: Connector, side: Side) -> dict[str, Option]:

@@ -1,7 +1,7 @@
 """The sink: the one protocol of every output, for commands, the library and the daemon."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -11,6 +11,7 @@ from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Layout
+from streammerge.report.findings import Findings
 from streammerge.runtime.counts import Counts
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.rejects import Rejects
@@ -34,6 +35,7 @@ class OutputContext:
     counts: Counts = field(default_factory=Counts)
     own_rejects: Rejects | None = None
     lost: Callable[[], int] = int  # how many records have been rejected on their way to it
+    findings: Callable[[], Sequence[Findings]] = list  # of the diffs and matches that its records come from
 
     @property
     def run(self) -> Run:

@@ -22,7 +22,7 @@ from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.status import Status
 from streammerge.errors import DataError, ResourceError, UsageError
 from streammerge.formats.options import OutputOptions
-from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs
+from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs, rewritten
 from streammerge.jobs.job import REJECTS, Job
 from streammerge.jobs.planning import outputs_of
 from streammerge.options.wording import Wording, speaking
@@ -95,11 +95,12 @@ class Service:
             self._rejects = self._rejects or os.path.join(folder.folder, REJECTS)
             env.rejects.use_for_senders(self._rejects)
 
-    def _execution(self, kind: type[DeclaredInput], surveys: Surveys | None = None) -> Execution:
+    async def _execution(self, kind: type[DeclaredInput], surveys: Surveys | None = None) -> Execution:
         job, keeper = self._job, self._keeper
         state = Scope(keeper.state if keeper and job.resumes else None)
         ports = outputs_of(job, state, kind)
-        return Execution(self._env, ports, job.outputs, state, keeper, surveys, has_steps=not job.is_short)
+        ports, outputs = await rewritten(self._env, ports, job.outputs, is_checked=kind is not DeclaredInput)
+        return Execution(self._env, ports, outputs, state, keeper, surveys, has_steps=not job.is_short)
 
     async def check(self) -> BoundPlan:
         from streammerge.connectors.unopened import CheckedInput
@@ -111,7 +112,7 @@ class Service:
             env.rejects.files[path] = DiscardedRejects()
         if keeper:
             await in_thread(keeper.load)
-        return await self._execution(CheckedInput).check(keeper.last["outputs"] if keeper else ())
+        return await (await self._execution(CheckedInput)).check(keeper.last["outputs"] if keeper else ())
 
     async def serve(self, stop: asyncio.Event, watch: Watch, surveys: Surveys | None) -> Summary:
         job, env, keeper = self._job, self._env, self._keeper
@@ -128,7 +129,7 @@ class Service:
                 log.info("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
                 return Summary(keeper.last["finished"])
         try:
-            await self._start(execution := self._execution(DeclaredInput, surveys))
+            await self._start(execution := await self._execution(DeclaredInput, surveys))
             async with watch(execution):
                 return await self._operate(execution, stop)
         except (DataError, UsageError):

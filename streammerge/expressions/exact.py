@@ -5,7 +5,7 @@ code on both, so a result never depends on which other values share its batch.
 """
 
 import math
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -24,6 +24,7 @@ from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.types import TEXT, Type
 
 MAX_DIGITS = 38
+WITHOUT_ROUNDING = Context(prec=MAX_PREC)
 _MAX_READ = 400  # digits on each side of the point: room for any float, but not for 1e999999999
 _SAFE = 2**62  # two such units can be added
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
@@ -79,6 +80,15 @@ def of_plain(column: Column) -> Exact | None:
     if not (found := (None if has_markers else kernel.units(column.cells())) or kernel.units(column.present_cells())):
         return None
     return Exact(found[0], np.maximum(found[1], 0), found[1] >= 0)
+
+
+def of_column(column: Column) -> tuple[Exact, Mask]:
+    """In whatever notation it has. Also gives which values are no numbers; they count as null."""
+    column = column.read_as("decimal")
+    if (numbers := of_plain(column)) is not None:
+        return numbers, np.zeros(len(column), np.bool_)
+    numbers = parse(strings.as_array(column.plain_cells()), Type("decimal"))
+    return numbers, ~numbers.valid & (column.present_cells().sizes > 0)
 
 
 def _of_stored(column: Column) -> Exact | None:
@@ -188,6 +198,11 @@ def totals(a: Exact, groups: Ints, count: int) -> Exact:
     np.add.at(sums, groups, units)
     valid[groups if a.valid.all() else groups[a.valid]] = True
     return Exact(_narrowed(sums), scale, valid)
+
+
+def total(a: Exact) -> Decimal:
+    units, scale, _ = totals(a, np.zeros(len(a.units), np.int64), 1)
+    return Decimal(f"{units[0]}e-{scale[0]}")
 
 
 def comparable(a: Exact) -> Units:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, ClassVar, Generic, TypeVar
 
 from streammerge.formats.output_quoting import OutputQuoting
@@ -16,6 +16,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Layout
+from streammerge.report.findings import Findings
 from streammerge.structs import cached_property, dataclass
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class Encoder:
     quoting: OutputQuoting = dataclasses.field(default_factory=OutputQuoting)
     memory: int = 1 << 30  # the run's, of which it should hold only a small share
     threads: int = 1  # that it may keep busy
+    findings: Callable[[], Sequence[Findings]] = list  # of the diffs and matches behind it, once they have ended
 
     def __post_init__(self) -> None:
         """Called once, before any other method. Set up your state here, and write nothing."""

@@ -11,6 +11,7 @@ from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.records.batch import Batch
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Layout
+from streammerge.report.findings import Findings
 
 Chunks = list[Any]  # bytes-like
 _MOST_CELLS = 1 << 20
@@ -55,6 +56,7 @@ class Encoding:
         quoting: OutputQuoting | None = None,
         memory: int = 1 << 30,
         threads: int = 1,
+        findings: Callable[[], Sequence[Findings]] = list,
     ) -> None:
         # Sparse records in a wide layout take far more memory written than they did read.
         self.most_records = _MOST_CELLS // max(len(layout.fields), 1)  # to encode at once
@@ -66,6 +68,7 @@ class Encoding:
         self._encoder: Encoder = make(
             self._held or self._out, layout, delimiter, seekable, colour, quoting or OutputQuoting(), memory, threads
         )
+        self._encoder.findings = findings
 
     def begin(self) -> Chunks:
         self._encoder.begin()

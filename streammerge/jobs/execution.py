@@ -6,31 +6,31 @@ the same checkpoint at its end, and stores nothing, so all its outputs appear or
 """
 
 import asyncio
-import json
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from streammerge.connectors.adapter import Adapter, format_of, uses_of
 from streammerge.connectors.connector import OutputSpec
-from streammerge.connectors.files.encoded import EncodedSink
 from streammerge.connectors.pump import Pump
-from streammerge.connectors.reports import keep_rejects, report_sink
+from streammerge.connectors.reports import keep_rejects
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
 from streammerge.errors import Error, shown
 from streammerge.formats.output_quoting import OutputQuoting
+from streammerge.jobs.documents import findings_behind, reports, summary_file
 from streammerge.jobs.hold_ups import HoldUps
 from streammerge.jobs.summary import Summarizer
 from streammerge.operations.columns.node import selected
-from streammerge.operations.step import Step
+from streammerge.operations.step import Step, StepNode
 from streammerge.options.wording import unrepeated_warnings
 from streammerge.plan.binding import BoundPlan
 from streammerge.plan.description import Pace
 from streammerge.plan.nodes import Node, Plan, Port
-from streammerge.runtime.counts import Counts, Document, Summary
+from streammerge.runtime.counts import Counts, Summary
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import Gap
@@ -72,6 +72,17 @@ def reserve_outputs(env: Environment, outputs: Sequence[OutputSpec]) -> None:
             env.places.reserve(path, routed=bool(env.folder), n_is_field=not is_numbered)
 
 
+async def rewritten(
+    env: Environment, ports: Sequence[Port], outputs: Sequence[OutputSpec] = (), *, is_checked: bool = False
+) -> tuple[list[Port], list[OutputSpec]]:
+    """The plan and its outputs, as the steps that look at their inputs first have changed them."""
+    ends = list(zip_longest(ports, outputs))
+    for node in Plan(tuple(ports)).nodes:
+        if isinstance(node, StepNode) and node.operation.rewrite:
+            ends = await resolve_name(node.operation.rewrite)(env, ends, node, is_checked=is_checked)
+    return [port for port, _ in ends], [output for _, output in ends if output]
+
+
 async def guessing_once(attempt: Callable[[Surveys | None], Awaitable[T]]) -> T:
     """Make an attempt that may go by samples. If one of those proves wrong, make another that goes by surveys."""
     with unrepeated_warnings() as start_again:
@@ -105,9 +116,7 @@ class Execution:
         self._cluster: Cluster | None = None
         self._turn = asyncio.Lock()
         self._committed: set[Pump] = set()
-        self._documents: list[tuple[EncodedSink, Document]] = []  # which are written at the end
-        if env.options.summary:
-            self._documents.append((report_sink(env, env.options.summary, is_reserved=True), _as_json))
+        self._documents = summary_file(env)
         ports = list(map(self._selected, count(), ports))
         for index, output in enumerate(outputs):
             if output.connector.ahead:
@@ -183,9 +192,7 @@ class Execution:
         if self._cluster:
             self._cluster.coordinator.follow(wiring, describing)
         state.keep("finished steps", self.summarizer)
-        self._documents += [
-            (report_sink(self.env, path, "html"), page) for each in wiring.running() for path, page in each.documents()
-        ]
+        self._documents += reports(wiring, self._outputs)
         for index, (feed, sink) in enumerate(zip(self.feeds, sinks, strict=False)):
             self.pumps.append(pump := state.under("outputs").keep(str(index), Pump(feed, sink, self._named[index])))
             state.under("headers").keep(str(index), pump.adapter)
@@ -259,6 +266,7 @@ class Execution:
                 counts,
                 self.wiring.rejects_of(node, counts, -1 - index),
                 partial(self._rejected_behind, node),
+                partial(findings_behind, self.wiring, node),
             )
             make = self._cluster.sink if self._cluster and self._cluster.writes else output.connector.load("sink")
             sinks.append(make(output.settings, context))
@@ -385,7 +393,3 @@ class Execution:
             if any(sink.due for sink in sinks) or (may_go and self.store and self.store.stale):
                 await self.checkpoint()
             await asyncio.sleep(_BREATH)
-
-
-def _as_json(summary: Summary) -> bytes:
-    return json.dumps(summary, indent=2).encode() + b"\n"

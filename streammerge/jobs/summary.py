@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from streammerge.connectors.pump import Pump
 from streammerge.operations.building import AsOne
@@ -20,6 +20,7 @@ _EVENTS = {
     "gaps": "numbers skipped",
     "not_deleted": "rows not deleted",
 }
+_OF_THE_LAST_STEP = "unpaired", "proof", "tables", "only_in"  # that has one
 
 
 class Summarizer:
@@ -37,11 +38,11 @@ class Summarizer:
 
     def summary(self, written: int) -> Summary:
         steps, tables = self._steps(), dict[str, Summary]()
-        if diffs := [step for step in steps if "flags" in step]:
-            tables["flags"] = _added(step["flags"] for step in diffs)
+        if flags := [step["flags"] for step in steps if "flags" in step]:
+            tables["flags"] = _added(flags)
+        if diffs := [step for step in steps if "changes" in step]:
             tables["changes"] = Summary(sorted(_added(step["changes"] for step in diffs).items()))
-        if joins := [step for step in steps if "unpaired" in step]:
-            tables["unpaired"] = joins[-1]["unpaired"]
+        tables |= {name: step[name] for step in steps for name in _OF_THE_LAST_STEP if name in step}
         summary = Summary(inputs=self._inputs(), written=written, **self.events(), **tables)
         if self._has_steps:
             summary["steps"] = steps
@@ -65,7 +66,8 @@ class Summarizer:
         return [running for each in selections or [node] for running in self._wiring.running(each)]
 
     def _nodes(self) -> list[StepNode]:
-        return [node for node in self._wiring.plan.nodes if isinstance(node, StepNode)]
+        """That of a set of tables is no `StepNode`, but has a name and options too."""
+        return [cast(StepNode, node) for node in self._wiring.plan.nodes if node.is_step]
 
     def _steps(self) -> list[Summary]:
         nodes = self._nodes()
@@ -82,6 +84,7 @@ class Summarizer:
         }
         events = dict(sum((each.events for each in counts), Counter[str]()))
         tables = {name: Summary(table) for each in counts for name, table in each.tables.items()}
+        tables |= {name: _as_summary(own) for each in wiring.running(node) for name, own in each.results().items()}
         written = sum(running.written for running in self.results_of(node))
         return Summary(name=node.name, written=written, **events, **tables, **held)
 
@@ -114,5 +117,7 @@ def _added(tables: Iterable[Mapping[str, int]]) -> Summary:
     return Summary(total)
 
 
-def _as_summary(saved: Mapping[str, Any]) -> Summary:
-    return Summary({name: Summary(value) if isinstance(value, dict) else value for name, value in saved.items()})
+def _as_summary(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return Summary({name: _as_summary(each) for name, each in value.items()})
+    return list(map(_as_summary, value)) if isinstance(value, list) else value

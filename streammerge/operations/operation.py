@@ -1,5 +1,6 @@
 """The descriptor of an operation, and the options that operations share."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from streammerge.options import values
 from streammerge.options.declare import declared, fixed_values, flag_of, option
 from streammerge.options.registry import Registry
 from streammerge.options.selection import Selection
+from streammerge.options.urls import public
 from streammerge.plan.uses import Uses
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.folding import Folding
@@ -23,8 +25,22 @@ SORTED_HELP = "The inputs are in key order: check that, and stream in constant m
 _KEY_HELP = "FIELD[:TYPE][:desc][:nulls-first|nulls-last][:ignore-case]; repeat it or use commas for several."
 
 
+def key_names(key: Key | None) -> list[str]:
+    return [part.field for part in key] if isinstance(key, tuple) else []
+
+
 def key_option(purpose: str) -> Any:
     return option(None, values.KEY, f"{purpose}: {_KEY_HELP}", short="-k", fixed=True)
+
+
+def report_option(subject: str) -> Any:
+    def read(value: Any) -> str:
+        if not re.search(r"(?i)\.html?$", public(path := values.PATH.read(value))):
+            raise ValueError
+        return str(path)
+
+    page = replace(values.PATH, expected="the name of a file that ends in .html", read=read)
+    return option(None, page, f"Write a page of {subject} to this .html file.")
 
 
 def newest_option() -> Any:
@@ -147,7 +163,7 @@ class LayoutOptions(OperationOptions):
 
 
 @dataclass(frozen=True)
-class MatchOptions(OperationOptions):
+class FoldingOptions(OperationOptions):
     trim: bool = option(False, values.SWITCH, "Match and compare text without its outer spaces.")
     ignore_case: bool = option(False, values.SWITCH, "Match and compare text in any letter case.")
     normalize: bool = option(False, values.SWITCH, "Match and compare text in any Unicode normal form.")
@@ -158,7 +174,7 @@ class MatchOptions(OperationOptions):
 
 
 @dataclass(frozen=True)
-class KeyAndTimeOptions(MatchOptions):
+class KeyAndTimeOptions(FoldingOptions):
     """Those that a group and a dedupe both have. Each declares them again, with its own help."""
 
     key: Key | None = None
@@ -189,10 +205,12 @@ class Operation:
     help: str
     roles: tuple[str, ...] = ()  # of its inputs, if their number is fixed; a glob then counts as one
     ahead: str | None = None  # the class of a node that its inputs go through first, named as `step` is
+    rewrite: str | None = None  # a function that may change the plan around it, having looked at its inputs
     several_outputs: bool = False  # it deals its records to them; else each output gets them all
     needs_every_record: bool = False  # a rejected one changes the answer for others
     if_endless: str = ""  # the remedy for an endless input that it does not stream
     exit_code: Callable[[Any, Any], int] = lambda options, summary: 0
+    closing: Callable[[Any], str] = lambda summary: ""  # what the command line says at the end, from a step's summary
 
     def check_count(self, inputs: int) -> None:
         if inputs != (count := len(self.roles) or max(inputs, 1)):
@@ -211,6 +229,7 @@ OPERATIONS = Registry[Operation](
         "sort": "streammerge.operations.sort:SORT",
         "diff": "streammerge.operations.diff:DIFF",
         "join": "streammerge.operations.join:JOIN",
+        "match": "streammerge.operations.match:MATCH",
         "group": "streammerge.operations.group:GROUP",
         "dedupe": "streammerge.operations.dedupe:DEDUPE",
     },

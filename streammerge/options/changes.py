@@ -1,6 +1,7 @@
 """The kinds of change that a diff finds, and a limit on them, as options give those."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -44,11 +45,15 @@ def _quota(value: Any) -> Quota:
     return Quota(Decimal(match[1] or match[2]), match[1] is None)
 
 
-def _flags(value: Any) -> tuple[str, ...]:
-    if not (names := values.NAMES.read(value)):
-        raise ValueError
-    return tuple(map(values.choice(*FLAGS).read, names))
+def some_of(flags: Sequence[str]) -> values.Value:
+    def read(value: Any) -> tuple[str, ...]:
+        if not (names := values.NAMES.read(value)):
+            raise ValueError
+        return tuple(map(one.read, names))
+
+    one = values.choice(*flags, aliases={flag.replace("_", "-"): flag for flag in flags})
+    return values.Value("FLAGS", f"some of {', '.join(flags)}", read, values.NAMES.schema, repeated=True)
 
 
 QUOTA = values.Value("N|N%", "a count or a percentage, such as 100 or 5%", _quota, {"type": ["string", "integer"]})
-FLAG_NAMES = values.Value("FLAGS", f"some of {', '.join(FLAGS)}", _flags, values.NAMES.schema, repeated=True)
+FLAG_NAMES = some_of(FLAGS)

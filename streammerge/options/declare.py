@@ -5,7 +5,7 @@ from dataclasses import MISSING, Field, field, fields
 from typing import Any, ClassVar, Literal, TypeVar
 
 from streammerge.errors import UsageError, shown, suggest
-from streammerge.messages import say
+from streammerge.messages import mention, say
 from streammerge.options.urls import public
 from streammerge.options.values import Value
 from streammerge.structs import dataclass
@@ -54,6 +54,11 @@ def declared(cls: Any) -> dict[str, Option]:
 
 def flag_of(name: str, option: Option) -> str:
     return "--" + name.replace("_", "-") if option.flag is None else option.flag
+
+
+def mentioned(name: str, option: Option) -> str:
+    """For an option within another, which a message spells as the reader would give it."""
+    return mention(flag_of(name, option))
 
 
 def declarations_by_flag() -> dict[str, list[Declaration]]:

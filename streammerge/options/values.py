@@ -32,11 +32,13 @@ class Value:
     schema: Schema
     repeated: bool = False  # its flag may be given several times
     located: Callable[[Any, str], Any] | None = None  # makes its paths relative to a job file's folder
+    # It holds several sets of these options. Its flag comes before each, with its name; or if they have none, between.
+    section: Callable[[], Mapping[str, Any]] | None = None
 
     @property
     def is_table(self) -> bool:
         """Its flag gives one NAME=VALUE of a table."""
-        return self.schema.get("type") == "object"
+        return self.schema.get("type") == "object" and not self.section
 
 
 def _exactly(cls: type) -> Callable[[Any], Any]:
@@ -100,10 +102,15 @@ _QUANTITY: Schema = {"type": ["string", "number"]}
 SIZE = Value("SIZE", "a size such as 256M or 2G", lambda value: math.ceil(_quantity(value, _BYTES)), _QUANTITY)
 
 
-def _duration(value: Any) -> float:
-    if str(value).rstrip().endswith("M"):  # which is a month to some people, and a minute to others
+def as_duration(value: Any) -> str:
+    """In lower case. A capital M is refused, since it is a month to some people and a minute to others."""
+    if str(value).rstrip().endswith("M"):
         raise ValueError
-    return _quantity(value.total_seconds() if isinstance(value, timedelta) else value, SECONDS)
+    return str(value).lower()
+
+
+def _duration(value: Any) -> float:
+    return _quantity(value.total_seconds() if isinstance(value, timedelta) else as_duration(value), SECONDS)
 
 
 DURATION = Value("TIME", "a duration such as 500ms, 2s, 5m, 1h or 7d", _duration, _QUANTITY)
@@ -178,7 +185,7 @@ def _spelt(value: Any) -> str:
     return str(value.isoformat() if hasattr(value, "isoformat") else "" if value is None else value)
 
 
-def _amount(value: Any) -> Decimal:
+def read_amount(value: Any) -> Decimal:
     if not NUMBER.fullmatch(str(value)) or Decimal(str(value)) < 0:
         raise ValueError
     return Decimal(str(value))
@@ -187,7 +194,7 @@ def _amount(value: Any) -> Decimal:
 RENAMES = pairs("OLD=NEW", _text)
 TYPES = pairs("FIELD=TYPE", lambda value: parse_type(_text(value)))
 DEFAULTS = pairs("FIELD=VALUE", _spelt, {})
-TOLERANCES = pairs("FIELD=AMOUNT", _amount, _QUANTITY)
+TOLERANCES = pairs("FIELD=AMOUNT", read_amount, _QUANTITY)
 
 
 def _delimiter(value: Any) -> str:

@@ -19,7 +19,8 @@ def schema_of(input: Description) -> Schema:
     if input.options:
         renamed, shape = _with_options(layout or Layout(open=True), input, input.options)
         layout = layout and renamed
-    return Schema(input.id.name, (input,), layout, "any", input.objects, input.id.key, shape, input)
+    primary = tuple(field.name for field in layout or () if field.role == "key")
+    return Schema(input.id.name, (input,), layout, "any", input.objects, input.id.key, shape, input, primary)
 
 
 def _with_options(as_read: Layout, input: Description, options: InputOptions) -> tuple[Layout, Shape]:

@@ -25,7 +25,7 @@ class Schema:
     key: tuple[str, ...] = ()  # what the state knows it by
     shape: Shape | None = None  # on an input's edge, records are as they were read, and this gives them the layout
     input: Description | None = None  # on an input's edge, and after a selection from it
-    identity: tuple[str, ...] | None = None  # the fields that tell its records apart; none of them while it is silent
+    identity: tuple[str, ...] = ()  # the fields that are known to tell its records apart, as a primary key does
 
     @staticmethod
     def after(inputs: Sequence["Schema"], name: str, layout: Layout | None, order: Order = "any") -> "Schema":

@@ -1,6 +1,8 @@
 """How a run's memory is shared out."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -31,6 +33,15 @@ class Budget:
 
     def add_sorters(self, count: int, *, hold_all: bool = True) -> None:
         self.sorters, self.holds_all = self.sorters + count, self.holds_all or hold_all
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """To the nodes that start and end within the block."""
+        before = dict(vars(self))
+        try:
+            yield
+        finally:
+            vars(self).update(before)
 
     @cached_property
     def memory(self) -> int:

@@ -1,7 +1,7 @@
 """What each input, step and output of a run has done, and the summary that users get of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal
@@ -60,9 +60,6 @@ class Summary(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
-
-
-Document = Callable[[Summary], bytes]  # makes a file that tells of a run, at its end
 
 
 class InputRegistry:

@@ -8,8 +8,9 @@ from streammerge.plan.binding import BoundNode
 from streammerge.plan.nodes import Node
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
+from streammerge.report.findings import Findings
 from streammerge.runtime.channel import Channel
-from streammerge.runtime.counts import Counts, Document
+from streammerge.runtime.counts import Counts
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.options import RunOptions
@@ -68,9 +69,13 @@ class Running:
         """What it is waiting for, if it is a sequence."""
         return None
 
-    def documents(self) -> list[tuple[str, Document]]:
-        """The pages that it writes at the end of the run, each with its path."""
-        return []
+    def results(self) -> dict[str, Any]:
+        """What it adds to its summary, as JSON values."""
+        return {}
+
+    def findings(self) -> Findings | None:
+        """What it has to tell the reader of a report or a workbook. It may be asked at any time, and in any thread."""
+        return None
 
     @property
     def written(self) -> int:

@@ -1,5 +1,6 @@
 """Records that an operator must hold, however many they are."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import takewhile
 from typing import cast
@@ -18,7 +19,7 @@ class Pile:
     def __init__(self, run: Run, room: int) -> None:
         self.pieces: list[Batch | Ticket] = []
         self._run, self._room = run, room
-        self._used = 0
+        self.size = 0
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -26,8 +27,8 @@ class Pile:
     async def add(self, batch: Batch) -> None:
         """The batch is in the pile before this waits."""
         self.pieces.append(batch)
-        self._used += batch.nbytes
-        if self._used > self._room:
+        self.size += batch.nbytes
+        if self.size > self._room:
             self.pieces[-1] = await self._run.compute(partial(self._run.spool.write, batch))
 
     async def compact(self) -> None:
@@ -39,15 +40,24 @@ class Pile:
         piece = self.pieces[index]
         return piece if isinstance(piece, Batch) else await self._run.compute(partial(self._run.spool.read, piece))
 
+    async def hand_over(self, add: Callable[[Batch], Awaitable[None]]) -> None:
+        """Each piece in turn, which leaves it empty."""
+        self.pieces.reverse()
+        while self.pieces:
+            await add(await self.read(-1))
+            if isinstance(piece := self.pieces.pop(), Ticket):
+                self._run.spool.release(piece)
+        self.size = 0
+
     def clear(self) -> None:
         for piece in self.pieces:
             if isinstance(piece, Ticket):
                 self._run.spool.release(piece)
-        self.pieces, self._used = [], 0
+        self.pieces, self.size = [], 0
 
     def snapshot(self) -> list[Batch | Ticket]:
         return list(self.pieces)
 
     def restore(self, saved: list[Batch | Ticket]) -> None:
         self.pieces = saved
-        self._used = sum(piece.nbytes if isinstance(piece, Batch) else piece.size for piece in saved)
+        self.size = sum(piece.nbytes if isinstance(piece, Batch) else piece.size for piece in saved)

@@ -97,6 +97,7 @@ class EncodedSink(Sink):
                 quoting=self.context.quoting,
                 memory=self.run.budget.memory,
                 threads=core_count(),
+                findings=self.context.findings,
             )
             if not (self.has_header or self.continues):
                 await self.put(self._encoding.begin())

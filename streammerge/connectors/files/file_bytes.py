@@ -139,11 +139,11 @@ def path_status(path: str) -> os.stat_result:
     except OSError as error:
         raise system_error(f"read {shown(path, 400)}", error) from error
     if stat.S_ISDIR(status.st_mode):
-        raise UsageError(f"{shown(path)} is a folder.", f"Give a glob, such as '{_glob_within(path)}'.")
+        raise UsageError(f"{shown(path)} is a folder.", f"Give a glob, such as '{glob_within(path)}'.")
     return status
 
 
-def _glob_within(folder: str) -> str:
+def glob_within(folder: str) -> str:
     """One that matches its first file of a known format, and those like it."""
     for place, _, names in islice(os.walk(folder), 100):
         for name in sorted(names):

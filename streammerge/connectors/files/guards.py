@@ -30,12 +30,12 @@ def refuse_foreign(file: IO[bytes], path: str, options: OutputOptions) -> None:
             return
     format = options.format or from_name(public(path))[0]
     if format == "xlsx" and start.startswith(b"PK"):
-        from streammerge.formats.workbook.package import sheets_in
+        from streammerge.formats.workbook.package import has_only_our_sheets, sheets_in
 
-        if len(sheets := sheets_in(file)) == 1:
+        if len(sheets := sheets_in(file)) == 1 or has_only_our_sheets(file):
             return
         if sheets:
-            problem = f"the output {shown(public(path), 400)} has {len(sheets)} sheets, and would be replaced by one."
+            problem = f"the output {shown(public(path), 400)} has {len(sheets)} sheets, which would be lost."
             raise UsageError(problem, "Write to another file, or remove this one first.")
     # What another package's format looks like is not known.
     if kind := foreign_kind(start, may_be_binary=format is not None and format not in FORMATS.own):

@@ -28,7 +28,7 @@ from streammerge.formats.encoding import Encoding
 from streammerge.formats.names import FORMATS
 from streammerge.kernel.binding import Ints
 from streammerge.messages import say
-from streammerge.operations.sort.sorter import Sorter
+from streammerge.operations.sort.sorter import Sorter, drained
 from streammerge.options.urls import is_url, public
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -228,8 +228,7 @@ class Routed(Sink):
         await write_or_reject(self.context, write, batch, count)
 
     async def _write_the_others(self) -> None:
-        channel, last = self._run.channel(self.context.name), None
-        self._run.spawn(self._sorter.drain(channel), channel)
+        channel, last = drained(self._run, self._sorter), None
         while batch := await channel.next():
             assert isinstance(batch.keys, ArrayKeys)
             for start, stop in pairwise([*batch.keys.starts().tolist(), len(batch)]):

@@ -22,6 +22,11 @@ _UNFIT = re.compile(r"^\.|[\x00-\x1f\x7f%/\\{}]")
 _UNFIT_IN_URL = re.compile(rf"{_UNFIT.pattern}|[:?#*\[\]]")
 
 
+def fit_for(pattern: str, text: str) -> str:
+    """A value as it stands in a path that is made from this pattern."""
+    return (_UNFIT_IN_URL if is_url(pattern) else _UNFIT).sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+
 class Routes:
     def __init__(self, pattern: str, marks: Sequence[str]) -> None:
         self._pattern, self._marks = pattern, marks
@@ -73,9 +78,7 @@ class Routes:
         return numbers, [self._paths[value] for value in values]
 
     def _path(self, values: Sequence[str | None]) -> str:
-        unfit = _UNFIT_IN_URL if is_url(self._pattern) else _UNFIT
         nulls = (HIVE_NULL if name in self._in_folders else "null" for name in self._marks)
         texts = (value or null for value, null in zip(values, nulls, strict=True))
-        spelt = (unfit.sub(lambda found: f"%{ord(found[0]):02X}", text) for text in texts)
-        by_name = dict(zip(self._marks, spelt, strict=True))
+        by_name = {name: fit_for(self._pattern, text) for name, text in zip(self._marks, texts, strict=True)}
         return self._mark.sub(lambda mark: by_name[mark[0][1:-1]], self._pattern)

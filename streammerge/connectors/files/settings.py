@@ -46,6 +46,7 @@ class FileInput(InputSettings):
     live = False
 
     path: str = option("", values.LOCATION, "A file, a glob or a URL.", fixed=True)
+    sheet: str | None = None  # of a workbook that is a set of tables
 
     def __post_init__(self) -> None:
         if not self.path:
@@ -62,9 +63,9 @@ class FileInput(InputSettings):
     def file_and_sheet(self, folder: str) -> tuple[str, str | None]:
         """In JSON, what follows the # is the path to the records."""
         found = _SHEET.fullmatch(self.path) or _ENVELOPE.fullmatch(self.path)
-        return (
-            (found[1], found[2]) if found and not os.path.lexists(locate_path(self.path, folder)) else (self.path, None)
-        )
+        if found and not os.path.lexists(locate_path(self.path, folder)):
+            return found[1], found[2]
+        return self.path, self.sheet
 
     def path_in(self, folder: str) -> str:
         path = locate_path(own := self.file_and_sheet(folder)[0], folder)
@@ -138,7 +139,7 @@ def named_format(path: str, options: OutputOptions) -> str | None:
     format = options.format or by_name
     if _SHEET.fullmatch(path):
         raise UsageError(
-            f"{shown(path)}: a workbook is written whole, with one sheet.", "Leave out the # and the name."
+            f"{shown(path)}: a workbook is written whole, so it takes no sheet's name.", "Leave out the # and the name."
         )
     if not options.format and names_another_format(path):
         formats = ", ".join(formats_with("encoder"))

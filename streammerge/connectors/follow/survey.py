@@ -18,7 +18,7 @@ _OVERTAKEN = "rotated files that are older than those left may have been removed
 
 
 @dataclass
-class Findings:
+class Sightings:
     """About one followed name."""
 
     tracks: dict[Track, Location | None] = field(default_factory=dict)  # None if nothing holds it
@@ -54,7 +54,7 @@ class Survey:
         self._settled: set[FileKey] = set()  # files without a track that have been dealt with
         self.left_out: set[str] = set(site.irregular)  # files that match, and cannot grow
         self.copies: dict[FileKey, tuple[str, str]] = {}  # those that no truncation has followed, and their originals
-        self.findings = {name: Findings() for name in (*view.matched, *homes)}
+        self.findings = {name: Sightings() for name in (*view.matched, *homes)}
         self.unsure: set[str] = set()
         self._last: dict[str, Track] = {}
         for track, (role, old) in tracks.items():
@@ -69,14 +69,14 @@ class Survey:
         self.unsure |= {name for name, found in self.findings.items() if not self._stands(name, found)}
         self.findings = {name: found for name, found in self.findings.items() if name not in self.unsure}
 
-    def _stands(self, name: str, found: Findings) -> bool:
+    def _stands(self, name: str, found: Sightings) -> bool:
         same = all(now == self._tracks[track][1] for track, now in found.tracks.items())
         return (same and not found.new and not found.history) or not self._view.has_changed(name)
 
     def _free(self, file: File) -> bool:
         return file.key not in self._settled and self._placed.free(file)
 
-    def _look_at(self, name: str, found: Findings) -> None:
+    def _look_at(self, name: str, found: Sightings) -> None:
         view, live = self._view, self._view.matched.get(name)
         if name not in self._last and live and not self._follows(live):
             return
@@ -108,7 +108,7 @@ class Survey:
             elif not view.is_followed(file):
                 self._remember(file, name, found)
 
-    def _copies_among(self, later: list[File], name: str, found: Findings) -> list[File]:
+    def _copies_among(self, later: list[File], name: str, found: Sightings) -> list[File]:
         """The newest rotated files may be copies of a new file at `name`, which has not been truncated since.
 
         That is so if it has not been written since either. Otherwise it may be another file that begins alike.
@@ -146,7 +146,7 @@ class Survey:
             return False
         return file.key not in self._settled
 
-    def _later(self, name: str, family: Sequence[File], found: Findings) -> list[File]:
+    def _later(self, name: str, family: Sequence[File], found: Sightings) -> list[File]:
         """The files that have had `name` since its last track did, and have lost it again."""
         placed, live = self._placed, self._view.matched.get(name)
         if live and (owner := placed.taken.get(live.key)) and placed.found[owner].name == name:
@@ -166,7 +166,7 @@ class Survey:
     def _written_since(self, then: int | None, family: Sequence[File]) -> list[File]:
         return [f for f in family if then is not None and f.rotation and f.modified >= then and self._free(f)]
 
-    def _after(self, index: int, family: Sequence[File], last: Track, found: Findings) -> list[File]:
+    def _after(self, index: int, family: Sequence[File], last: Track, found: Sightings) -> list[File]:
         placed, old, anchor = self._placed, self._tracks[last][1], family[index]
 
         def is_newer(file: File) -> bool:
@@ -237,7 +237,7 @@ class Survey:
         mark = (file.compressed and self._view.mark(file)) or contents.mark()
         return replace(located(contents, name, mark), home=os.path.realpath(name), contents=contents)
 
-    def _remember(self, file: File, name: str, found: Findings) -> None:
+    def _remember(self, file: File, name: str, found: Sightings) -> None:
         with passing_over(), self._view.opened(file) as contents:
             found.history.append(replace(located(contents, name, contents.mark(HISTORY)), home=os.path.realpath(name)))
             self._settled.add(file.key)

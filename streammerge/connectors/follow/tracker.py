@@ -17,7 +17,7 @@ from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import is_glob
 from streammerge.connectors.files.settings import name_in
 from streammerge.connectors.follow.listing import FileKey
-from streammerge.connectors.follow.survey import Findings, Survey
+from streammerge.connectors.follow.survey import Sightings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
 from streammerge.connectors.follow.view import Site
 from streammerge.errors import ResourceError, shown, system_error
@@ -131,7 +131,7 @@ class Tracker:
             )
         self._left_out, self._copies = result.left_out, set(result.copies)
 
-    def _apply(self, name: str, found: Findings, doubted: float) -> None:
+    def _apply(self, name: str, found: Sightings, doubted: float) -> None:
         """What is missing must stay so for a while, since a rotation takes several steps."""
         missing = [
             track for track, at in found.tracks.items() if track.role == "open" and (not at or track in found.cut)
@@ -169,7 +169,7 @@ class Tracker:
                 self._tracks.append(track := Track(input, "open", at, continues=in_place))
                 track.seen_at = track.changed_at = self._began
 
-    def _loss(self, track: Track, found: Findings, doubted: float) -> str | None:
+    def _loss(self, track: Track, found: Sightings, doubted: float) -> str | None:
         """The reason to think that a missing track had lines that were not read, if there is one."""
         if self._was_watched(track, doubted) and (track.kept_up or not track.behind):
             return None

@@ -189,6 +189,15 @@ class Connection:
             )
         return UsageError(f"{shown(self.name, 400)}: there is no table {shown(table)}.", advice or "It has no tables.")
 
+    def base_tables(self, schema: str | None) -> list[str]:
+        """Those of a schema, or of the usual one."""
+        with self.explained():
+            inspector = sqlalchemy.inspect(self._connection)
+            if schema and not (self.has_schemas and inspector.has_schema(schema)):
+                advice = suggest(schema, inspector.get_schema_names() if self.has_schemas else [], "schemas")
+                raise UsageError(f"{shown(self.name, 400)}: there is no schema {shown(schema)}.", advice)
+            return inspector.get_table_names(schema)
+
     def full_name(self, table: str) -> str:
         """The same for a table with its schema and without."""
         schema, name = self._parts(table)

@@ -29,11 +29,11 @@ class EndingSink(SqlSink):
 
     def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
         super().__init__(settings, context)
-        self._held, self._few = Held(self._run, self._share), list[Batch]()
+        self._few = list[Batch]()
         self._began, self._has_ended = datetime.now(UTC), False
 
     async def open(self, saved: Any) -> None:
-        self._is_open = True
+        self._is_open, self._held = True, Held(self._run, self._share, len(self._siblings))
         if self.settings.dry_run:
             return
         if not saved:

@@ -20,10 +20,11 @@ DELETED, CHANGED, NEW, LEFT_OUT = range(len(IN_ORDER) + 1)
 class Held:
     """Each row is a *change*, which has a serial number here, and that plus `first` in the whole transaction."""
 
-    def __init__(self, run: Run, share: Share) -> None:
+    def __init__(self, run: Run, share: Share, among: int) -> None:
+        """The run has so many outputs to its database."""
         self.share, self.first = share, 0
         self.flags = np.empty(0, np.uint8)
-        self._store, self._flags = Store(run, run.budget.memory // 8), [self.flags]
+        self._store, self._flags = Store(run, run.budget.memory // max(8, 2 * among)), [self.flags]
 
     @property
     def writer(self) -> Writer:

@@ -48,6 +48,10 @@ class Mapper:
         if settings.write in ("apply", "sync"):
             self._diff = diff = layout.diff or self._plain_diff(layout)
             layout = layout.only(diff.fields)
+            if diff.is_keyless and settings.write == "apply":
+                problem = f"a diff without a key cannot be applied to {self._name}, as it tells no record's row."
+                raise UsageError(problem, say("Give the diff its key with {-k}."))
+            self._diff = None if diff.is_keyless else diff  # a sync then has only new records
         name, exists = database.locate(settings.table)
         if exists and settings.write == "create" and not may_exist:
             raise exists_already(database.name)

@@ -76,6 +76,15 @@ class Postgres(Database):
     def describe(self, table: str) -> Table:
         return described(self, table)
 
+    def base_tables(self, schema: str | None) -> list[str]:
+        """A partition's rows are those of its table."""
+        query = (
+            "SELECT relname, nspname, pg_table_is_visible(c.oid) FROM pg_class c "
+            "JOIN pg_namespace n ON n.oid = relnamespace WHERE relispartition"
+        )
+        partitions = {name for name, its, is_usual in self.fetch(query) if (its == schema if schema else is_usual)}
+        return [name for name in super().base_tables(schema) if name not in partitions]
+
     def _described(self, query: str) -> list[TableColumn]:
         with self.explained("SELECT"):
             result = self.raw.execute(f"SELECT * FROM ({query}\n) AS q LIMIT 0").pgresult

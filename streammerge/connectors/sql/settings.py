@@ -79,6 +79,7 @@ class SqlOutput(TableWriting, OutputSettings):
     dry_run: bool = False
     has_diff: bool = False  # its plan has the diff already
     spare_key: tuple[str, ...] = ()  # for records that lack the table's primary key
+    shared_key: tuple[str, ...] | None = None  # of a table of a set: the key of all that have its fields, if any
     zone: str = "UTC"  # of the source
     scope: str = ""  # the conditions that the rows meet
 

@@ -29,13 +29,20 @@ from streammerge.structs import dataclass
 
 def table_to_sync(path: str, options: SyncOptions, writing: Mapping[str, Any]) -> OutputSpec:
     """For a plan that has the diff with these options already."""
-    if not ((found := split_table(path)) and found[1]):
-        remedy = "Give the source first, and then a table such as shop.db#orders or postgresql://me@host/shop#orders."
-        raise UsageError(f"{shown(public(path), 400)} is not a table.", remedy)
-    output = output_spec({"path": path, "write": "sync"})
+    if not (found := split_table(path) or split_table(f"{path}#")):
+        raise no_table_to_sync(public(path))
+    output = output_spec({"connector": "sql", "url": found[0], "table": found[1] or "*", "write": "sync"})
+    output = output if found[1] else replace(output, name=public(found[0]))
     key = tuple(part.field for part in options.key) if isinstance(options.key, tuple) else ()
     own: dict[str, Any] = {**writing, "key": key, "dry_run": options.dry_run, "has_diff": True}
     return replace(output, settings=replace(output.settings, **own))
+
+
+def no_table_to_sync(name: str) -> UsageError:
+    remedy = "Give the source first, and then a table such as shop.db#orders or postgresql://me@host/shop#orders."
+    return UsageError(
+        f"{shown(name, 400)} is not a table.", f"{remedy} A whole database takes a folder, a workbook or a database."
+    )
 
 
 def as_it_is(output: OutputSpec, options: InputOptions) -> tuple[InputSpec, OutputSpec]:
@@ -86,12 +93,12 @@ class FitsTable(WorkNode):
         if not (table.layout or table.silent):  # it is still to be made, so it is no export that has failed
             table = replace(table, sources=())
         if table.silent or source.silent:
-            return BoundFit([replace(table, identity=()), source])
+            return BoundFit([table, source])
         given = source.layout or table.layout or Layout()
         for field in filter(None, map(given.find, self._settings.period)) if source.layout else ():
             remedy = say("Leave it out with {--drop}, or name the history's own with {--history-fields}.")
             raise UsageError(f"{source.name} has the field {shown(field.name)}, which is for the history.", remedy)
-        key = self._key(table, given)
+        key, source = self._key(table, given, source.identity), replace(source, identity=())
         if not ((columns := table.layout) and source.layout):
             return BoundFit([replace(table, identity=key), source])
         names = match(given, columns)
@@ -115,11 +122,13 @@ class FitsTable(WorkNode):
             source = replace(source, layout=layout, shape=None)
         return BoundFit([table, source], key, respelt, {own: column for column, own in names.items()})
 
-    def _key(self, table: Schema, given: Layout) -> tuple[str, ...]:
-        """By the source's names."""
+    def _key(self, table: Schema, given: Layout, of_source: Sequence[str]) -> tuple[str, ...]:
+        """By the source's names. Only a table of a set may have none."""
         settings, primary = self._settings, [field.name for field in table.layout or () if field.role == "key"]
-        has_primary = primary and all(map(given.find, primary))
-        if not (key := settings.key or (primary if has_primary else settings.spare_key)):
+        wanted = settings.shared_key, tuple(primary)
+        key: Sequence[str] = settings.key or next((each for each in wanted if each and all(map(given.find, each))), ())
+        key = key or settings.spare_key or (() if primary else of_source)
+        if not key and (primary or settings.shared_key is None or settings.history):
             lacks = f"the records lack the primary key of {table.name}, which is {', '.join(map(shown, primary))}."
             has_none = f"{table.name} {'has' if table.layout else 'is still to be made, so it has'} no primary key."
             raise UsageError(lacks if primary else has_none, say("Give the key with {-k}."))

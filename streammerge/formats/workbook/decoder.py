@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 from streammerge.errors import DataError, Error, UsageError, shown
 from streammerge.formats.csv.header import Header, read_header
@@ -32,7 +32,7 @@ class WorkbookDecoder(FileDecoder):
     def parsed(self, input: InputId, format: str) -> Iterator[Parsed]:
         if not self.file.peek(1):  # type: ignore[attr-defined]
             return
-        with closing(self._loaded(input)) as loaded:  # type: ignore[type-var]
+        with closing(_loaded(self.file, input.name, "rows", *filter(None, [self.part]))) as loaded:  # type: ignore[type-var]
             rows = self._filled(islice(enumerate(loaded, 1), self.options.skip_rows, None))
             rows = _but_last(rows, self.options.skip_footer)
             if not (first := list(islice(rows, _LOOKED_AT))):
@@ -63,30 +63,36 @@ class WorkbookDecoder(FileDecoder):
         number, names = top - 1 + header.lines, header.dialect.names if header.dialect else ()
         return names if self.options.names else texts.get(number, [])[: len(names)], number
 
-    def _loaded(self, input: InputId) -> Iterator[list[Any]]:
-        """Every row's cells, from the first row on."""
-        command = [sys.executable, "-P", "-m", f"{__package__}.loader", *filter(None, [self.part])]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, env=environment, **pipes) as loader:
-            assert loader.stdin and loader.stdout
-            try:
-                with suppress(BrokenPipeError), loader.stdin:
-                    shutil.copyfileobj(self.file, loader.stdin)
-                while not isinstance(rows := pickle.load(loader.stdout), Error):
-                    yield from rows
-            except (EOFError, pickle.UnpicklingError):
-                if not loader.wait():
-                    return
-                rows = DataError(
-                    "the workbook is damaged, or a sheet needs more than 2G of memory. Empty cells count too.",
-                    "Delete any stray cell far from the data, or save the sheet as CSV.",
-                )
-            finally:
-                loader.kill()
-        if isinstance(rows, UsageError):
-            raise UsageError(f"{input.name}: {rows.problem}", rows.remedy)
-        raise DataError(rows.problem, rows.remedy, input=input.name)
+
+def sheets_with_data(file: IO[bytes], name: str) -> list[str]:
+    """The visible ones. `name` is the workbook's in messages."""
+    return [sheet for (sheet,) in _loaded(file, name, "sheets")]
+
+
+def _loaded(file: IO[bytes], name: str, *arguments: str) -> Iterator[list[Any]]:
+    """The rows that the loader gives for these arguments."""
+    command = [sys.executable, "-P", "-m", f"{__package__}.loader", *arguments]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, **pipes) as loader:
+        assert loader.stdin and loader.stdout
+        try:
+            with suppress(BrokenPipeError), loader.stdin:
+                shutil.copyfileobj(file, loader.stdin)
+            while not isinstance(rows := pickle.load(loader.stdout), Error):
+                yield from rows
+        except (EOFError, pickle.UnpicklingError):
+            if not loader.wait():
+                return
+            rows = DataError(
+                "the workbook is damaged, or a sheet needs more than 2G of memory. Empty cells count too.",
+                "Delete any stray cell far from the data, or save the sheet as CSV.",
+            )
+        finally:
+            loader.kill()
+    if isinstance(rows, UsageError):
+        raise UsageError(f"{name}: {rows.problem}", rows.remedy)
+    raise DataError(rows.problem, rows.remedy, input=name)
 
 
 def _but_last(rows: Iterator[Row], count: int) -> Iterator[Row]:

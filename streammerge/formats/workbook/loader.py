@@ -1,9 +1,10 @@
-"""The process that loads one sheet: python -m streammerge.formats.workbook.loader [PART] < BOOK.
+"""The process that loads one sheet: python -m streammerge.formats.workbook.loader rows [PART] < BOOK.
 
 A sheet is loaded whole, with room for every cell up to its last. So a tiny file can ask for any amount of memory, and
 the library ends its process if it gets none. Here that has a limit, and harms nothing else.
 
 It writes pickles: lists of rows, from the sheet's first row on, or in their place a problem and a remedy.
+With `sheets` for `rows`, there is a row with the name of each sheet that is a table.
 """
 
 import io
@@ -25,6 +26,7 @@ from python_calamine import (
     CalamineWorkbook,
     CellError,
     PasswordError,
+    SheetMetadata,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -32,6 +34,7 @@ from python_calamine import (
 from streammerge.errors import DataError, Error, UsageError, listed, shown, suggest
 from streammerge.formats.workbook.areas import Area, area_of
 from streammerge.formats.workbook.package import (
+    SUMMARY,
     SheetTable,
     negative_cells,
     sheets_in,
@@ -49,6 +52,13 @@ _CELLS_AT_ONCE = 1 << 16
 _MOMENTS = {date, datetime, time}
 
 
+def _with_data(book: CalamineWorkbook) -> Iterator[tuple[SheetMetadata, CalamineSheet]]:
+    for each in book.sheets_metadata:
+        if each.typ == SheetTypeEnum.WorkSheet and each.name != SUMMARY:
+            sheet = book.get_sheet_by_name(each.name, load_merged_cells=False)
+            yield from [] if sheet.start is None else [(each, sheet)]
+
+
 def _chosen(book: CalamineWorkbook, name: str | None) -> CalamineSheet | None:
     """Without a name, the one visible sheet that has data."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -58,10 +68,9 @@ def _chosen(book: CalamineWorkbook, name: str | None) -> CalamineSheet | None:
                 return book.get_sheet_by_name(each.name, load_merged_cells=False)
         raise UsageError(f"there is no sheet {shown(name)}.", suggest(name, [each.name for each in sheets], "sheets"))
     found, names, hidden = None, list[str](), list[str]()
-    for each in sheets:
-        if (sheet := book.get_sheet_by_name(each.name, load_merged_cells=False)).start is not None:
-            (names if each.visible == SheetVisibleEnum.Visible else hidden).append(each.name)
-            found = sheet if names == [each.name] else found
+    for each, sheet in _with_data(book):
+        (names if each.visible == SheetVisibleEnum.Visible else hidden).append(each.name)
+        found = sheet if names == [each.name] else found
     if hidden and not names:
         raise UsageError(
             f"only hidden sheets have data: {listed(hidden)}.", f"Add one to the path, as in #{shown(hidden[0])}."
@@ -106,14 +115,24 @@ def _value(cell: Any, has_times: bool) -> Any:
     return cell.isoformat() if isinstance(cell, date) else cell
 
 
-def _rows(file: io.BytesIO, name: str | None) -> Iterator[list[Any]]:
+def _opened(file: io.BytesIO) -> CalamineWorkbook:
     size = unpacked_size(file)
     if size > MOST_UNPACKED or size > max(_ANY_GROWTH, _MOST_GROWTH * len(file.getvalue())):
         raise DataError(
             f"the workbook expands to {size >> 20:,}M. The limit is 1G, and past 64M it is 100 times the file's size.",
             "Save the sheet as CSV.",
         )
-    book, tables = CalamineWorkbook.from_filelike(with_errors_as_text(file)), tables_in(file)
+    return CalamineWorkbook.from_filelike(with_errors_as_text(file))
+
+
+def _sheets(file: io.BytesIO) -> Iterator[list[Any]]:
+    for each, _ in _with_data(_opened(file)):
+        if each.visible == SheetVisibleEnum.Visible:
+            yield [each.name]
+
+
+def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
+    book, tables = _opened(file), tables_in(file)
     sheet, area = _part(book, name, tables)
     if not (sheet and sheet.start):
         return
@@ -168,11 +187,12 @@ def _refuse_early_dates(
                 )
 
 
-def main(name: str | None = None) -> None:
+def main(wanted: str, *part: str) -> None:
     with suppress(ValueError, OSError):  # the limit is lower already, or the system has none
         resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    out, rows = sys.stdout.buffer, _rows(io.BytesIO(sys.stdin.buffer.read()), name)
+    out, file = sys.stdout.buffer, io.BytesIO(sys.stdin.buffer.read())
+    rows = _sheets(file) if wanted == "sheets" else _rows(file, *part)
     try:
         for first in rows:
             pickle.dump([first, *islice(rows, max(_CELLS_AT_ONCE // len(first), 100))], out)

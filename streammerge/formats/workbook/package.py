@@ -1,10 +1,11 @@
 """What the zip of a workbook shows that its reader does not: its size, its tables, and cells that would be misread."""
 
+import hashlib
 import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -21,6 +22,8 @@ _NEGATIVES = re.compile(_CELL + rb"(?:" + _FORMULA + rb")?<(?:\w+:)?v>-")
 _PLACE = re.compile(rb"""\br=["']([A-Z]+[0-9]+)""")
 _ODS_ERROR = b' office:string-value="" calcext:value-type="error"'
 _BOOK = "xl/workbook.xml"
+SUMMARY = "Summary (streammerge)"  # the sheet that is never read as data
+OUR_SHEETS = "streammerge sheets"  # a property of the workbooks that we write
 
 
 def unpacked_size(file: IO[bytes]) -> int:
@@ -54,6 +57,17 @@ def sheets_in(file: IO[bytes]) -> dict[str, str]:
     """By name, the path of each sheet in an .xlsx file. Any other file has none."""
     paths = _related(file, _BOOK, "sheet")
     return {each.get("name", ""): paths.get(each.get("id", ""), "") for each in _elements(file, _BOOK, "sheet")}
+
+
+def fingerprint(sheets: Iterable[str]) -> str:
+    return hashlib.sha256("/".join(sorted(sheets)).encode()).hexdigest()
+
+
+def has_only_our_sheets(file: IO[bytes]) -> bool:
+    """Whether we wrote it, and nobody has added a sheet since."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(file) as package:
+        return fingerprint(sheets_in(file)).encode() in package.read("docProps/custom.xml")
+    return False
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     output = replace(input, layout=layout, shape=None)
     if specs is not None:
         output = replace(output, objects=False)
+    if not all(layout and name in layout.by_name and layout.by_name[name].role == "key" for name in input.identity):
+        output = replace(output, identity=())
     inline = input.objects or any(isinstance(each, Function) for each in specs or ())
     unseen = unseen_names([*sources.used, *(selection.drop if selection.columns is None else ())], [input])
     return BoundSelection([output], assembler, specs is None, inline, dropping, unseen=unseen)

@@ -59,7 +59,7 @@ def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Use
         from streammerge.expressions.syntax import fields_in, parse
 
         computed = {name for column, expression in expressions for name in fields_in(parse(column, expression), sides)}
-    picked = frozenset(_bare_name(each.expression, sides) for each in columns if not each.name)
+    picked = frozenset(bare_name(each.expression, sides) for each in columns if not each.name)
     own = Uses(picked | computed, frozenset(computed), every_type=any(isinstance(s, Function) for s in specs or ()))
     if specs is None:
         return own | wanted
@@ -78,7 +78,7 @@ def uses_through(where: Sequence[str], specs: Sequence[Spec] | None, wanted: Use
     )
 
 
-def _bare_name(written: str, sides: Collection[str]) -> str:
+def bare_name(written: str, sides: Collection[str] = ()) -> str:
     side, _, rest = written.strip().partition(".")
     return re.sub(
         r"(?:^|(?<=\.))\[([^\]]*)\]", r"\1", rest.strip() if side.strip().lower() in sides else written.strip()

@@ -14,12 +14,11 @@ from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.operations.by_key import BoundByKey, StepByKey, bind_key_and_time
-from streammerge.operations.dedupe.identities import Identities
 from streammerge.operations.dedupe.options import DedupeOptions
 from streammerge.operations.dedupe.repeats import NO_FLOOR, Verdict, apart_in_time, first_of_each
-from streammerge.operations.dedupe.whole import Parts, WholeKeys, bind_whole
 from streammerge.operations.inputs.alignment import align, declared_among
 from streammerge.operations.inputs.input import StepInput
+from streammerge.operations.inputs.whole import Parts, WholeKeys, bind_whole
 from streammerge.operations.merge.late import Lateness
 from streammerge.operations.step import StepNode
 from streammerge.plan.description import Pace
@@ -28,6 +27,7 @@ from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys, HashFinder
 from streammerge.records.keys.entries import newest, state_in
+from streammerge.records.keys.identities import Identities
 from streammerge.records.keys.keyer import Null
 from streammerge.records.keys.keys import Keys, ListKeys
 from streammerge.records.keys.time_keys import NO_TIME, Times, keys_of, times_of
@@ -94,7 +94,11 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
         self._within, self._lateness = (round((each or 0) * SECOND) for each in (options.within, options.lateness))
         self._store = self.keyed_store("keys", self._without_forgotten if options.within else newest)
         self._clock = self.scope.keep("clock", Clock()) if options.within and not options.time else None
-        self._whole = None if options.key else self.scope.keep("fields", WholeKeys(options.folding, options.label))
+        self._whole = (
+            None
+            if options.key
+            else self.scope.keep("fields", WholeKeys(options.folding, lambda name: name != options.label))
+        )
         self._late = Lateness(options.late, self.context.counts, say("{--lateness}"), "may be an unnoticed repeat")
         self._forgets = bool(options.lateness) or self.schema.pace == Pace.ENDLESS  # a file may be in any order
         self._identities = Identities()

@@ -75,8 +75,13 @@ class Comparer:
 
     def aligned(self, old: Rows, new: Rows) -> tuple[Rows, Rows]:
         """The records under the names that the rules use."""
-        of_old, of_new = (side.renames for side in self.sides)
-        return old.shaped(of_old) if of_old and old else old, new.shaped(of_new) if of_new and new else new
+        return self.under_shared_names(old, 0), self.under_shared_names(new, 1)
+
+    def under_shared_names(self, rows: Rows, side: int) -> Rows:
+        return rows.shaped(renames) if (renames := self.sides[side].renames) and rows else rows
+
+    def compares(self, name: str) -> bool:
+        return name in self.names or (self.late is not None and name not in self.layout and name not in self.late)
 
     def __call__(
         self, old: Rows, new: Rows, said: Collection[str], *, by_any_type: bool

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from streammerge.kernel.texts import Texts
 from streammerge.operations.diff.comparing import Comparer, describe_changes
 from streammerge.operations.diff.marks import change_rows
 from streammerge.operations.diff.options import DiffOptions
-from streammerge.operations.diff.report import Examples, Report
+from streammerge.operations.diff.report import Report, Seen
 from streammerge.operations.diff.sparing import Sparing
+from streammerge.operations.diff.stretch import CHANGED, DELETED, IDENTICAL, NEW, Stretch
 from streammerge.operations.sides.near_misses import NearMisses
 from streammerge.options.changes import FLAGS, Quota
 from streammerge.records.batch import Batch, beside
@@ -33,7 +33,6 @@ from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
 
-NEW, DELETED, CHANGED, IDENTICAL = range(len(FLAGS))
 _FLAG_TEXTS = Texts.of(FLAGS)
 
 
@@ -45,7 +44,7 @@ class Outcome:
     changes: dict[str, int]  # by field
     notes: dict[str, str]  # of near misses, by field
     sides: Sequence[tuple[Batch, Ints]]  # the records of OLD and of NEW, and which have no partner
-    examples: Examples
+    seen: Seen | None  # by the report
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,6 @@ class Flagger:
         assert some
         old, new = old or some.slice(0, 0), new or some.slice(0, 0)
         of_old, of_new = paired(old.keys, new.keys)
-        # These three are places in the output.
         pairs, deleted, added = map(np.flatnonzero, ((of_old | of_new) >= 0, of_new < 0, of_old < 0))
         before, after = self.comparer.aligned(_chosen(old.rows, of_old[pairs]), _chosen(new.rows, of_new[pairs]))
         if not (compared := self.comparer(before, after, self.said, by_any_type=self.types_are_guessed)):
@@ -82,35 +80,48 @@ class Flagger:
         flags[deleted], flags[added] = DELETED, NEW
         for indices in changes.values():
             flags[pairs[indices]] = CHANGED
-        sides = (old, of_old[deleted]), (new, of_new[added])
-        of_new[deleted] = np.arange(len(new), len(new) + len(deleted))
-        wanted = np.array([flag in self.options.only for flag in FLAGS])
-        kept = slice(None) if wanted.all() else wanted[flags]
-        records = Batch.concat([Batch(new.rows, new.origin), Batch(old.rows, old.origin).take(sides[0][1])]).take(
-            of_new[kept]
+        stretch = Stretch(
+            *self.comparer.aligned(old.rows, new.rows), of_old, of_new, flags, pairs, before, after, changes
         )
-        objects = isinstance(records.rows, ObjectRows)
-        parts, marks = [records.rows.shaped(self.padding) if self.padding else records.rows], None
-        if self.options.changes or self.tells_changes:
-            numbers = np.full(len(flags), len(pairs))
-            numbers[pairs] = np.arange(len(pairs))
-            if name := self.options.changes:
-                values = (rows if objects else levelled(rows, self.layout) for rows in (before, after))
-                parts.append(describe_changes(name, changes, *values, objects=objects).take(numbers[kept]))
-            if self.tells_changes:
-                spared = None
-                if self.sparing and self.fields.fields:
-                    is_older = np.append(self.sparing.older(before, after), False)[numbers[kept]]
-                    spared = self.sparing.matrix(records.rows, self.fields.fields) | is_older[:, None]
-                texts = _FLAG_TEXTS.take(flags[kept])
-                marks = change_rows(self.fields, self.comparer.names, changes, before, numbers[kept], texts, spared)
-        if self.fields.flag:
-            parts.append(_flag_rows(self.fields.flag, flags[kept], objects))
-        examples = self.report.examples(sides, before, after, changes) if self.report else {}
+        sides = (old, of_old[deleted]), (new, of_new[added])
+        newest = Batch.concat([Batch(new.rows, new.origin), Batch(old.rows, old.origin).take(sides[0][1])])
+        in_newest = of_new.copy()
+        in_newest[deleted] = np.arange(len(new), len(new) + len(deleted))
+
+        def records_at(places: Ints | slice) -> Batch:
+            return self._finished(stretch, newest.take(in_newest[places]), places)
+
+        wanted = np.array([flag in self.options.only for flag in FLAGS])
         changed = int(np.count_nonzero(flags == CHANGED))
         counts = dict(zip(FLAGS, (len(added), len(deleted), changed, len(pairs) - changed), strict=True))
         by_field = {str(name): len(indices) for name, indices in changes.items()}
-        return Batch(beside(parts), records.origin, changes=marks), Outcome(counts, by_field, notes, sides, examples)
+        outcome = Outcome(
+            counts, by_field, notes, sides, self.report.examine(stretch, records_at) if self.report else None
+        )
+        return records_at(slice(None) if wanted.all() else np.flatnonzero(wanted[flags])), outcome
+
+    def _finished(self, stretch: Stretch, records: Batch, places: Ints | slice) -> Batch:
+        """The newest records at these places, with what the diff adds to them."""
+        before, after, changes, flags = stretch.before, stretch.after, stretch.changes, stretch.flags[places]
+        objects = isinstance(records.rows, ObjectRows)
+        parts, marks = [records.rows.shaped(self.padding) if self.padding else records.rows], None
+        if self.options.changes or self.tells_changes:
+            numbers = np.full(len(stretch.flags), len(stretch.pairs))
+            numbers[stretch.pairs] = np.arange(len(stretch.pairs))
+            numbers = numbers[places]
+            if name := self.options.changes:
+                values = (rows if objects else levelled(rows, self.layout) for rows in (before, after))
+                parts.append(describe_changes(name, changes, *values, objects=objects).take(numbers))
+            if self.tells_changes:
+                spared = None
+                if self.sparing and self.fields.fields:
+                    is_older = np.append(self.sparing.older(before, after), False)[numbers]
+                    spared = self.sparing.matrix(records.rows, self.fields.fields) | is_older[:, None]
+                texts = _FLAG_TEXTS.take(flags)
+                marks = change_rows(self.fields, self.comparer.names, changes, before, numbers, texts, spared)
+        if self.fields.flag:
+            parts.append(_flag_rows(self.fields.flag, flags, objects))
+        return Batch(beside(parts), records.origin, changes=marks)
 
 
 def _chosen(rows: Rows, indices: Ints) -> Rows:
@@ -123,39 +134,48 @@ def _flag_rows(name: str, flags: Ints, objects: bool) -> Rows:
     return TableRows({name: Column(_FLAG_TEXTS.take(flags), "text", TEXT)}, len(flags))
 
 
-async def diff(
-    old: Channel,
-    new: Channel,
-    output: Channel,
-    run: Run,
-    current: Callable[[], Flagger],
-    survey: Callable[[], Awaitable[None]],
-    count: Callable[[Outcome], None],
-) -> None:
-    """Flag each key as new, deleted, changed or identical.
+@dataclass(frozen=True)
+class Differ:
+    output: Channel
+    run: Run
+    current: Callable[[], Flagger]
+    survey: Callable[[], Awaitable[None]]
+    count: Callable[[Outcome], None]
 
-    Emits   when both inputs have records or have ended.
-    Ends    when both have ended.
-    Holds   nothing.
-    """
-    while True:
+    async def diff(self, old: Channel, new: Channel) -> None:
+        """Flag each key as new, deleted, changed or identical. The records of a repeated key pair in their order.
+
+        Emits   when both inputs have records or have ended.
+        Ends    when both have ended.
+        Holds   nothing.
+        """
+        while any(heads := await self.heads(old, new)):
+            await self.put([old, new], heads, _pairable(old, new, *heads))
+
+    async def heads(self, old: Channel, new: Channel) -> list[Batch | None]:
+        """No more than can be compared at once."""
         heads = await old.peek(), await new.peek()
-        if not any(heads):
-            return
-        flagger = current()
-        most = flagger.comparer.most_pairs
-        counts = _pairable(old, new, *(head and head.slice(0, most) for head in heads))
+        return [head and head.slice(0, self.current().comparer.most_pairs) for head in heads]
+
+    async def put(
+        self,
+        sides: Sequence[Channel],
+        heads: Sequence[Batch | None],
+        counts: Sequence[int],
+        arrange: Callable[[Sequence[Batch | None]], Sequence[Batch | None]] = list,
+    ) -> None:
+        """Flag so many records at the front of each side. They stay there if the types have to be found out first."""
+        flagger = self.current()
         parts = [head and head.slice(0, count) for head, count in zip(heads, counts, strict=True)]
         size = 0 if flagger.comparer.objects else sum(part.nbytes for part in parts if part)
-        if not (result := await run.compute(partial(flagger, *parts), size)):
-            await survey()
-            continue
-        count(result[1])
+        if not (result := await self.run.compute(lambda: flagger(*arrange(parts)), size)):
+            return await self.survey()
+        self.count(result[1])
         flagged = result[0]
         del result
-        old.drop(counts[0])
-        new.drop(counts[1])
-        await output.put(flagged)
+        for side, count in zip(sides, counts, strict=True):
+            side.drop(count)
+        return await self.output.put(flagged)
 
 
 def _pairable(old: Channel, new: Channel, a: Batch | None, b: Batch | None) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from streammerge.operations.diff.comparing import Comparer, Side
 from streammerge.operations.diff.members import Chosen, Path
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.rule import Form
+from streammerge.operations.operation import key_names
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, locate, locate_member, match
 from streammerge.records.schema.shape import Shape, Slot
@@ -66,6 +67,11 @@ def key_fields(options: DiffOptions, layout: Layout) -> list[str | None]:
     """For each part of the key, the field that it is the whole of."""
     located = [locate(part.field, layout) for part in options.key] if isinstance(options.key, tuple) else []
     return [field.name if field and not path else None for field, path in located]
+
+
+def key_paths(options: DiffOptions, layout: Layout) -> list[Path]:
+    located = (locate(name, layout) for name in key_names(options.key))
+    return [Path(field.name, steps) for field, steps in located if field]
 
 
 def _side(input: Schema, other: Schema, layout: Layout, options: DiffOptions, as_spelt: Collection[str]) -> Side:

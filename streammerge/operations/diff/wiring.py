@@ -1,142 +1,104 @@
 """The wiring of a diff."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
-from streammerge.errors import DataError, UsageError, shown
+from streammerge.errors import UsageError, shown
 from streammerge.kernel.binding import Ints
 from streammerge.messages import say
-from streammerge.operations.diff.comparing import Comparer
-from streammerge.operations.diff.flagging import Flagger, Outcome, check_deletions, diff, report_no_matches
+from streammerge.operations.diff.binding import BoundDiff, bind_diff
+from streammerge.operations.diff.flagging import Differ, Flagger, Outcome, check_deletions, report_no_matches
+from streammerge.operations.diff.key_search import KeySearch
+from streammerge.operations.diff.keyless import Records, WholeKeyer
 from streammerge.operations.diff.options import DiffOptions
-from streammerge.operations.diff.planning import comparer_for, key_fields
+from streammerge.operations.diff.planning import key_paths
+from streammerge.operations.diff.repeats import Repeats
 from streammerge.operations.diff.report import Report
 from streammerge.operations.diff.sparing import Sparing
-from streammerge.operations.inputs.alignment import align, declared_among
-from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
-from streammerge.operations.inputs.intake import Horizon, Intake
+from streammerge.operations.diff.telling import Telling
 from streammerge.operations.merge.duplicates import Distinct, distinct_for
+from streammerge.operations.sides.listing import Lister
 from streammerge.operations.sides.near_misses import KEYS_KEPT, KeyWatch
+from streammerge.operations.sides.notes import notes_on_inputs, rejected_of
 from streammerge.operations.sides.ordering import Sieve, in_key_order, partners_of
-from streammerge.operations.step import BoundStep, Step, StepNode
+from streammerge.operations.step import Step, StepNode
 from streammerge.options.changes import FLAGS
 from streammerge.plan.binding import BoundNode
-from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
-from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.matching import MatchKeyer
-from streammerge.records.schema.diff_fields import DiffFields
-from streammerge.records.schema.layout import Layout, match
-from streammerge.records.schema.shape import Shape
-from streammerge.runtime.counts import Document
-from streammerge.structs import dataclass
+from streammerge.records.schema.layout import Layout
+from streammerge.report.findings import Findings
 
 _STRETCH_BITS = 17
 _REPEAT_REMEDY = say("Add a field to the key, or choose {--duplicates:first|last|pair}, or {--newest:FIELD}.")
 
 
-@dataclass(frozen=True)
-class BoundDiff(BoundStep):
-    comparer: Comparer
-    fields: DiffFields
-    in_order: bool
-    lacked: Collection[str]  # by NEW
-    optional: Collection[str]  # the fields that a record of an upsert may lack
-    numbered: Collection[str]
-    padding: Shape | None
-
-    def intake(self, index: int, input: Schema, keyers: Mapping[str, Keyer], horizon: Horizon | None) -> Intake:
-        keyer = MatchKeyer(keyers["key"], 0, self.in_order, nulls_match=True)
-        return super().intake(index, input, {"key": keyer}, horizon)
-
-
 class Diff(Step[DiffOptions, BoundDiff]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundDiff:
-        options = cast(DiffOptions, node.options)
-        if not options.key and inputs[0].identity is not None:
-            options = replace(options, key=tuple(map(KeyPart, inputs[0].identity)))
-        _refuse_failed_export(options, inputs[1], "deleted")
-        _refuse_failed_export(options, inputs[0], "new")
-        aligned = align(options, inputs, needs_fields=True)
-        own = replace(aligned.combined, ragged=options.layout == "keep")
-        purpose: Purpose = "order" if options.sorted else "match"
-        keys = {"key": bind_key(purpose, [options.key] * 2, inputs, folding=options.folding, layout=own)}
-        if options.newest:
-            keys["newest"] = bind_newest(options.newest, inputs, own)
-        whole_keys = key_fields(options, own)
-        key_names = tuple(filter(None, whole_keys)) if all(whole_keys) else ()
-        fields = DiffFields(tuple(own.names), key_names, options.flag_field, is_limited=bool(options.deletion_limit))
-        new, others = inputs[1].layout or Layout(), own.without(key_names)
-        filled = {field.name for name in options.defaults if (field := own.find(name))}
-        lacked = [] if options.missing != "null" else others.without([*match(new, own), *filled]).names
-        may_lack = new.open or inputs[1].objects or any(field.json for field in new)
-        optional = others.names if options.is_upsert and may_lack else lacked if new.open else []
-        fittings, padding = list(aligned.fittings), None
-        if inputs[1].objects and (shape := fittings[1].shape) and shape.padded:
-            fittings[1] = replace(fittings[1], shape=shape.sparse)
-            padding = replace(
-                shape, slots=tuple(replace(slot, source=slot.name) for slot in shape.slots), dropped=frozenset()
-            )
-        layout = replace(
-            aligned.layout or Layout(tuple(field for field, _ in options.generated), open=True), diff=fields
-        )
-        named = [*(options.compare or ()), *options.ignore, *options.tolerance]
-        comparer = comparer_for(own, inputs, options)
-        return BoundDiff(
-            [Schema.after(inputs, node.name, layout, "by key" if options.sorted else "any")],
-            [
-                replace(each, ordered=options.sorted, declared=declared_among(comparer.names, input, own))
-                for each, input in zip(fittings, inputs, strict=True)
-            ],
-            keys,
-            comparer,
-            fields,
-            options.sorted,
-            lacked,
-            optional,
-            list(match(Layout(tuple(field for field in inputs[0].layout or () if field.numbered)), others)),
-            padding,
-            warnings=aligned.warnings,
-            unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
-        )
+        return bind_diff(node.name, cast(DiffOptions, node.options), inputs)
 
     def start(self) -> None:
-        self.run.budget.add_sorters(2, hold_all=self.settings.needs_all)
+        options = self.settings
+        self.run.budget.add_sorters(2, hold_all=options.needs_all)
         self._flags, self._changes = self.context.counts.table("flags", FLAGS), self.context.counts.table("changes")
+        self._lister = Lister(options, lambda: self.schema, (options.flag_field, options.changes), options.most_listed)
         self._report, self._has_surveyed = None, False
-        if self.settings.report:
-            names = [schema.name for schema in self.schemas]
-            self._report = self.scope.keep("report", Report(names, self._flags, self._changes, self.settings.note))
+        if options.report or options.where:
+            self._report = self.scope.keep("report", Report(self._lister, lists=bool(options.report)))
+        self._records = Records(options.folding, lambda: (self.bound.comparer, self.bound.wholes))
+        self.watch_keys = KeyWatch(self, [])
         super().start()
 
-    def documents(self) -> list[tuple[str, Document]]:
-        return [(self.settings.report, self._report.page)] if self.settings.report and self._report else []
-
     async def operate(self) -> None:
-        options = self.settings
         await self.hear(records=not self.schema.objects)
+        self._lister.keys = key_paths(self.bound.options, self.schema.layout or Layout())
         if self._report:
-            self._report.keys, self._report.names = self.bound.fields.keys, self.bound.fields.fields
-        keying = self.keys["key"]
+            self._report.catch_up(self._flags, self._changes, self.bound.fields.fields)
+        differ = Differ(self.channel, self.run, self._flagger, self._survey, self._count)
+        await (self._by_key(differ) if "key" in self.keys else self._by_whole_records(differ))
+        check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=True)
+        self.check_at_end()
+
+    async def _by_key(self, differ: Differ) -> None:
+        options, keying = self.settings, self.keys["key"]
         self.watch_keys = KeyWatch(self, [keying.shared_keyer()] * 2)
-        sifts = "identical" not in options.only and keying.comparisons
+        sifts = "identical" not in options.only and keying.comparisons and not self._report
         sieve = Sieve(self._without_identical, drops_most=True) if sifts else None
         distincts = [self._distinct(keying.shared_keyer()) for _ in self.stages]
         old, new = in_key_order(self.stages, self.context.rejects, distincts, promised=options.sorted, sieve=sieve)
+        operator: Differ | Repeats = differ
+        if options.duplicates == "pair":
+            operator = self.scope.keep("repeats", Repeats(differ, self.stages, self._records.hashes))
         self.begin()
-        await diff(old, new, self.channel, self.run, self._flagger, self._survey, self._count)
+        await operator.diff(old, new)
         await self.watch_keys.end()
-        names = [schema.name for schema in self.schemas]
-        report_no_matches(self._flags, names, self.watch_keys.near_misses)
-        check_deletions(self._flags, options.deletion_limit, names[1], at_end=True)
-        self.check_at_end()
+        report_no_matches(self._flags, [schema.name for schema in self.schemas], self.watch_keys.near_misses)
+
+    async def _by_whole_records(self, differ: Differ) -> None:
+        search = KeySearch(self.run.budget.memory // 16)
+        for side, input in enumerate(self.stages):
+            input.intake.keyer = cast(Keyer, WholeKeyer(self._records, side, search))
+        old, new = in_key_order(self.stages, self.context.rejects, [None, None], promised=False)
+        self.begin()
+        await differ.diff(old, new)
+        if all(input.layout for input in self.schemas):
+            self.settings.tell_of_no_key(
+                [each.name for each in self.schemas], self._flags, await self.run.compute(search.best)
+            )
+
+    def findings(self) -> Findings:
+        env, report = self.context.env, self._report
+        counts = (report.flags, report.changes) if report else (self._flags, self._changes)
+        notes = notes_on_inputs(env, self.schemas, self.settings.folding)
+        telling = Telling(self.bound, self.schemas, [rejected_of(env, each) for each in self.schemas], self._lister)
+        return telling.findings(*counts, self._flags, report, notes)
 
     def _distinct(self, keyer: Keyer) -> Distinct | None:
         options, context = self.settings, self.context
@@ -173,7 +135,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         if bound.lacked or bound.optional or bound.numbered or newest:
             sparing = Sparing(bound.lacked, bound.optional, bound.numbered, newest)
         return Flagger(
-            self.bound.comparer,
+            bound.comparer if "key" in self.keys else replace(bound.comparer, names=(), late=None),
             self.settings,
             self.bound.fields,
             self.schema.layout or Layout(),
@@ -211,8 +173,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
     def _count(self, outcome: Outcome) -> None:
         self._flags.update(outcome.flags)
         self._changes.update(outcome.changes)
-        if self._report and outcome.examples:
-            self._report.add(outcome.examples)
+        if self._report and outcome.seen:
+            self._report.add(outcome.seen)
         for name, note in outcome.notes.items():
             self.watch_keys.near_misses.note(name, note)
         for side, (batch, unpaired) in enumerate(outcome.sides):
@@ -230,12 +192,3 @@ def _single_pairs(firsts: Ints, partners: Ints) -> Ints:
     pairs = np.flatnonzero(is_single[partners + 1])
     found: Ints = pairs[np.argsort((partners[pairs] >> _STRETCH_BITS).astype(np.uint16), kind="stable")]
     return found
-
-
-def _refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:
-    if input.sources and all(source.is_failed_export for source in input.sources) and not options.allow_empty:
-        raise DataError(
-            f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
-            say("Export it again, or if that is right, use {--allow-empty}."),
-            input=input.name,
-        )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.messages import say
-from streammerge.operations.operation import Key
+from streammerge.operations.operation import Key, key_names
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
 from streammerge.records.keys.keyer import not_a_time
@@ -48,10 +48,6 @@ class BoundKey:
     def ordered_as(self, type: Type | None) -> BoundKey:
         """A key of one part, with another type for its order."""
         return replace(self, comparisons=[replace(self.comparisons[0], type=type)])
-
-
-def key_names(key: Key | None) -> list[str]:
-    return [part.field for part in key] if isinstance(key, tuple) else []
 
 
 def bind_key(

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from streammerge.errors import UsageError, shown
 from streammerge.messages import say
-from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, key_names, refuse_compact_dates
-from streammerge.operations.operation import Key
+from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refuse_compact_dates
+from streammerge.operations.operation import Key, key_names
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Layout, locate
 from streammerge.records.schema.types import Type

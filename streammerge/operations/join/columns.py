@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
-from streammerge.errors import UsageError, shown
 from streammerge.expressions.sources import Sources
-from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part
 from streammerge.operations.columns.chosen import (
-    AWithKeys,
     PassedOn,
-    as_spelt,
     assembler_of,
     chosen_columns,
     shape_of_all,
     visible_layout,
 )
 from streammerge.operations.join.terms import Terms
-from streammerge.plan.description import Pace
+from streammerge.operations.sides.fields import side_by_side
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field, Layout, in_both, locate, match
-from streammerge.records.schema.shape import Shape, Slot
+from streammerge.records.schema.layout import Layout, locate, match
 
 
 def bind_columns(terms: Terms, a: Schema, b: Schema) -> tuple[Layout | None, Assembler, Collection[str]]:
@@ -30,7 +25,7 @@ def bind_columns(terms: Terms, a: Schema, b: Schema) -> tuple[Layout | None, Ass
 
     def usual() -> tuple[Layout, list[Part]]:
         if not terms.only_filters:
-            return _all_fields(a, b, shared)
+            return side_by_side(a, b, shared)
         return replace(a.layout or Layout(), diff=None), [PassedOn("a", None if a.objects else shape_of_all(a))]
 
     of_a, of_b = visible_layout(a), visible_layout(b)
@@ -58,42 +53,3 @@ def _shared_keys(terms: Terms, a: Layout, b: Layout) -> dict[str, str]:
         if in_a and in_b and not (path_a or path_b) and namesakes.get(in_a.name) == in_b.name:
             shared[in_a.name] = in_b.name
     return shared
-
-
-def _all_fields(input_a: Schema, input_b: Schema, shared: Mapping[str, str]) -> tuple[Layout, list[Part]]:
-    """A's fields, then B's but for the `shared` keys."""
-    a, b = input_a.layout or Layout(), input_b.layout or Layout()
-    fields, of_a, keys_of_b, of_b = [], [], [], []
-    for field in a:
-        twin = b.find(shared[field.name]) if field.name in shared else None
-        fields.append(both := in_both(field, twin) if twin else field)
-        if twin or not field.late:
-            of_a.append(Slot(field.name, field.name, as_spelt(both.type, field)))
-            keys_of_b.append(Slot(field.name, twin.name if twin else None, as_spelt(both.type, twin or Field(""))))
-    clashes = set(match(b, a).values())
-    for field in b.without(shared.values()):
-        name = _suffixed(field.name, a, b) if field.name in clashes else field.name
-        fields.append(replace(field, name=name, part=a.depth + field.part))
-        if name != field.name or not field.late:
-            of_b.append(Slot(name, field.name, field.type))
-    beyond = (*a.beyond, *(field for field in b.beyond if not a.find(field.name)))
-    # A live side that has ended without a record has no fields to check a name against.
-    tentative = (
-        a.tentative or b.tentative or any(not each.layout and each.pace > Pace.STORED for each in (input_a, input_b))
-    )
-    return Layout(tuple(fields), a.open or b.open, tentative, beyond), [
-        AWithKeys(Shape(tuple(of_a), shape_of_all(input_a).extras), Shape(tuple(keys_of_b))),
-        PassedOn("b", Shape(tuple(of_b), shape_of_all(input_b).extras, dropped=frozenset(shared.values()))),
-    ]
-
-
-def _suffixed(name: str, a: Layout, b: Layout) -> str:
-    suffixed = f"{name}_b"
-    if a.find(suffixed) or b.find(suffixed):
-        if a.tentative or b.tentative:
-            return _suffixed(suffixed, a, b)
-        raise UsageError(
-            f"both sides have a field {shown(name)}, and the name {shown(suffixed)} is taken too.",
-            say("Choose the columns with {-c}, or give one another name with {--rename}."),
-        )
-    return suffixed

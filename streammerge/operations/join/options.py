@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 from streammerge.errors import UsageError
 from streammerge.messages import say
-from streammerge.operations.join.ranges import RANGE, Range
-from streammerge.operations.operation import SORTED_HELP, TIME, Key, MatchOptions, key_option
+from streammerge.operations.operation import SORTED_HELP, TIME, FoldingOptions, Key, key_option
 from streammerge.options import values
 from streammerge.options.declare import option
+from streammerge.options.ranges import RANGE, Range
 from streammerge.structs import dataclass
 
 How = Literal["inner", "left", "right", "outer", "semi", "anti"]
 
 
 @dataclass(frozen=True)
-class JoinOptions(MatchOptions):
+class JoinOptions(FoldingOptions):
     key: Key | None = key_option("The key of both sides")
     key_a: Key | None = option(None, values.KEY, "A's key, where the sides name it differently.", fixed=True)
     key_b: Key | None = option(None, values.KEY, "B's key.", fixed=True)

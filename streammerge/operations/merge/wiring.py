@@ -15,7 +15,6 @@ from streammerge.operations.inputs.binding_keys import (
     bind_key,
     bind_newest,
     bind_second_key,
-    key_names,
     require_time,
 )
 from streammerge.operations.inputs.input import StepInput
@@ -30,6 +29,7 @@ from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.merge.round_robin import Turn, merge_round_robin
 from streammerge.operations.merge.sequence import Sequencer
 from streammerge.operations.merge.sorted import OrderFilter, merge_sorted
+from streammerge.operations.operation import key_names
 from streammerge.operations.sort.sorter import Sorter, sort
 from streammerge.operations.step import BoundStep, StepNode, bound_step
 from streammerge.plan.schema import Order, Schema

@@ -116,3 +116,10 @@ async def sort(inputs: Sequence[Channel], output: Channel, sorter: Sorter, check
         while batch := await channel.next():
             await sorter.add(batch)
     await sorter.drain(output, checks)
+
+
+def drained(run: Run, sorter: Sorter) -> Channel:
+    """All that a sorter has been given, in order."""
+    channel = run.channel("sorted")
+    run.spawn(sorter.drain(channel), channel)
+    return channel

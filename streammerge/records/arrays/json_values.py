@@ -6,13 +6,15 @@ import math
 import sys
 import uuid
 from collections.abc import Callable, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from functools import cache
 from typing import Any
 
 import orjson
 
 from streammerge.errors import DataError
+
+_ANY_SIZE = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 def _exact(text: str) -> Decimal | str:
@@ -69,6 +71,22 @@ def members_of(lines: bytes | memoryview) -> list[dict[str, Any]]:
 def same_value(a: str, b: str) -> bool:
     """Whether two JSON texts mean the same: 1.0 is 1, but true is not."""
     return _tagged(loads(a, _exact)) == _tagged(loads(b, _exact))
+
+
+def canonical(text: str) -> str:
+    """One text for all that have the `same_value`. Text that is no JSON stays as it is."""
+
+    def spelt(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{{{','.join(f'{name!r}:{spelt(value[name])}' for name in sorted(value))}}}"
+        if isinstance(value, list):
+            return f"[{','.join(map(spelt, value))}]"
+        return str(_ANY_SIZE.normalize(value) or 0) if type(value) in (int, Decimal) else repr(value)
+
+    try:
+        return spelt(loads(text, _exact))
+    except (ValueError, RecursionError):
+        return text
 
 
 def _tagged(value: Any) -> object:

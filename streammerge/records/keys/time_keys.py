@@ -58,7 +58,7 @@ class TimeKeyer:
         return self.time.name
 
     def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
-        times, misfits = self._times(rows)
+        times, misfits = self.read(rows)
         matching, more = self.key.keys(rows) if self.key else (ArrayKeys(np.zeros(len(rows), np.int64)), [])
         if (null := times == NO_TIME).any():
             matching = self._without_time(matching, null)
@@ -70,10 +70,10 @@ class TimeKeyer:
         return _voided(keys, null)
 
     def times(self, rows: Rows) -> list[Time]:
-        return [-math.inf if each == NO_TIME else each for each in self._times(rows)[0].tolist()]
+        return [-math.inf if each == NO_TIME else each for each in self.read(rows)[0].tolist()]
 
     def measured_times(self, rows: Rows) -> tuple[Ints, int] | None:
-        times = self._times(rows)[0]
+        times = self.read(rows)[0]
         return (times, 1) if times.dtype == np.int64 and (times > -(2**62)).all() else None
 
     def spellings(self, rows: Rows) -> None:
@@ -88,7 +88,7 @@ class TimeKeyer:
         )
         return problem, _ORDER_REMEDY
 
-    def _times(self, rows: Rows) -> tuple[Times, list[Misfit]]:
+    def read(self, rows: Rows) -> tuple[Times, list[Misfit]]:
         if isinstance(self.time, ObjectKeyer):
             return self._of_objects(self.time, rows)
         keyer = cast("ColumnKeyer", self.time)
@@ -119,7 +119,7 @@ class TimeKeyer:
     def _one_by_one(self, rows: Rows) -> tuple[Times, list[Misfit]]:
         """By halves, to find the records that have no time that can be read."""
         half = len(rows) // 2
-        (a, first), (b, second) = self._times(rows.slice(0, half)), self._times(rows.slice(half, len(rows)))
+        (a, first), (b, second) = self.read(rows.slice(0, half)), self.read(rows.slice(half, len(rows)))
         return np.concatenate([a, b]), [*first, *((index + half, *why) for index, *why in second)]  # type: ignore[list-item]
 
     def _unread(self, rows: Rows, *, is_null: bool) -> tuple[Times, list[Misfit]]:

@@ -22,6 +22,7 @@ class DiffFields:
     keys: tuple[str, ...]  # none if the key is not made of whole fields
     flag: str | None  # the field that has the flag, if the records have one
     is_limited: bool = False  # the diff has a limit on its deletions
+    is_keyless: bool = False  # it compares whole records, so a changed one is deleted and new
 
     def changed(self, marks: str) -> set[str]:
         return {name for name, mark in zip(self.fields, marks, strict=True) if mark in (CHANGED, LEFT_ALONE)}

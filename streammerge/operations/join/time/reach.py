@@ -7,8 +7,8 @@ import numpy as np
 
 from streammerge.kernel.binding import Ints
 from streammerge.operations.columns.assembly import ABSENT
-from streammerge.operations.join.ranges import Range
 from streammerge.operations.join.time.index import Entries, Index
+from streammerge.options.ranges import Range
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.time_keys import Times, are_void
 

@@ -9,11 +9,11 @@ import numpy as np
 from streammerge.kernel.binding import Ints
 from streammerge.operations.columns.assembly import ABSENT
 from streammerge.operations.join.pairs import Pairing, in_runs
-from streammerge.operations.join.ranges import Range
 from streammerge.operations.join.time.index import Entries, Index, Segment, closed_below
 from streammerge.operations.join.time.operator import NONE, Change, TimeJoin, View
 from streammerge.operations.join.time.side import Side
 from streammerge.operations.merge.late import Lateness
+from streammerge.options.ranges import Range
 from streammerge.records.batch import Batch
 from streammerge.records.keys.time_keys import Times, are_void, keys_of
 

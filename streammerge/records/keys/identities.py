@@ -62,6 +62,6 @@ class Identities:
             return self._others.setdefault(value, len(self._others))
         except TypeError:
             raise UsageError(
-                f"dedupe cannot tell values of type {type(value).__name__} apart, as they have no hash.",
+                f"values of type {type(value).__name__} cannot be told apart, as they have no hash.",
                 "Give a key function that makes a tuple of them.",
             ) from None

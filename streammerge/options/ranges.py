@@ -22,6 +22,12 @@ class Range(NamedTuple):
         """As the option would give it."""
         return _duration(self.high) if self.low == -self.high else f"{_duration(self.low)}..{_duration(self.high)}"
 
+    def in_words(self) -> str:
+        """As it stands between B's time and A's."""
+        if self.low == -self.high:
+            return f"within {_duration(self.high)} of" if self.high else "equal to"
+        return f"from {_duration(self.low)} to {_duration(self.high)} after"
+
 
 def _duration(nanoseconds: int) -> str:
     seconds = Decimal(nanoseconds) / 10**9
@@ -32,7 +38,7 @@ def _duration(nanoseconds: int) -> str:
 def _nanoseconds(value: Any) -> int:
     if isinstance(value, timedelta):
         return value // timedelta(microseconds=1) * 1000
-    found = re.fullmatch(r"\s*([-+]?[0-9]*\.?[0-9]+(?:e-[0-9]+)?)\s*([a-z]*)\s*", str(value).lower())
+    found = re.fullmatch(r"\s*([-+]?[0-9]*\.?[0-9]+(?:e-[0-9]+)?)\s*([a-z]*)\s*", values.as_duration(value))
     if not found or found[2] not in values.SECONDS:
         raise ValueError
     return int(Decimal(found[1]) * Decimal(str(values.SECONDS[found[2]])) * 10**9)

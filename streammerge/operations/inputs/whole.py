@@ -1,12 +1,16 @@
 """The key of a whole record, whose fields need not all be known yet."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import Any
+
+import numpy as np
 
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_texts
 from streammerge.plan.schema import Schema
+from streammerge.records.arrays.json_values import canonical
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.bound_part import BoundPart, Comparison
 from streammerge.records.keys.keys import ListKeys
@@ -39,31 +43,43 @@ def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> di
 class WholeKeys:
     """A key has the identity of each field in the order in which the fields turned up.
 
-    A null is a zero byte, and those at a key's end do not count. So a further field does not change the earlier keys.
+    A null is a zero byte, and those at a key's end do not count. So a further field leaves the earlier keys as they are.
     """
 
-    def __init__(self, folding: Folding, ignored: str | None) -> None:
-        self._folding, self._ignored = folding, ignored
+    def __init__(self, folding: Folding, counts: Callable[[str], bool]) -> None:
+        """Only the fields that it `counts` are in the key."""
+        self._folding, self._counts = folding, counts
         self._names: list[str] = []
+        self._naming = threading.Lock()
 
     def of_rows(self, rows: Rows, parts: Parts) -> ArrayKeys:
         """This blocks."""
-        present = set(fields := rows.fields())
-        self._names = list(dict.fromkeys([*self._names, *(name for name in fields if name != self._ignored)]))
-        rows.prepare(self._names)
-        pieces = (self._encoded(rows, name, parts) if name in present else b"\0" for name in self._names)
-        return ArrayKeys(joined(Texts.repeat("", len(rows)), *pieces))
+        return whole_keys(self.identities(rows, parts).values(), len(rows))
 
-    def _encoded(self, rows: Rows, name: str, parts: Parts) -> Texts:
+    def identities(self, rows: Rows, parts: Parts) -> dict[str, Texts]:
+        """Of each field of the key, in its order. This blocks."""
+        present = set(fields := rows.fields())
+        with self._naming:
+            names = self._names = list(dict.fromkeys([*self._names, *filter(self._counts, fields)]))
+        rows.prepare(names)
+        return {
+            name: self._of(rows, name, parts) if name in present else Texts.repeat(None, len(rows)) for name in names
+        }
+
+    def _of(self, rows: Rows, name: str, parts: Parts) -> Texts:
         part = parts.get(name) or BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY)
-        return encode_texts(part.identities(rows).fill_null(""), 0, descending=False)
+        found = part.identities(rows)
+        if len(nested := np.flatnonzero(found.first_bytes() | 32 == ord("{"))):  # or [
+            cells = part.column(rows.take(nested)).cells().to_strings()
+            found = found.patched(nested, Texts.of(self._folding.apply(canonical(cell)) for cell in cells))
+        return found
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:
         return ListKeys(list(map(self._plain, items)))
 
     def _plain(self, item: Any) -> Any:
         if isinstance(item, Mapping):
-            members = ((name, value) for name, value in item.items() if value is not None and name != self._ignored)
+            members = ((name, value) for name, value in item.items() if value is not None and self._counts(name))
             return {name: self._plain(value) for name, value in members}
         if is_dataclass(item):
             return f"{type(item).__module__}.{type(item).__qualname__}", self._plain(as_record(item))
@@ -74,3 +90,9 @@ class WholeKeys:
 
     def restore(self, saved: list[str]) -> None:
         self._names = saved
+
+
+def whole_keys(identities: Iterable[Texts], count: int) -> ArrayKeys:
+    """Of `count` records, from the identities of their fields."""
+    encoded = (encode_texts(each.fill_null(""), 0, descending=False) for each in identities)
+    return ArrayKeys(joined(Texts.repeat("", count), *encoded))

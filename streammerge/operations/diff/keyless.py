@@ -1,0 +1,68 @@
+"""The diff that has no key. A whole record is one, so the same record pairs with itself as often as both sides have it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from streammerge.kernel.binding import Ints
+from streammerge.kernel.texts import Texts, joined
+from streammerge.operations.diff.comparing import Comparer
+from streammerge.operations.diff.key_search import KeySearch
+from streammerge.operations.inputs.whole import Parts, WholeKeys, whole_keys
+from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.identities import Identities
+from streammerge.records.keys.keyer import Misfit
+from streammerge.records.keys.keys import Keys
+from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.column import Column
+from streammerge.records.schema.folding import Folding
+from streammerge.structs import dataclass
+
+_KINDS = Texts.of(["", "\x01", "\x02"])  # of any other value, of empty text, and of a string in JSON
+
+
+class Records:
+    """Tells whole records apart, by the fields that are compared, and by the rules of that. Both sides share it."""
+
+    def __init__(self, folding: Folding, compared: Callable[[], tuple[Comparer, Sequence[Parts]]]) -> None:
+        """`compared` gives the latest binding."""
+        self._compared, self._identities = compared, Identities()
+        self._whole = WholeKeys(folding, lambda name: compared()[0].compares(name))
+
+    def keys(self, rows: Rows, side: int, search: KeySearch | None = None) -> ArrayKeys:
+        """This blocks."""
+        comparer, parts = self._compared()
+        if comparer.objects:
+            return self._identities.keys(self._whole.of_objects(rows.objects()).values)
+        rows = comparer.under_shared_names(rows, side)
+        identities = self._whole.identities(rows, parts[side])
+        if search:
+            search.see(side, identities)
+        forms = {side.form for side in comparer.sides}
+        if forms <= {"json", "stored"}:
+            identities = {name: _with_kinds(own, rows, name, forms == {"json"}) for name, own in identities.items()}
+        return whole_keys(identities.values(), len(rows))
+
+    def hashes(self, side: int, rows: Rows) -> Ints:
+        return self.keys(rows, side).hashes().view(np.int64)
+
+
+def _with_kinds(identities: Texts, rows: Rows, name: str, are_json: bool) -> Texts:
+    """Sides that store their values tell empty text from null, and two that are JSON tell "1" from 1."""
+    cells = rows.convert(name, Column.cells)
+    kinds = ((cells.sizes == 0) & ~cells.is_null()).astype(np.int64)
+    if are_json:
+        kinds[~identities.is_null() & (rows.convert(name, Column.json_cells).first_bytes() == ord('"'))] = 2
+    return joined(identities.fill_null(""), _KINDS.take(kinds)) if kinds.any() else identities
+
+
+@dataclass
+class WholeKeyer:
+    """For one side's intake."""
+
+    records: Records
+    side: int
+    search: KeySearch
+
+    def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
+        return self.records.keys(rows, self.side, self.search), []

@@ -1,0 +1,86 @@
+"""The totals of a diff's numeric fields, and how those of OLD become those of NEW."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal, localcontext
+
+import numpy as np
+
+from streammerge.expressions import exact
+from streammerge.expressions.values import take
+from streammerge.kernel.binding import Mask
+from streammerge.operations.diff.stretch import Stretch
+from streammerge.records.schema.layout import Field
+from streammerge.report.findings import Cell, Table
+
+# By field: the sum of the deleted records, of the new ones, and of the paired ones in OLD and in NEW.
+# It is None for a field with a value that is no number.
+Sums = Mapping[str, Sequence[Decimal] | None]
+_MOST_PLACES = 8
+
+
+def sums_of(stretch: Stretch, counts: Mask, fields: Sequence[Field]) -> Sums:
+    """Of the places that it `counts`."""
+
+    def of(field: Field) -> list[Decimal] | None:
+        lone, paired = [], []
+        for rows, own, other in (
+            (stretch.old, stretch.of_old, stretch.of_new),
+            (stretch.new, stretch.of_new, stretch.of_old),
+        ):
+            numbers, unread = (
+                exact.of_column(rows.read(field.name, field.type)) if len(rows) else (none, np.zeros(0, np.bool_))
+            )
+            if unread.any():
+                return None
+            lone.append(exact.total(take(numbers, own[counts & (own >= 0) & (other < 0)])))
+            paired.append(exact.total(take(numbers, own[counts & (own >= 0) & (other >= 0)])))
+        return [*lone, *paired]
+
+    none = exact.integers(np.zeros(0, np.int64), np.zeros(0, np.bool_))
+    return {field.name: of(field) if _is_number(field) else None for field in fields}
+
+
+def _is_number(field: Field) -> bool:
+    """Not codes with leading zeros, nor numbers in a notation that is in doubt."""
+    type = field.type
+    if not type or type.basis == "blank":
+        return True
+    return type.family == "number" and (
+        type.spelling.way == "read" or (type.kind != "text" and type.spelling.way == "plain")
+    )
+
+
+class Totals:
+    def __init__(self) -> None:
+        self._sums: dict[str, Sequence[Decimal] | None] | None = {}  # None if some records have gone uncounted
+
+    def add(self, more: Sums) -> None:
+        for name, sums in more.items() if self._sums is not None else ():
+            assert self._sums is not None
+            known = self._sums.get(name, [Decimal(0)] * 4)
+            self._sums[name] = known and sums and list(map(exact.WITHOUT_ROUNDING.add, known, sums))
+
+    def table(self, inputs: Sequence[str]) -> list[Table]:
+        """One, if there is anything to show."""
+        rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums and any(sums)]
+        header = ["Field", f"Total in {inputs[0]}", "Deleted", "New", "Changed", f"Total in {inputs[1]}", "Difference"]
+        return [Table("Totals of the numeric fields", header, rows)] if rows else []
+
+    def snapshot(self) -> dict[str, list[str] | None] | None:
+        if self._sums is None:
+            return None
+        return {name: None if sums is None else list(map(str, sums)) for name, sums in self._sums.items()}
+
+    def restore(self, saved: Mapping[str, Sequence[str] | None] | None) -> None:
+        self._sums = None
+        if saved is not None:
+            self._sums = {name: list(map(Decimal, own)) if own else None for name, own in saved.items()}
+
+
+def _row(name: str, deleted: Decimal, added: Decimal, before: Decimal, after: Decimal) -> list[Cell]:
+    with localcontext(exact.WITHOUT_ROUNDING):
+        old, new = before + deleted, after + added
+        figures = [old, -deleted, added, after - before, new, new - old]
+        # The digits that floats bring past their precision are noise.
+        places = min(-min(int(each.as_tuple().exponent) for each in figures), _MOST_PLACES)
+        return [name, *(round(each, places) + 0 for each in figures)]
