@@ -7,11 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cluster, files, groups, library, limits, live, report, steps, tables, time_joins, tpch
+from benchmarks import cluster, files, groups, library, limits, live, matches, report, steps, tables, time_joins, tpch
 from benchmarks.job import Data
 from benchmarks.measure import Failure, measure
 
-SUITES = (files, tpch, groups, steps, tables, time_joins, limits, library, cluster, live)
+SUITES = (files, tpch, groups, matches, steps, tables, time_joins, limits, library, cluster, live)
 
 
 def main() -> None:

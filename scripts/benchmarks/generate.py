@@ -5,9 +5,11 @@ files are in order by an integer, a timestamp and a text key, and no tie leaves 
 """
 
 import json
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -155,6 +157,26 @@ def table(path: Path, **columns: Any) -> None:
     path.write_text(",".join(columns) + "\n" + "".join(lines.to_pylist()))
 
 
+def payments(folder: Path, ids: Any) -> None:
+    """Shuffled. Those of one amount are an hour apart, and each is booked within 20 minutes of that."""
+    for name, salt, reach in (("bank", 0, 1), ("books", 1, 1200)):
+        own = np.random.default_rng(salt).permutation(ids)
+        seconds = 1_704_067_200 + own // 100 * 3600 + noise(own, 1, 600) + noise(own, 2, 2 * reach) - reach
+        times = pc.replace_substring(text(seconds.astype("datetime64[s]")), " ", "T")
+        words = pa.array(WORDS).take(noise(own, salt, len(WORDS)))
+        table(folder / f"{name}.csv", id=own, at=times, amount=joined(text(own % 100), ".99"), note=words)
+
+
+def shops(folder: Path, ids: Any) -> None:
+    """Two databases with a table of 100 rows for each id. In each table one row has changed."""
+    for name, step in (("old", 0), ("new", 1)):
+        with closing(sqlite3.connect(folder / f"{name}.db")) as database, database:
+            for id in ids.tolist():
+                database.execute(f"CREATE TABLE t{id} (id INTEGER PRIMARY KEY, city TEXT, qty INTEGER)")
+                rows = [(n, CITIES[n % len(CITIES)], n + step * (n == id % 100)) for n in range(100)]
+                database.executemany(f"INSERT INTO t{id} VALUES (?, ?, ?)", rows)
+
+
 def flights(folder: Path, ids: Any) -> None:
     """With their planes, airlines and airports. They are in time order over one year, and two fifths are late."""
 
@@ -282,6 +304,8 @@ KINDS: dict[str, Callable[[Path, Any], None]] = {
     "counted": counted,
     "keys": keys,
     "narrow": narrow,
+    "payments": payments,
+    "shops": shops,
     "tpch": tpch,
 }
 

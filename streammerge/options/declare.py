@@ -97,7 +97,7 @@ def read_values(
                 if isinstance(raw, list)
                 else shown(public(raw) if isinstance(raw, str) else raw)
             )
-            raise UsageError(f"{label} cannot be {spelt}.", f"Give {kind.expected}.") from None
+            raise UsageError(say("{} cannot be {}.", label, spelt), f"Give {kind.expected}.") from None
     return values
 
 

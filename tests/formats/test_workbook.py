@@ -10,7 +10,6 @@ import pytest
 import xlsxwriter
 
 import streammerge as sm
-from streammerge.formats.workbook import encoder
 
 MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 HEADER = ["id", "zip", "price", "ok", "day", "at", "clock", "span"]
@@ -141,7 +140,7 @@ def test_a_diff_s_changes_are_marked(files, quick_cli, tmp_path):
 
 
 async def test_past_a_sheet_s_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoder, "_MOST_ROWS", 2000)
+    monkeypatch.setattr("streammerge.formats.workbook.book._MOST_ROWS", 2000)
     with pytest.raises(sm.DataError, match="record 2000: a sheet has room for only 1,999"):
         await sm.merge_greedy({"n": n} for n in range(2000)).write(tmp_path / "a.xlsx")
     with pytest.raises(sm.DataError, match="32,767 characters"):
@@ -153,7 +152,7 @@ def test_only_a_workbook_of_one_sheet_is_replaced(save, files, quick_cli):
     files(a_csv="id\n1\n")
     save([HEADER], notes=[["mine"]])
     quick_cli("merge", "a.csv", "-o", "a.xlsx").assert_error(2, "has 2 sheets")
-    quick_cli("merge", "a.csv", "-o", "a.xlsx#new").assert_error(2, "with one sheet")
+    quick_cli("merge", "a.csv", "-o", "a.xlsx#new").assert_error(2, "written whole")
     save([HEADER])
     assert quick_cli("merge", "a.csv", "-o", "a.xlsx").code == 0
 

@@ -19,6 +19,8 @@ _STORED = pa.schema(
 )
 _PRICES = [None, *map(Decimal, ["2.00", "2.50", "10.25", "1250.00", "-3.75"])]
 _PAIRED = ["id=in_a.id", "at=in_a.at", "price=in_b.price", "name=in_a.name"]
+_PASSES = [{"key": "id"}, {"key": "name", "sum": "b", "tolerance": "50%"}, {"within": "2d", "tolerance": "any"}]
+_MATCHED = ["id=nvl(id, id_b)", "at=nvl(at, at_b)", "price=difference", "name=flag"]
 _ONE_INPUT = [
     {"operation": "sort", "key": "price,id"},
     {"operation": "sort", "key": "at:desc"},
@@ -33,6 +35,9 @@ _TWO_INPUTS = [
     {"operation": "sort", "key": "price", "duplicates": "first"},
     {"operation": "sort", "key": "at"},
     {"operation": "diff", "key": "id", "duplicates": "first", "only": ["new", "changed"], "allow_empty": True},
+    {"operation": "diff", "key": "name", "duplicates": "pair", "compare": ["price"], "allow_empty": True},
+    {"operation": "diff", "compare": ["name", "price"], "allow_empty": True},
+    {"operation": "match", "amount": "price", "time": "at", "passes": _PASSES, "columns": _MATCHED},
     {"operation": "join", "key": "id", "how": "left", "columns": _PAIRED},
     {"operation": "join", "key": "price", "how": "semi"},
     {"operation": "join", "key": "id", "lookup": True, "columns": _PAIRED},
@@ -163,7 +168,7 @@ def mixtures(draw, *, declared=None, formats=("csv", "jsonl", "parquet", "db")):
             : 1 + (options in _TWO_INPUTS)
         ]
         flag = {"flag_field": f"flag_{name}"} if options["operation"] == "diff" else {}
-        selection = {} if options["operation"] in ("join", "group") else draw(st.sampled_from(_SELECTIONS))
+        selection = {} if options["operation"] in ("join", "group", "match") else draw(st.sampled_from(_SELECTIONS))
         steps.append({"name": name, "inputs": reads, **options, **flag, **selection})
         made = [f"{name}.0", f"{name}.1"] if options["operation"] == "split" else [name]
         names, unread = names + made, [each for each in unread if each not in reads] + made

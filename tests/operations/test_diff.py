@@ -15,13 +15,24 @@ from tests.operations.keyed import collected, keys, memories, tables
 _KEPT = {"first": slice(1), "last": slice(-1, None), "pair": slice(None), "error": slice(None)}
 
 
+def identical_first(old, new):
+    others = []
+    for record in new:
+        if twin := next((each for each in old if each["v"] == record["v"]), None):
+            old.remove(twin)
+            yield twin, record
+        else:
+            others.append(record)
+    yield from zip_longest(old, others)
+
+
 def by_dict(key, old, new, duplicates, promised):
     groups = defaultdict(lambda: ([], []))
     for side, records in enumerate((old, new)):
         for record in records:
             groups[key.match_order(record, promised=promised)][side].append(record)
     for _, sides in sorted(groups.items()):
-        for before, after in zip_longest(*(records[_KEPT[duplicates]] for records in sides)):
+        for before, after in identical_first(*(records[_KEPT[duplicates]] for records in sides)):
             if not (before and after):
                 yield (after or before)["n"], None, "new" if after else "deleted"
             elif before["v"] == after["v"]:
@@ -49,6 +60,21 @@ def test_it_gives_what_a_dict_gives(duplicates, promised, data, key, memory, blo
             return
         records = [(record["n"], record["changes"], record["flag"]) for record in collected(stream)]
     assert records == [each for each in by_dict(key, old, new, duplicates, promised) if each[2] in only]
+
+
+@given(st.data(), memories, blocks)
+def test_without_a_key_each_record_counts_as_often_as_it_occurs(data, memory, block):
+    values = st.fixed_dictionaries(
+        {"a": st.sampled_from([1, 2, None]), "b": st.sampled_from(["x", "y", None]), "n": st.integers(0, 9)}
+    )
+    old, new = (data.draw(st.lists(values, max_size=12)) for _ in range(2))
+    with staged(data.draw(supplies_of([old, new], fields=("a", "b", "n"))), block) as sources:
+        records = collected(sm.diff(*sources, ignore="n", memory=memory, allow_empty=True))
+    before, after = (Counter((each["a"], each["b"]) for each in side) for side in (old, new))
+    for flag, expected in (("new", after - before), ("deleted", before - after), ("identical", before & after)):
+        found = ((each.get("a"), each.get("b")) for each in records if each["flag"] == flag)
+        assert Counter((a and int(a), b) for a, b in found) == expected
+    assert len(records) == (before | after).total()
 
 
 @pytest.mark.parametrize(("duplicates", "flags"), [("pair", (600, 0, 600)), ("first", (1, 0, 3)), ("last", (1, 2, 1))])

@@ -40,12 +40,20 @@ _OF_OPERATIONS = {
         "drop": st.just("n"),
     },
     "dedupe": {"key": st.sampled_from(["n", "n:int", "w", "n,w"])},
+    "match": {
+        "amount": st.just("w"),
+        "tolerance": st.sampled_from([1, "any"]),
+        "passes": st.just([{"key": "n", "sum": "b"}, {"tolerance": "50%"}]),
+        "only": st.just("matched,only_b"),
+    },
 }
 # A timer's effect depends on the clock, and the others repeat what `key`, `time` and `columns` do.
 _LEFT_OUT = {"idle_timeout", "gap_timeout", "refresh", "key_a", "key_b", "time_a", "time_b", "step", "report"}
+_LEFT_OUT |= {"amount_a", "amount_b", "tables", "per_table"}  # and a set of tables keeps no state
 # Neither of these is taken without the other.
 _TOGETHER = {
     ("join", "time"): st.sampled_from([{"time": "n", "asof": True}, {"time": "n", "within": 1}]),
+    ("match", "key"): st.sampled_from([{"key": "n"}, {"amount": "w"}]),
     ("group", "time"): st.sampled_from([{"time": "n", "every": 2, "sorted": True}, {"time": "n"}]),
     **dict.fromkeys([("dedupe", "time"), ("dedupe", "within")], st.just({"time": "n", "within": 1})),
 }

@@ -26,7 +26,7 @@ Ends = list[tuple[Port, OutputSpec | None]]  # of a plan. There is no output if 
 
 
 async def with_sets(env: Environment, ends: Ends, step: StepNode, *, is_checked: bool) -> Ends:
-    """A plan that `is_checked` does not run, so its outputs stay as they are."""
+    """A plan that `is_checked` does not run, so all its outputs get the counts."""
     options = cast(DiffOptions, step.options)
     if not (sets := await _sets_of(env, step)):
         options.refuse_unless(False, "two sets of tables: folders, workbooks or databases", "tables", "per_table")
@@ -35,7 +35,9 @@ async def with_sets(env: Environment, ends: Ends, step: StepNode, *, is_checked:
         problem = say("sets of tables cannot be compared with {--state}, {--follow} or {--cluster}.")
         raise UsageError(problem, "Leave that out, or compare one pair of tables.")
     result = next((node for node in Plan(tuple(port for port, _ in ends)).nodes if _selects(node, step)), step)
-    takers = [output for port, output in ends if port.node is result and output and by_table(output) and not is_checked]
+    takers = [output for port, output in ends if port.node is result and output and by_table(output)]
+    if is_checked:
+        ends, takers = [(port, _unselected(output) if output in takers else output) for port, output in ends], []
     pairs = pairs_of(step, sets[0], sets[1], takers)
     others = [(port, output) for port, output in ends if not any(output is each for each in takers)]
     counts_are_read = any(result in Plan((port,)).nodes for port, _ in others)

@@ -15,6 +15,7 @@ from streammerge.operations.diff.report import Report, Seen
 from streammerge.operations.diff.sparing import Sparing
 from streammerge.operations.diff.stretch import CHANGED, DELETED, IDENTICAL, NEW, Stretch
 from streammerge.operations.sides.near_misses import NearMisses
+from streammerge.operations.sides.ties import matching
 from streammerge.options.changes import FLAGS, Quota
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keys.matching import paired
@@ -155,7 +156,7 @@ class Differ:
     async def heads(self, old: Channel, new: Channel) -> list[Batch | None]:
         """No more than can be compared at once."""
         heads = await old.peek(), await new.peek()
-        return [head and head.slice(0, self.current().comparer.most_pairs) for head in heads]
+        return [head and matching(head.slice(0, self.current().comparer.most_pairs)) for head in heads]
 
     async def put(
         self,

@@ -14,6 +14,7 @@ from streammerge.operations.sides.ties import matching, refuse_rekeying
 from streammerge.operations.sort.sorter import Sorter, drained
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
+from streammerge.records.keys.matching import TwoKeys
 from streammerge.records.rows.rows import Rows
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.pile import Pile
@@ -79,13 +80,13 @@ class Repeats:
         return np.concatenate(found)
 
     async def _in_order(self, pile: Pile, places: Ints) -> Channel:
-        """Each record's key is its place in the result, so that it meets the other side's record of that place."""
+        """Without those that went out before the last restart."""
         sorter, ranks, start = Sorter(self._run, self._run.budget.sort_memory // 2), np.argsort(places), 0
         for index in range(len(pile)):
             batch = await pile.read(index)
             own, start = ranks[start : start + len(batch)], start + len(batch)
             if len(wanted := np.flatnonzero(own >= self._passed)):
-                await sorter.add(batch.with_keys(ArrayKeys(own)).take(wanted))
+                await sorter.add(batch.with_keys(TwoKeys(ArrayKeys(own), batch.keys)).take(wanted))
         return drained(self._run, sorter)
 
     def snapshot(self) -> dict[str, Any]:

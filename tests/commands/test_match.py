@@ -1,0 +1,87 @@
+"""The match command: what it writes and says, and what it refuses."""
+
+import json
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+
+BANK = "id,ref,day,amount\nb1,R1,2024-03-01,10.00\nb2,P7,2024-03-02,30.01\nb3,,2024-03-04,5\nb4,R4,2024-03-05,99\n"
+BOOKS = "no;Ref;Tag;Betrag\ne1;r1;01.02.2024;10,0\ne2;P7;01.03.2024;12,00\ne3;P7;21.03.2024;18\ne4;;03.03.2024;5\n"
+SIDES = ["a.csv", "b.csv", "--amount-a", "amount", "--amount-b", "Betrag", "--time-a", "day", "--time-b", "Tag"]
+PASSES = [
+    "-k",
+    "ref",
+    "--ignore-case",
+    "--then",
+    "-k",
+    "ref",
+    "--sum",
+    "b",
+    "--tolerance",
+    "1%",
+    "--then",
+    "--within",
+    "3d",
+]
+
+
+@pytest.fixture(autouse=True)
+def _sides(files):
+    files(a_csv=BANK, b_csv=BOOKS)
+
+
+def test_each_record_is_there_once_and_the_totals_are_proved(quick_cli, tmp_path):
+    outcome = quick_cli("match", *SIDES, *PASSES, "--drop", "ref,day,Tag", "--summary", "s.json", "--exit-code")
+    assert outcome.code == 1 and outcome.stdout.splitlines() == [
+        "id,amount,no,Ref_b,Betrag,flag,pass,match,difference",
+        'b1,10.00,e1,r1,"10,0",matched,1,1,0.00',
+        'b2,30.01,e2,P7,"12,00",matched,2,2,0.01',
+        ",,e3,P7,18,matched,2,2,",
+        "b3,5,e4,,5,matched,3,3,0",
+        "b4,99,,,,only_a,,,99",
+    ]
+    assert outcome.stderr.splitlines()[-2].split() == ["total", "4", "144.01", "4", "45.00", "99.01"]
+    summary = json.loads((tmp_path / "s.json").read_text())
+    assert (summary["flags"]["matched"], summary["proof"]["difference"]) == (4, "99.01")
+    assert [line["difference"] for line in summary["proof"]["lines"]] == ["0.00", "0.01", "0.00", "99.00"]
+    assert not quick_cli("match", *SIDES, *PASSES, "-q").stderr
+
+
+def test_a_typed_output_has_exact_differences(quick_cli, tmp_path):
+    quick_cli("match", *SIDES, *PASSES, "--only", "matched", "-o", "o.parquet")
+    assert pq.read_table(tmp_path / "o.parquet")["difference"].to_pylist() == [0, Decimal("0.01"), None, 0]
+
+
+def test_without_an_amount_keys_decide(quick_cli):
+    outcome = quick_cli("match", "a.csv", "b.csv", "-k", "ref", "--only", "ambiguous,only-b", "-c", "no", "-c", "flag")
+    assert outcome.stdout.split() == ["no,flag", "e1,only_b", "e3,ambiguous", "e4,only_b"]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "phrases"),
+    [
+        (SIDES[:2], 2, ["nothing to match by"]),
+        ([*SIDES[:6], "--then", "--within", "3d"], 2, ["pass 2: --within needs a time"]),
+        ([*SIDES, "--sum", "b"], 2, ["--sum", "-k"]),
+        ([*SIDES[:2], "-k", "ref", "--tolerance", "1"], 2, ["needs an amount"]),
+        ([*SIDES, "--then", "--tolerance", "101%"], 2, ["--tolerance cannot be 101%"]),
+        (SIDES[:4], 2, ["--amount-a and --amount-b go together"]),
+        ([*SIDES[:2], "--amount", "amount"], 2, ["amount is not a field of b.csv"]),
+        ([*SIDES[:2], "--amount", "ref"], 2, ["is text, not a number"]),
+        ([*SIDES, "--rename", "no=flag"], 2, ["b.csv has a field flag", "--rename"]),
+    ],
+)
+def test_what_it_refuses(quick_cli, words, code, phrases):
+    quick_cli("match", *words).assert_error(code, *phrases)
+
+
+@pytest.mark.parametrize(("amount", "phrase"), [("ten", "not a number"), ("1e-19", "more than 18 digits")])
+def test_an_amount_that_cannot_be_read_is_a_bad_record(quick_cli, files, amount, phrase):
+    files(a_csv=f"{BANK}b5,,2024-03-01,{amount}\nb6,,2024-03-01,1\n")
+    quick_cli("match", *SIDES).assert_error(3, "a.csv, line 6", phrase)
+    assert "145.01" in quick_cli("match", *SIDES, "--rejects", "r.jsonl", "--max-rejects", "1").stderr
+
+
+def test_opposite_signs_are_pointed_out(quick_cli):
+    assert "opposite signs" in quick_cli("match", *SIDES, "--for", "a.csv", "-c", "*", "-c", "amount=-amount").stderr

@@ -1,0 +1,153 @@
+"""Folders, workbooks and databases as sets of tables."""
+
+import asyncio
+import json
+
+import openpyxl
+import pytest
+
+import streammerge as sm
+
+COUNTS = "table,new,deleted,changed,identical"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(name, **files):
+        (tmp_path / name).mkdir(exist_ok=True)
+        for file, text in files.items():
+            (tmp_path / name / ".".join(file.rsplit("_", 1))).write_text(text)
+
+    write(
+        "old",
+        people_csv="id,name,seen\n1,Ana,1\n2,Bo,1\n",
+        orders_csv="no,person\n7,1\n",
+        gone_csv="x\n",
+        _SUCCESS_csv="",
+    )
+    write(
+        "new",
+        People_jsonl='{"id":1,"name":"Al","seen":2}\n{"id":2,"name":"Bo","seen":2}\n',
+        orders_tsv="no\tperson\n7\t2\n",
+        notes_md="",
+    )
+    return write
+
+
+def whole(database):
+    return database.table().rpartition("#")[0]
+
+
+def test_a_diff_counts_each_table_by_its_own_options(folder, quick_cli):
+    outcome = quick_cli(
+        "diff", "old", "new", "-k", "id", "--ignore", "seen", "--table", "ORDERS", "-k", "no", "--exit-code"
+    )
+    assert outcome.stdout.split() == [COUNTS, "gone,0,0,0,0", "orders,0,0,1,0", "people,0,0,1,1"]
+    assert outcome.code == 1 and outcome.stderr == "warning: only old has the table gone.\n"
+    assert quick_cli("diff", "old", "new", "--tables", "gone", "--exit-code").code == 1
+    assert quick_cli("diff", "old", "old", "--exit-code").code == 0
+    outcome = quick_cli(
+        "diff", "old", "new", "--tables", "people", "--table", "people", "-k", "id", "--where", "id = 2"
+    )
+    assert outcome.stdout.split() == [COUNTS, "people,0,0,1,0"]
+
+
+def test_the_records_go_to_a_file_or_a_sheet_for_each_table(folder, quick_cli, tmp_path):
+    outputs = "-o", "out/{table}.csv", "-o", "all.xlsx", "-o", "counts.json", "--report", "r.html"
+    for _ in range(2):
+        assert quick_cli("diff", "old", "new", "-k", "id", "--only", "new,changed", *outputs).code == 0
+    assert (tmp_path / "out/orders.csv").read_text() == "no,person,flag\n7,2,new\n"
+    assert json.loads((tmp_path / "counts.json").read_text())[1] == dict(
+        zip(COUNTS.split(","), ("orders", 1, 1, 0, 0), strict=True)
+    )
+    assert openpyxl.load_workbook(tmp_path / "all.xlsx").sheetnames == [
+        "gone",
+        "orders",
+        "people",
+        "Summary (streammerge)",
+    ]
+    assert quick_cli("diff", "all.xlsx", "out", "--flag-field", "f").stdout.split()[1:] == [
+        "gone,0,0,0,0",
+        "orders,0,0,0,1",
+        "people,0,0,0,2",
+    ]
+    page = (tmp_path / "r.html").read_text()
+    assert "3 of 3 tables differ. Only old has gone." in page and "orders: There is no key" in page
+
+
+def test_a_failure_in_one_table_publishes_none(folder, quick_cli, tmp_path):
+    folder("new", zoo_csv="id\n1\n1\n")
+    quick_cli("diff", "old", "new", "-k", "id", "-o", "out/{table}.csv", "-o", "a.xlsx").assert_error(
+        3, "zoo.csv", "repeated"
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "old"]
+
+
+@pytest.mark.parametrize(
+    ("files", "words", "phrases"),
+    [
+        ({"orders_csv": ""}, [], ["one name", "'new/orders.*'"]),
+        ({"log-1_csv": "", "log-2_csv": ""}, [], ["numbered parts", "'new/log-*.csv'"]),
+        ({}, ["--tables", "peple"], ["--tables: there is no table peple", "People"]),
+        ({}, ["--table", "peple", "-k", "id"], ["--table: there is no table peple"]),
+        ({}, ["--table", "orders", "-k", "id"], ["table orders", "id is not a field"]),
+        ({}, ["-k", "idd"], ["no table has a field idd", "Did you mean id"]),
+        ({}, ["--state", "s"], ["--state"]),
+    ],
+)
+def test_what_it_refuses(folder, quick_cli, files, words, phrases):
+    folder("new", **files)
+    quick_cli("diff", "old", "new", *words).assert_error(2, *phrases)
+
+
+def test_subfolders_and_single_tables_are_no_sets(folder, quick_cli):
+    folder("new/sales", a_csv="")
+    quick_cli("diff", "old", "new").assert_error(2, "subfolder sales", "'new/sales/*.csv'")
+    quick_cli("diff", "old", "new/orders.tsv").assert_error(2, "old is a folder")
+    quick_cli("diff", "old/orders.csv", "new/orders.tsv", "--tables", "a").assert_error(2, "two sets")
+    quick_cli("sync", "new/orders.tsv", "s.db").assert_error(2, "s.db is not a table")
+
+
+def test_a_sync_is_one_transaction_that_makes_tables_and_drops_none(folder, quick_cli, database):
+    database.run(
+        "create table people (id integer primary key, name varchar(9), seen integer)",
+        "create table orders (no integer primary key, person integer references people (id))",
+        "create table kept (id integer)",
+        "create view seen as select id from people",
+    )
+    folder("new", tags_csv="tag\na\na\n", orders_tsv="no\tperson\n7\t3\n")
+    quick_cli("sync", "new", whole(database)).assert_error(3, "orders.tsv, line 2")
+    assert not database.rows("people") and "tags" not in database.tables()
+    folder("new", orders_tsv="no\tperson\n7\t2\n")
+    assert "orders: 1 new, 0 deleted" in quick_cli("sync", "new", whole(database), "--dry-run").stderr
+    for _ in range(2):
+        assert quick_cli("sync", "new", whole(database)).code == 0
+    outcome = quick_cli("diff", whole(database), "new")
+    assert outcome.stdout.split()[1:] == ["kept,0,0,0,0", "orders,0,0,0,1", "people,0,0,0,2", "tags,0,0,0,2"]
+    folder("new", tags_csv="tag\na\nb\n")
+    quick_cli("sync", "new", whole(database)).assert_error(2, "tags has no primary key", "--table")
+
+
+def test_a_database_is_copied_with_its_keys(quick_cli, postgres, sqlite):
+    postgres.run(
+        "create schema sales",
+        "create table sales.lines (no integer primary key, v text) partition by range (no)",
+        "create table sales.low partition of sales.lines for values from (0) to (9)",
+        "insert into sales.lines values (1, 'a'), (2, 'b')",
+    )
+    assert quick_cli("sync", postgres.table("sales.*"), whole(sqlite)).code == 0
+    postgres.run("update sales.lines set v = 'c' where no = 2")
+    assert "lines: 0 new, 0 deleted, 1 changed" in quick_cli("sync", postgres.table("sales.*"), whole(sqlite)).stderr
+    assert list(sqlite.tables()) == ["lines"]
+
+
+def test_a_program_and_a_job_get_the_same(folder, quick_cli, files, tmp_path):
+    sets = sm.read(tmp_path / "old"), sm.read(tmp_path / "new")
+    counts = sm.diff(*sets, key="id", per_table={"orders": {"key": "no"}}).where("changed = 1")
+    assert asyncio.run(counts.collect()) == [{"table": "orders", "new": 0, "deleted": 0, "changed": 1, "identical": 0}]
+    summary = asyncio.run(sm.sync(sets[1], tmp_path / "s.db", key="id"))
+    assert [each.new for each in summary.tables] == [1, 2]
+    job = 'inputs = [{path = "old"}, {path = "new"}]\noutputs = [{path = "{table}.jsonl", columns = ["flag"]}]\n'
+    files(j_toml=f'{job}[diff.per_table.orders]\nkey = "no"\n')
+    assert quick_cli("check", "j.toml").code == quick_cli("run", "j.toml").code == 0
+    assert (tmp_path / "orders.jsonl").read_text() == '{"flag":"changed"}\n'
