@@ -10,6 +10,7 @@ from streammerge.errors import UsageError
 from streammerge.options import values
 
 _LONGEST = 100 * 366 * 86_400 * 10**9
+_UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second"}
 
 
 class Range(NamedTuple):
@@ -22,17 +23,19 @@ class Range(NamedTuple):
         """As the option would give it."""
         return _duration(self.high) if self.low == -self.high else f"{_duration(self.low)}..{_duration(self.high)}"
 
-    def in_words(self) -> str:
-        """As it stands between B's time and A's."""
+    def in_words(self, a: str, b: str) -> str:
+        """For a reader who does not know the option. `a` and `b` name the sides."""
+        low, high = (_duration(end, in_words=True) for end in self)
         if self.low == -self.high:
-            return f"within {_duration(self.high)} of" if self.high else "equal to"
-        return f"from {_duration(self.low)} to {_duration(self.high)} after"
+            return f"times up to {high} apart" if self.high else "the same time"
+        return f"a time in {b} from {low} to {high} after that in {a}"
 
 
-def _duration(nanoseconds: int) -> str:
+def _duration(nanoseconds: int, *, in_words: bool = False) -> str:
     seconds = Decimal(nanoseconds) / 10**9
     unit = next((unit for unit in "dhm" if seconds and not seconds % Decimal(values.SECONDS[unit])), "s")
-    return f"{seconds / Decimal(values.SECONDS[unit]):f}{unit}"
+    count = seconds / Decimal(values.SECONDS[unit])
+    return f"{count:f} {_UNITS[unit]}{'' if count == 1 else 's'}" if in_words else f"{count:f}{unit}"
 
 
 def _nanoseconds(value: Any) -> int:

@@ -1,7 +1,6 @@
 """What a diff or a match has found, in words and figures for a reader who never sees the command."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -53,11 +52,6 @@ class Listing:
     is_written: bool  # the output has them all
     numbers: Collection[str] = ()  # the columns that have those
     note: str = ""
-
-    def without_empty_columns(self) -> "Listing":
-        kept = [place for place in range(len(self.header)) if any(row[place] for row in self.rows)]
-        rows = [[row[place] for place in kept] for row in self.rows]
-        return replace(self, header=[self.header[place] for place in kept], rows=rows)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def page_of(findings: Findings) -> bytes:
         tones=TONES,
         fills=FILLS,
     )
-    return page.encode(errors="backslashreplace")
+    return page.lstrip().encode(errors="backslashreplace")
 
 
 def pieces(text: str, other: str | None = None) -> list[Piece]:

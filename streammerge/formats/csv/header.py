@@ -132,7 +132,7 @@ def _read_header(data: bytes, ahead: Ahead, options: InputOptions, tabs: bool, l
         return flaw(
             f"{shown(first.text.replace(_MASK, chr(34)))} looks like a title: {why} line {line + real.before}.",
             say(
-                "If that line is the header, use {--skip-rows:{}}. If not, {}.",
+                "If the header is there, use {--skip-rows:{}}. If not, {}.",
                 line - 1 + real.before,
                 correcting if narrower else naming,
             ),

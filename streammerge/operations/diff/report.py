@@ -81,8 +81,8 @@ class Report:
         self._changed = self._changed + seen.changed
         self._totals.add(seen.sums)
 
-    def totals(self, inputs: Sequence[str]) -> list[Table]:
-        return self._totals.table(inputs)
+    def totals(self) -> list[Table]:
+        return self._totals.table()
 
     def listings(self, titles: Mapping[str, tuple[str, str]], written: Sequence[str]) -> list[Listing]:
         """`titles` have each flag's title and note."""

@@ -52,7 +52,7 @@ class Telling:
             f"Differences between {old} and {new}",
             f"{verdict(flags)} The old values are those of {old}, and the new ones those of {new}. {options.note}".strip(),
             [Tile(flag, flags[flag], label) for flag, label in labels.items()],
-            [*self._by_field(changes), *(report.totals([old, new]) if report else ())],
+            [*self._by_field(changes), *(report.totals() if report else ())],
             report.listings(titles, options.only) if report else [],
             [*self._rules(), *notes, *filtered],
         )

@@ -60,10 +60,10 @@ class Totals:
             known = self._sums.get(name, [Decimal(0)] * 4)
             self._sums[name] = known and sums and list(map(exact.WITHOUT_ROUNDING.add, known, sums))
 
-    def table(self, inputs: Sequence[str]) -> list[Table]:
+    def table(self) -> list[Table]:
         """One, if there is anything to show."""
         rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums and any(sums)]
-        header = ["Field", f"Total in {inputs[0]}", "Deleted", "New", "Changed", f"Total in {inputs[1]}", "Difference"]
+        header = ["Field", "Old total", "Deleted", "New", "Changed", "New total", "Difference"]
         return [Table("Totals of the numeric fields", header, rows)] if rows else []
 
     def snapshot(self) -> dict[str, list[str] | None] | None:

@@ -109,7 +109,8 @@ def _bind_part(part: KeyPart, comparison: Comparison, input: Schema, optional: b
     is_empty = not input.has_records and bool(bound.path)
     if input.layout and input.layout.fields and not (found or optional or is_empty or input.may_bring_any_field):
         remedy = suggest(part.field, paths_in(input.layout)) + (f" {SYNTAX}" if ":" in part.field else "")
-        raise UsageError(f"the key {shown(part.field)} is not a field of {input.name}.", remedy)
+        what = "the key" if part.flag == KeyPart("").flag else say("{}:", part.flag)
+        raise UsageError(say("{} {} is not a field of {}.", what, shown(part.field), input.name), remedy)
     if not found and input.options:
         bound = replace(bound, field_type=BLANK.spelt(zone=input.options.timezone, nulls=input.options.nulls))
     return replace(bound, from_sender=input.from_senders, holds_values=not found or found.holds_values)

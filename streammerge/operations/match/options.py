@@ -13,6 +13,7 @@ from streammerge.options.changes import some_of
 from streammerge.options.declare import Options, build, declared, from_values, mentioned, option
 from streammerge.options.ranges import RANGE, Range
 from streammerge.plan.uses import Uses
+from streammerge.report.findings import in_a_row
 from streammerge.structs import dataclass
 
 FLAGS = MATCHED, DIFFERS, AMBIGUOUS, ONLY_A, ONLY_B = "matched", "differs", "ambiguous", "only_a", "only_b"
@@ -56,7 +57,14 @@ def _of_both(name: str, both: Key | None, a: Key | None, b: Key | None) -> tuple
         raise UsageError(say("{} names fields, and is no function.", shared), "Compute a field with select first.")
     if name != "key" and any(key and (len(key) > 1 or key[0].descending) for key in (a, b)):
         raise UsageError(say("{} is one field.", shared), say("Compute it from several with {-c} for that input."))
-    return (a, b) if a and b else None
+    if not (isinstance(a, tuple) and isinstance(b, tuple)):
+        return None
+    if name != "key":
+        a, b = (
+            tuple(replace(part, flag=shared if both else flag) for part in key)
+            for key, flag in zip((a, b), own, strict=True)
+        )
+    return a, b
 
 
 @dataclass(frozen=True)
@@ -82,17 +90,19 @@ class Pass(Options):
     def in_words(self, names: Sequence[str], *, has_amount: bool) -> str:
         """What it pairs, for a reader who has not seen the options. `names` are those of the inputs."""
         keys = dict.fromkeys(", ".join(key_names(key)) for key in self.keys or ())
-        terms = [f"the same {' and '.join(keys)}"] if keys else []
-        if has_amount and self.tolerance.limit is not None:
-            terms.append(f"amounts up to {self.tolerance} apart" if self.tolerance.limit else "the same amount")
+        terms = [f"the same {' or '.join(keys)}"] if keys else []
+        if has_amount and self.tolerance.limit != 0:
+            terms.append(
+                f"amounts up to {self.tolerance} apart"
+                if self.tolerance.limit
+                else "the nearest amounts, however far apart"
+            )
+        elif has_amount:
+            terms.append("the same amount")
         if self.within:
-            terms.append(f"a time in {names[1]} {self.within.in_words()} that in {names[0]}")
-        summed = " and ".join(name for side, name in enumerate(names) if self.sums(side))
-        return (
-            f"{'; '.join(terms) or 'the nearest amounts'}"
-            f"{', whatever the amounts' if terms and self.tolerance.limit is None else ''}"
-            f"{f', with the records of {summed} added up by key' if summed else ''}"
-        )
+            terms.append(self.within.in_words(*names))
+        summed = [name for side, name in enumerate(names) if self.sums(side)]
+        return in_a_row(terms) + (f", after adding up those of {in_a_row(summed)} by key" if summed else "")
 
 
 def _passes(value: Any) -> tuple[Pass, ...]:

@@ -1,14 +1,17 @@
 """What a match tells the reader of its report or its workbook."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from streammerge.expressions.exact import WITHOUT_ROUNDING
 from streammerge.operations.match.options import AMBIGUOUS, DIFFERS, FLAGS, MATCHED, ONLY_A, ONLY_B, MatchOptions
 from streammerge.operations.match.proof import figures_of
 from streammerge.operations.operation import key_names
 from streammerge.operations.sides.listing import Lister
-from streammerge.report.findings import Cell, Findings, Table, Tile, counted
+from streammerge.records.schema.scalars import NUMBER
+from streammerge.report.findings import Cell, Findings, Listing, Table, Tile, counted
 
 WITHIN_TOLERANCE = "tolerated"  # a kind of match that is listed beside the flags
 _IN_DOUBT = (
@@ -33,16 +36,12 @@ def findings_of(
         ONLY_B: f"Only in {b}",
         WITHIN_TOLERANCE: "Matches with a difference that was tolerated",
     }
-    listings = [
-        lister.listing(
-            kind,
-            title,
-            is_written=(kind if kind in FLAGS else MATCHED) in options.only,
-            note=_IN_DOUBT if kind == AMBIGUOUS else "",
-        ).without_empty_columns()
-        for kind, title in titles.items()
-        if lister and lister.counts[kind]
-    ]
+    listings = []
+    for kind, title in titles.items():
+        if lister and lister.counts[kind]:
+            is_written = (kind if kind in FLAGS else MATCHED) in options.only
+            own = lister.listing(kind, title, is_written=is_written, note=_IN_DOUBT if kind == AMBIGUOUS else "")
+            listings.append(_tidied(own, proof))
     passes = [
         f"Pass {number} pairs records with {each.in_words(names, has_amount=bool(options.amounts))}."
         for number, each in enumerate(options.each_pass, 1)
@@ -55,6 +54,33 @@ def findings_of(
         listings,
         [*_fields(options, names), *passes, *notes, *(lister.notes("listed") if lister else ())],
     )
+
+
+def _tidied(listing: Listing, proof: Mapping[str, Any]) -> Listing:
+    """Without its empty columns, and with those first that tell why its records are open."""
+
+    def heading(name: str) -> str:
+        own = name.removesuffix("_b")
+        return name if own not in listing.header or own == name else f"{own} in {proof['b']}" if own in columns else own
+
+    columns = dict(zip(listing.header, zip(*listing.rows, strict=True), strict=True))
+    columns = {name: values for name, values in columns.items() if any(values)}
+    if "difference" in columns and "difference" in proof:
+        unit = Decimal(proof["difference"]) * 0
+        columns["difference"] = tuple(each and _with_decimals(each, unit) for each in columns["difference"])
+    first = [] if listing.kind in (ONLY_A, ONLY_B) else ["match", "difference", "pass"]
+    names = list(dict.fromkeys([*filter(columns.get, first), *columns]))
+    return replace(
+        listing,
+        header=list(map(heading, names)),
+        rows=list(zip(*(columns[name] for name in names), strict=True)),
+        numbers=list(map(heading, listing.numbers)),
+    )
+
+
+def _with_decimals(text: str, zero: Decimal) -> str:
+    """As many as this zero has. A column of the user's own that has taken the name is left as it is."""
+    return f"{WITHOUT_ROUNDING.add(Decimal(text), zero):f}" if NUMBER.fullmatch(text) else text
 
 
 def _verdict(proof: Mapping[str, Any], open: int) -> str:
@@ -80,8 +106,11 @@ def _proof_table(proof: Mapping[str, Any], labels: Mapping[str, str]) -> Table:
 
 
 def _fields(options: MatchOptions, names: Sequence[str]) -> list[str]:
-    return [
-        f"The {what} is {key_names(both[0])[0]} in {names[0]} and {key_names(both[1])[0]} in {names[1]}."
-        for what, both in (("amount", options.amounts), ("time", options.times))
-        if both
-    ]
+    notes = []
+    for what, both in (("Amounts", options.amounts), ("Times", options.times)):
+        if both:
+            a, b = (key_names(each)[0] for each in both)
+            notes.append(
+                f"{what} are in the field {a}" + ("." if a == b else f" of {names[0]}, and in {b} of {names[1]}.")
+            )
+    return notes

@@ -42,10 +42,10 @@ def _left_out(name: str, options: InputOptions | None) -> list[str]:
         return []
     notes = [f"Of {name}, only the records where {condition} take part." for condition in options.where]
     if options.skip_footer:
-        notes.append(f"The last {counted(options.skip_footer, 'line', 'lines')} of {name} took no part.")
+        notes.append(f"The footer of {name}, which is {counted(options.skip_footer, 'line', 'lines')}, took no part.")
     if options.drop:
         notes.append(f"Of {name}, {in_a_row(options.drop)} took no part.")
     if columns := [each if isinstance(each, str) else each[0] for each in options.columns or () if each != "*"]:
-        also = "beside its own fields" if "*" in (options.columns or ()) else "and no others"
-        notes.append(f"{name} was read with the columns {'; '.join(columns)} ({also}).")
+        how = "these further fields" if "*" in (options.columns or ()) else "only these fields"
+        notes.append(f"{name} was read with {how}: {'; '.join(columns)}.")
     return notes
