@@ -39,7 +39,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: streammerge
-          image: registry.example.com/streammerge:0.1.0
+          image: registry.example.com/streammerge:0.3.0
           env:
             - name: STREAMMERGE_TOKEN
               valueFrom:

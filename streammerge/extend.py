@@ -1,4 +1,4 @@
-"""The names with which another package adds a connector or a format. docs/extending.md explains them."""
+"""The names with which another package adds a connector or a format. See docs/reference/extending.md."""
 
 from streammerge.connectors.batch_reader import BatchReader
 from streammerge.connectors.connector import Connector, InputSettings, OutputSettings

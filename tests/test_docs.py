@@ -79,10 +79,14 @@ def matches(expected, actual):
     return re.fullmatch("".join(lines), actual if actual.endswith("\n") or not actual else actual + "\n")
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if any(steps_of(page.read_text()))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(steps_of(page.read_text()))],
+    ids=lambda page: f"{page.parent.name}/{page.name}",
+)
 def test_examples(page, tmp_path):
     steps = list(steps_of(page.read_text()))
     for name in {name for step in steps for name in re.findall(r"\b(curl|jq) ", step.command)}:
@@ -90,6 +94,25 @@ def test_examples(page, tmp_path):
     for step, (output, status) in zip(steps, run(steps, tmp_path), strict=True):
         assert not (step.must_succeed and status), output
         assert matches(step.output, output), f"$ {step.command}gave\n{output}but the page shows\n{step.output}"
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text()))
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    broken = []
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", page.read_text())):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+
+
+def test_the_list_of_options_is_that_of_the_descriptors():
+    listed = subprocess.run([sys.executable, ROOT / "scripts/options.py"], capture_output=True, text=True, check=True)
+    assert (ROOT / "docs/reference/options.md").read_text() == listed.stdout, "see CONTRIBUTING.md"
 
 
 def test_the_reading_of_a_page(tmp_path):

@@ -15,7 +15,8 @@ from tests.test_docs import BLOCK, ROOT
 
 
 def blocks(heading, kind):
-    section = (ROOT / "docs/recipes.md").read_text().split(f"\n## {heading}")[1].split("\n## ")[0]
+    guides = "".join((ROOT / "docs/guides" / name).read_text() for name in ("logs.md", "recipes.md"))
+    section = guides.split(f"# {heading}")[1].split("\n## ")[0]
     return [match[2] for match in BLOCK.finditer(section) if match[1] == kind]
 
 
@@ -33,7 +34,7 @@ def folder(tmp_path):
 
 
 def test_a_live_timeline(folder):
-    (line,), (once,) = blocks("One timeline", "sh"), blocks("One timeline", "console")
+    (line,), (once,) = blocks("A timeline", "sh"), blocks("A timeline", "console")
     expected, screen = once.partition("\n")[2], folder / "screen"
     entry = "2024-03-01 09:21:00.000 ERROR disk full\n  at write()\n"
     with screen.open("w") as stdout, command_in(folder, line) as merge:

@@ -24,7 +24,9 @@ def main() -> None:
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave out a peer, as Miller")
     parser.add_argument("--large", action="store_true", help="add the jobs on files of 1.5 GB, run once each")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
-    parser.add_argument("--write-docs", action="store_true", help="put these jobs' figures in docs/performance.md")
+    parser.add_argument(
+        "--write-docs", action="store_true", help="run the jobs of docs/performance.md, and put their figures there"
+    )
     options = parser.parse_args()
     scripts = Path(__file__).resolve().parent.parent
     # Contenders run in other folders, and those with a broker start it as the tests do.
@@ -34,6 +36,7 @@ def main() -> None:
     every_job = [job for suite in SUITES for job in suite.jobs(data)]
     jobs = [job for job in every_job if options.large or not job.large]
     jobs = [job for job in jobs if not options.only or any(re.search(part, job.name) for part in options.only)]
+    jobs = [job for job in jobs if job.name in report.FOR_USERS or not options.write_docs]
     if not jobs:
         parser.error("no job has such a name; see --list --large")
     if options.list:

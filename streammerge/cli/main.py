@@ -26,6 +26,10 @@ def _command(name: str) -> Command:
     return command
 
 
+def commands() -> list[Command]:
+    return list(map(_command, [*OPERATIONS.own, *_OTHERS]))
+
+
 def run(arguments: Sequence[str]) -> int:
     try:
         return _invoke(arguments)
@@ -53,7 +57,7 @@ def _invoke(arguments: Sequence[str]) -> int:
     if not (arguments and arguments[0] in names) or {"-h", "--help"}.intersection(options):
         from streammerge.cli.help import answer
 
-        answer(arguments, list(map(_command, names)))
+        answer(arguments, commands())
         return 0
     command = _command(arguments[0])
     with speaking(Wording(command.face)):

@@ -13,7 +13,9 @@ class RunOptions(Options):
     summary: str | None = option(None, values.PATH, "Write the counts of the run to this file, as JSON.")
     rejects: str | None = option(None, values.PATH, "Write bad records to this file as JSON Lines, and go on.")
     max_rejects: int | None = option(
-        None, values.integer(0), "Fail past this many bad records. Default: unlimited, but 0 in diff and join."
+        None,
+        values.integer(0),
+        "Fail past this many bad records. Default: unlimited, but 0 in diff, join, match and group.",
     )
     memory: int | None = option(
         None, values.SIZE, "Memory for buffers. Default: 1G, or half the container's limit if that is less."

@@ -86,7 +86,7 @@ def test_a_nested_key_comes_first_and_a_dropped_member_stays_out(files, page):
 )
 def test_a_difference_that_cannot_be_seen_is_marked(files, page, old, new, shown):
     files(a_csv=f"id,v\n1,{old}\n", b_csv=f"id,v\n1,{new}\n")
-    assert f"1 v {shown} Made" in page("-k", "id")
+    assert f"1 v {shown} What was" in page("-k", "id")
 
 
 def test_markup_stays_text_and_a_long_value_shows_where_it_differs(files, page, tmp_path):
@@ -102,7 +102,7 @@ def test_a_match_leads_with_its_proof_and_its_open_items(page):
     )
     assert text.index("a difference of -1.76. 4 records are open") < text.index("Total 4 11.50 4 13.26 -1.76")
     assert "Only in a.csv id pay mail difference 1 3.50 a@secret 3.50" in text and "d@secret" not in text
-    assert "Pass 2 pairs records with amounts up to 0.01 apart" in text and "tolerated id pay" in text
+    assert "Pass 2 pairs records with amounts up to 0.01 apart" in text and "tolerated match difference pass id pay" in text
 
 
 def test_a_failed_run_writes_none(files, quick_cli, tmp_path):
