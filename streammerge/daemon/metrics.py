@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _STATES = ("starting", "running", "stopping", "finished")
+_OF_A_HOLD_UP = "cause", "input", "output", "step"
 
 # The metric's name, the key in the status, and the help. A name that ends in _total is a counter's.
 _OF_AN_INPUT = (
@@ -73,10 +74,8 @@ class _Snapshot(Collector):
         kinds = status["rejects"]["kinds"]
         faults = [([input, kind], number) for input in kinds for kind, number in kinds[input].items()]
         yield _family("input_faults_total", "Rejected records, by their kind of fault.", ["input", "kind"], faults)
-        hold_ups = [
-            ([each["cause"], each["input"] or "", each["output"] or ""], each["seconds"]) for each in status["hold_ups"]
-        ]
-        yield _family("hold_up_seconds", "How long each hold-up has lasted.", ["cause", "input", "output"], hold_ups)
+        hold_ups = [([each[label] or "" for label in _OF_A_HOLD_UP], each["seconds"]) for each in status["hold_ups"]]
+        yield _family("hold_up_seconds", "How long each hold-up has lasted.", list(_OF_A_HOLD_UP), hold_ups)
 
 
 def _family(name: str, help: str, labels: list[str], samples: list[tuple[list[str], Any]]) -> Metric:

@@ -32,10 +32,11 @@ async def serve(
     options: ServerOptions,
     inputs: Mapping[str, PostedInput],
     status: Callable[[], dict[str, Any]],
+    stopping: Callable[[], bool] = bool,
 ) -> AsyncIterator[str]:
-    """Serve in the running loop, and give the URL. Leaving the block ends no input."""
+    """Serve in the running loop, and give the URL. It takes no records while `stopping`. Leaving ends no input."""
     closing = asyncio.Event()
-    app = _guarded(_routes(Posts(options, inputs), status, closing), Guard(options))
+    app = _guarded(_routes(Posts(options, inputs, stopping), status, closing), Guard(options))
     with bound_port(options.listen) as (server, address):
         listener = Listener(server, options, options.max_connections)
         listener.start(partial(HttpConnection, app, listener, options.read_timeout), HttpConnection.serve)

@@ -7,8 +7,8 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -153,25 +153,33 @@ class Service:
     async def _operate(self, execution: Execution, stop: asyncio.Event) -> Summary:
         job, env = self._job, self._env
         status = Status(env, execution.hold_ups, execution, job, self._keeper, "running")
-        if job.server:
-            from streammerge.connectors.http.posts import Endpoints
-            from streammerge.daemon.server import serve
+        async with self._serving(status):
+            log.info("the job is running.")
+            try:
+                await env.run.race(
+                    execution.drain(job.keeping.checkpoint_interval), self._obey(execution, stop, status)
+                )
+                if env.stopped and self._keeper and not job.resumes:
+                    return execution.summary()
+                summary = await execution.finish()
+            except Exception:
+                status.stage = "failed"
+                raise
+            status.stage = "stopping" if env.stopped else "finished"
+            return summary
 
-            log.info(
-                "serving on %s",
-                await env.listeners.enter_async_context(serve(job.server, env.shared(Endpoints), status)),
-            )
-        log.info("the job is running.")
-        try:
-            await env.run.race(execution.drain(job.keeping.checkpoint_interval), self._obey(execution, stop, status))
-            if env.stopped and self._keeper and not job.resumes:
-                return execution.summary()
-            summary = await execution.finish()
-        except Exception:
-            status.stage = "failed"
-            raise
-        status.stage = "finished"
-        return summary
+    @asynccontextmanager
+    async def _serving(self, status: Status) -> AsyncIterator[None]:
+        """To the very end, so that the last status which the page gets has the final counts."""
+        if not (options := self._job.server):
+            yield
+            return
+        from streammerge.connectors.http.posts import Endpoints
+        from streammerge.daemon.server import serve
+
+        async with serve(options, self._env.shared(Endpoints), status, lambda: status.stage != "running") as url:
+            log.info("serving on %s", url)
+            yield
 
     async def _obey(self, execution: Execution, stop: asyncio.Event, status: Status) -> None:
         """Returns when the last checkpoint may be taken. A job without state goes on until its outputs have ended."""

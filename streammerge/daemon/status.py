@@ -12,8 +12,10 @@ from streammerge.jobs.execution import Execution
 from streammerge.jobs.hold_ups import HoldUp, HoldUps, journal_of
 from streammerge.jobs.job import Job
 from streammerge.jobs.steps import StepSpec
+from streammerge.jobs.wires import Wires
 from streammerge.options.urls import is_url, public
 from streammerge.records.faults import FAULTS
+from streammerge.runtime.counts import InputCounts
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed
 from streammerge.structs import dataclass
@@ -37,6 +39,7 @@ class Status:
     def __call__(self) -> dict[str, Any]:
         run, job, keeper, now = self.env.run, self.job, self.keeper, time.monotonic()
         stage = "stopping" if run.closing and self.stage == "running" else self.stage
+        wires = self.execution and Wires(self.execution.wiring, self.execution.summarizer, self.hold_ups.queues())
         gap, hold_ups = self.hold_ups.gap(), [] if run.closing else self.hold_ups.find()
         return {
             "job": _text(job.name) if job else "stream",
@@ -48,6 +51,7 @@ class Status:
                 {
                     "cause": each.cause,
                     "input": each.input and _text(each.input),
+                    "step": each.step and _text(each.step),
                     "output": each.output and _text(each.output),
                     "problem": _text(each.problem),
                     "remedy": _text(each.remedy),
@@ -56,8 +60,8 @@ class Status:
                 for each in hold_ups
             ],
             "inputs": self._inputs(),
-            "steps": self._steps(job, self.execution) if job and self.execution else [],
-            "outputs": self._outputs(hold_ups),
+            "steps": self._steps(job, self.execution, wires) if job and self.execution and wires else [],
+            "outputs": self._outputs(job, hold_ups, wires) if job and wires else [],
             "rejects": self._rejects(),
             "spool_bytes": run.spool.size,
             "events": self.execution.summarizer.events() if self.execution else {},
@@ -81,7 +85,7 @@ class Status:
                 "name": _text(source.name),
                 "declared_as": _text(source.id.key[0] or source.name),
                 "connector": kinds.get(source.id.key[0], "http" if journal else "file"),
-                **self.hold_ups.counts(source).totals(),
+                **_counted(self.hold_ups.counts(source)),
                 "unread": journal and journal.backlog.records,
                 "queued": sum(map(len, channels)),
                 "fill": max(channel.fill for channel in channels),
@@ -92,9 +96,15 @@ class Status:
                 "waiting_seconds": wait and wait.seconds,
             }
 
-        return list(map(of, self.hold_ups.sources()))
+        sources = self.hold_ups.sources()
+        shown = {source.id.key for source in sources}
+        earlier: dict[str, InputCounts] = {}  # by the input that was declared
+        for counts in self.env.inputs:
+            if counts.id.key not in shown and any(counts.totals().values()):
+                earlier.setdefault(counts.id.key[0], InputCounts(counts.id, counts.options)).restore(counts.snapshot())
+        return [*map(of, sources), *(_gone(name, counts) for name, counts in earlier.items() if name in kinds)]
 
-    def _steps(self, job: Job, execution: Execution) -> list[dict[str, Any]]:
+    def _steps(self, job: Job, execution: Execution, wires: Wires) -> list[dict[str, Any]]:
         """Each after those that it reads."""
         queues = self.hold_ups.queues()
 
@@ -114,7 +124,13 @@ class Status:
                 "operation": step.operation.name,
                 "strategy": _strategy(step),
                 "inputs": names,
-                "written": sum(each.written for each in results),
+                "where": list(step.options.where),
+                "wires": [{"from": name, **wires.into_step(node, at)} for at, name in enumerate(names) if node],
+                "written": sum(each.written for each in results)
+                if node
+                else execution.summarizer.written_by(step.title),
+                **(wires.after_step(node) if node else {"filtered": 0, "rejected": 0}),
+                "duplicates": wiring.counts[node].events["duplicates"] if node else 0,
                 "queued": sum(map(len, channels)),
                 "fill": max((channel.fill for channel in channels), default=0),
                 **(wiring.running(node)[0].holdings() if node else {}),
@@ -127,25 +143,26 @@ class Status:
 
         return [of(job.step_at(node)) for node in job.order]
 
-    def _outputs(self, hold_ups: list[HoldUp]) -> list[dict[str, Any]]:
+    def _outputs(self, job: Job, hold_ups: list[HoldUp], wires: Wires) -> list[dict[str, Any]]:
         # What holds up the whole job, such as a checkpoint on a full disk, holds up every output.
         problems = {
             each.output: _text(each.problem)
             for each in hold_ups
-            if each.input is None and each.cause not in ("gap", "stale", "unseen")
+            if each.input is None and each.step is None and each.cause not in ("gap", "stale", "unseen")
         }
         return [
             {
                 "name": _text(output.name),
                 "connector": output.connector.name,
-                "input": self.job and _text(self.job.name_of(self.job.tap(output))),
+                "input": _text(job.name_of(job.tap(output))),
+                "where": list(output.options.where),
                 "written": pump.written,
                 "unconfirmed": pump.in_hand,
-                "queued": len(pump.feed.channel),
+                **wires.into_output(index, pump),
                 "fill": pump.feed.channel.fill,
                 "blocked": problems.get(output.name, problems.get(None)),
             }
-            for output, pump in zip(self.job.outputs if self.job else (), self.hold_ups.pumps, strict=False)
+            for index, (output, pump) in enumerate(zip(job.outputs, self.hold_ups.pumps, strict=False))
         ]
 
     def _rejects(self) -> dict[str, Any]:
@@ -174,6 +191,22 @@ class Status:
                 for reject, input in reversed(latest[-_MOST_REJECTS:])
             ],
         }
+
+
+def _counted(counts: InputCounts) -> dict[str, int]:
+    return counts.totals() | {"filtered": counts.filtered, "passed": counts.passed}
+
+
+def _gone(name: str, counts: InputCounts) -> dict[str, Any]:
+    """For the files that a followed input has finished with."""
+    return {
+        "name": _text(f"{name} (earlier files)"),
+        "declared_as": _text(name),
+        "connector": "file",
+        **_counted(counts),
+        **dict.fromkeys(("unread", "journal_bytes", "journal_fill", "waiting_seconds")),
+        **{"queued": 0, "fill": 0, "ended": True, "idle": False},
+    }
 
 
 def _strategy(step: StepSpec) -> str | None:

@@ -19,6 +19,7 @@ from streammerge.connectors.connector import OutputSpec
 from streammerge.connectors.pump import Pump
 from streammerge.connectors.reports import keep_rejects
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
+from streammerge.describing.input import Input
 from streammerge.errors import Error, shown
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.jobs.documents import findings_behind, reports, summary_file
@@ -129,7 +130,10 @@ class Execution:
             plan, surveys = self._cluster.plan, {}
         self.wiring = Wiring(env, plan, self._state, surveys)
         self.summarizer = Summarizer(self.wiring, self.pumps, has_steps=has_steps)
-        self.hold_ups = HoldUps(env, lambda: [each.input for each in self.wiring.inputs()], self.pumps, self.gap)
+        self.hold_ups = HoldUps(env, self._inputs, self.pumps, self.gap, self.summarizer.steps_by_channel)
+
+    def _inputs(self) -> list[Input]:
+        return [each.input for each in self.wiring.inputs()]
 
     def _selected(self, index: int, port: Port) -> Port:
         if not self._outputs:

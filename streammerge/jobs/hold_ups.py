@@ -6,7 +6,7 @@ records are rejected is `rejecting`, not `waiting`. A full journal is an effect,
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, get_args
@@ -40,7 +40,7 @@ _LOGGED_AT_ONCE = 3
 
 @dataclass(frozen=True)
 class HoldUp:
-    """It is the whole run's if it names neither an input nor an output."""
+    """It is the whole run's if it names no input, output or step."""
 
     cause: Cause
     problem: str  # it stays the same while the hold-up lasts, so it has no count or time in it
@@ -49,10 +49,11 @@ class HoldUp:
     output: str | None = None
     seconds: float = 0  # that it has lasted; if its cause does not know, since it was first found
     logged: bool = True
+    step: str | None = None
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.cause, self.input, self.output
+        return self.cause, self.input, self.output, self.step
 
 
 class HoldUps:
@@ -62,8 +63,10 @@ class HoldUps:
         inputs: Callable[[], Sequence[Input]],
         pumps: Sequence[Pump] = (),
         gap: Callable[[], Gap | None] = lambda: None,
+        steps: Callable[[], Mapping[str, tuple[str, Sequence[str]]]] = dict,
     ) -> None:
-        self.pumps, self.gap = pumps, gap
+        """`steps` gives, by the name of its channel, each step and the inputs behind it."""
+        self.pumps, self.gap, self._steps = pumps, gap, steps
         self._env, self._run, self._inputs = env, env.run, inputs
         self._now = asyncio.get_running_loop().time
         self._found_at: dict[object, float] = {}
@@ -165,7 +168,7 @@ class HoldUps:
             for name, (seconds, advice) in waits.items():
                 if name not in explained:
                     problem = f"waiting for {_named(name)}, while other inputs have data."
-                    yield HoldUp("waiting", problem, advice or "", name, seconds=seconds)
+                    yield self._of_quiet(HoldUp("waiting", problem, advice or "", name, seconds=seconds))
         elif stalled:
             for source in filter(_is_due, sources):
                 if source.name not in explained and (source.name in waits or not waits):
@@ -175,7 +178,20 @@ class HoldUps:
         for name in starvation.idle():
             if name not in explained:
                 problem = f"going on without {_named(name)}, which is idle. What it gives next may be late."
-                yield HoldUp("idle", problem, "If it should have records, check what writes to it.", name)
+                yield self._of_quiet(
+                    HoldUp("idle", problem, "If it should have records, check what writes to it.", name)
+                )
+
+    def _of_quiet(self, hold_up: HoldUp) -> HoldUp:
+        """What an operator waits for may be a step, to which nobody writes."""
+        if not (found := self._steps().get(hold_up.input or "")):
+            return hold_up
+        step, inputs = found
+        problem = hold_up.problem.replace(_named(hold_up.input or ""), f"the step {shown(step)}", 1)
+        remedy = f"It reads {listed(inputs, 3)}, and may hold those records back or filter them out."
+        if hold_up.cause == "waiting":
+            remedy = say("{} Check that, or let its reader go on without it with {--idle-timeout}.", remedy)
+        return replace(hold_up, problem=problem, remedy=remedy, input=None, step=step)
 
     def _stalled(self, sources: Sequence[Input]) -> float:
         """For how long nothing has come in, while the outputs have had nothing to write."""
@@ -231,7 +247,7 @@ def _log(news: Sequence[HoldUp]) -> None:
         level = logging.INFO if each.cause == "idle" else logging.WARNING  # the user has asked for that
         log.log(level, "%s It has been so for %.0f s. %s", each.problem, _LOGGED_AFTER, each.remedy)
     if more := [each for each in news[_LOGGED_AT_ONCE:] if each.cause != "idle"]:
-        log.warning("also held up: %s.", listed(each.input or each.output or "the job" for each in more))
+        log.warning("also held up: %s.", listed(each.input or each.output or each.step or "the job" for each in more))
 
 
 def _is_noticeable(hold_up: HoldUp) -> bool:

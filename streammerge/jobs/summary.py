@@ -59,6 +59,19 @@ class Summarizer:
             (node for node in sorted(self._nodes(), key=lambda node: not node.resumes) if node.name == name), None
         )
 
+    def written_by(self, name: str) -> int:
+        """Of a step that has given its whole result in an earlier run."""
+        return int(self._finished.get(name, {}).get("written", 0))
+
+    def steps_by_channel(self) -> dict[str, tuple[str, list[str]]]:
+        """By the name of a channel that has a step's records: that step, and the inputs behind it."""
+        return {
+            feed.channel.name: (node.name, [each.id.name for each in feed.schema.sources])
+            for node in self._nodes()
+            for running in self.results_of(node)
+            for feed in running.outputs
+        }
+
     def results_of(self, node: StepNode) -> list[Running]:
         """What gives a step's records: the step itself, or its selection."""
         readers = (reader for reader, _ in self._wiring.plan.readers[node])

@@ -27,6 +27,8 @@ class InputCounts:
     read: int = 0
     skipped: int = 0
     rejected: int = 0
+    filtered: int = 0  # of those that were read, by its own conditions
+    withheld: int = 0  # of those that were rejected, before any step got them
     bytes_read: int = 0
     size: int | None = None  # in bytes, if it is known
     resumes: bool = False  # else a job with state reads it from its start each time
@@ -42,12 +44,18 @@ class InputCounts:
     def totals(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in _COUNTED}
 
+    @property
+    def passed(self) -> int:
+        """How many records its readers have been given, or are about to be."""
+        return self.read + self.rejected - self.withheld - self.filtered
+
     def snapshot(self) -> dict[str, Any]:
-        return self.totals() | ({"rejects": self.rejects.snapshot()} if self.rejects.latest else {})
+        others = {"filtered": self.filtered, "withheld": self.withheld}
+        return self.totals() | others | ({"rejects": self.rejects.snapshot()} if self.rejects.latest else {})
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        for name in _COUNTED:
-            setattr(self, name, getattr(self, name) + saved[name])
+        for name in (*_COUNTED, "filtered", "withheld"):
+            setattr(self, name, getattr(self, name) + saved.get(name, 0))
         if "rejects" in saved:
             self.rejects.restore(saved["rejects"])
 
@@ -120,6 +128,10 @@ class Counts:
 
     events: Counter[str] = field(default_factory=Counter)  # late, duplicates, gaps, not_deleted, rejected
     tables: dict[str, Counter[str]] = field(default_factory=dict)  # such as a diff's flags
+    flow: Counter[str] = field(default_factory=Counter)  # for the status: what it has filtered, and taken of each input
+
+    def take(self, input: int, count: int) -> None:
+        self.flow[str(input)] += count
 
     def table(self, name: str, keys: Iterable[str] = ()) -> Counter[str]:
         """The summary shows it from now on, with these keys even while they are 0."""
@@ -128,10 +140,12 @@ class Counts:
         return table
 
     def snapshot(self) -> dict[str, Any]:
-        return {"events": dict(self.events), "tables": {name: dict(table) for name, table in self.tables.items()}}
+        tables = {name: dict(table) for name, table in self.tables.items()}
+        return {"events": dict(self.events), "tables": tables, "flow": dict(self.flow)}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """It adds to what is here."""
         self.events.update(saved["events"])
+        self.flow.update(saved.get("flow", {}))
         for name, table in saved["tables"].items():
             self.table(name).update(table)

@@ -134,6 +134,7 @@ class Rejects:
             counts, some = files.inputs.of(input), list(alike)
             counts.rejected += len(some)
             counts.read -= len(some) if counted else 0
+            counts.withheld += 0 if counted else len(some)
             counts.rejects.add(some, counts.read if counted else None)
             files.files[files.path_for(input) or ""].add(some)
         rejected = new[accepted] if error else len(records)

@@ -144,12 +144,16 @@ class Wiring:
 
     def _context(self, node: Node) -> NodeContext:
         state = self._state if node.resumes else Scope()
-        if node not in self.counts:
-            self.counts[node] = state.under("counts", *node.place).keep("counts", Counts())
-        rejects = self.rejects_of(node, self.counts[node], self.plan.nodes.index(node))
+        rejects = self.rejects_of(node, self._counts_of(node), self.plan.nodes.index(node))
         options = replace(self.env.options, **node.limits)
         uses, survey = partial(self.uses_of, node), partial(self._survey_behind, node)
         return NodeContext(self.env, options, state, self.counts[node], rejects, uses, survey)
+
+    def _counts_of(self, node: Node) -> Counts:
+        if node not in self.counts:
+            state = self._state if node.resumes else Scope()
+            self.counts[node] = state.under("counts", *node.place).keep("counts", Counts())
+        return self.counts[node]
 
     def _read_context(self, node: Node) -> ReadContext:
         reader = first_reader(self.plan, node)
@@ -340,6 +344,7 @@ class Wiring:
                 self.outputs[index] = own
                 continue
             self._feeds[node][index].append(own)
+            own.channel.on_taken = partial(self._counts_of(node).take, index)
             if node.per_member:
                 bound = next(each for each in self.bound.nodes[node] if each.inputs[0].key == own.key)
                 self._start_node(node, bound, own.key, [own])

@@ -100,6 +100,20 @@ def test_an_outage_is_ridden_out_and_a_stop_does_not_wait_for_its_end(broker, tm
     assert numbers_in(records_of(tmp_path / "out.jsonl")) == list(range(200))
 
 
+def test_the_status_names_an_output_whose_broker_is_down(broker, tmp_path):
+    broker.create("out")
+    job = {"merge": {}, "inputs": [{"name": "web", "connector": "http"}], "outputs": [broker.keys("out", output=True)]}
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start().ready().post("web", [{"n": 1}])
+        eventually(lambda: daemon.status()["outputs"][0]["written"] == 1)
+        broker.stop()
+        daemon.post("web", [{"n": 2}])
+        output = eventually(lambda: (own := daemon.status()["outputs"][0])["blocked"] and own)
+        assert (output["written"], output["unconfirmed"]) == (1, 1)
+        broker.start()
+        eventually(lambda: (status := daemon.status())["outputs"][0]["written"] == 2 and not status["hold_ups"])
+
+
 def test_retention_that_overtakes_the_cursor_stops_the_job_until_it_may_skip(broker, tmp_path):
     broker.publish("events", numbered(range(5)))
     with Daemon(tmp_path, reading(broker)) as daemon:

@@ -102,7 +102,10 @@ def test_a_match_leads_with_its_proof_and_its_open_items(page):
     )
     assert text.index("a difference of -1.76. 4 records are open") < text.index("Total 4 11.50 4 13.26 -1.76")
     assert "Only in a.csv id pay mail difference 1 3.50 a@secret 3.50" in text and "d@secret" not in text
-    assert "Pass 2 pairs records with amounts up to 0.01 apart" in text and "tolerated match difference pass id pay" in text
+    assert (
+        "Pass 2 pairs records with amounts up to 0.01 apart" in text
+        and "tolerated match difference pass id pay" in text
+    )
 
 
 def test_a_failed_run_writes_none(files, quick_cli, tmp_path):

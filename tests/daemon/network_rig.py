@@ -101,7 +101,7 @@ def sample_status() -> dict[str, Any]:
             input("archive", "file", read=7, ended=True),
         ],
         "outputs": [{**output, "unconfirmed": 0, "blocked": None}],
-        "hold_ups": [{**waiting, "problem": "waiting.", "remedy": "Wait.", "seconds": 12.5}],
+        "hold_ups": [{**waiting, "step": None, "problem": "waiting.", "remedy": "Wait.", "seconds": 12.5}],
         "rejects": {"count": 3, "kinds": {"web": {"late": 3}}, "latest": []},
         "spool_bytes": 3 << 20,
         "events": {"late": 2},

@@ -181,6 +181,8 @@ def test_it_draws_the_steps_as_they_are_connected(tmp_path, page):
         expect(page.locator("#steps .figures")).to_contain_text(["2 written", "1 written", "0 written"])
         expect(page.locator("#steps .badge").last).to_have_text("waits for quiet")
         expect(page.locator("#wires path")).to_have_count(7)
+        expect(page.locator("#steps .sources").nth(1)).to_contain_text("2 received, 0 queuedwhere n % 2 = 0")
+        expect(page.locator("#outputs .sources").last).to_have_text("from even: 1 received, 0 queued")
         page.set_viewport_size(PHONE)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
@@ -197,3 +199,16 @@ def test_it_shows_what_a_join_in_time_holds_and_how_far_each_side_has_come(tmp_p
         )
         expect(page.locator(".problem")).to_contain_text("payments")
         assert daemon.status()["steps"][0]["held"] == 2
+
+
+def test_a_report_can_be_searched_and_keeps_its_key_in_view(tmp_path, page, cli, files):
+    names = ",".join(f"field_{n}" for n in range(30))
+    files(a_csv=f"{names},id\n", b_csv=f"{names},id\n{'ana,' * 30}first\n{'bo,' * 30}second\n")
+    cli("diff", "a.csv", "b.csv", "-k", "id", "--report", "r.html")
+    page.set_viewport_size(PHONE)
+    page.set_content((tmp_path / "r.html").read_text())
+    page.get_by_role("searchbox").fill("BO")
+    expect(keys := page.locator("#new tbody th:visible")).to_have_text(["second"])
+    page.locator("#new td:visible").last.scroll_into_view_if_needed()
+    expect(keys).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

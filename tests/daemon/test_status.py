@@ -30,11 +30,15 @@ def held_up(daemon, *expected):
 
     def look():
         found = daemon.status()["hold_ups"]
-        return [(each["cause"], each["input"] or each["output"]) for each in found] == list(expected) and [found]
+        return [(each["cause"], each["input"] or each["output"] or each["step"]) for each in found] == list(
+            expected
+        ) and [found]
 
     (found,) = eventually(look, f"the hold-ups {expected}")
     measured = {key[1:] for key in metrics(daemon) if key[0] == "hold_up_seconds"}
-    assert measured == {(each["cause"], each["input"] or "", each["output"] or "") for each in found}
+    assert measured == {
+        (each["cause"], each["input"] or "", each["output"] or "", each["step"] or "") for each in found
+    }
     return found
 
 
@@ -172,3 +176,16 @@ def test_a_file_whose_name_is_not_utf_8_is_shown_as_text(tmp_path):
         (reject,) = eventually(lambda: daemon.status()["rejects"]["latest"])
         assert (reject["input"], reject["line"]) == ("in-\\udcff.jsonl", 2)
         assert metrics(daemon)["input_rejected_records_total", reject["input"]] == 1
+
+
+def test_a_step_that_gives_nothing_is_not_called_an_input(tmp_path):
+    steps = [
+        {"name": "large", "operation": "merge", "inputs": ["web"], "where": "n > 9"},
+        {"operation": "merge", "inputs": ["large", "other"], "key": "n"},
+    ]
+    with Daemon(tmp_path, {"inputs": [WEB, OTHER], "steps": steps, "outputs": OUT}) as daemon:
+        daemon.start().ready().post("web", numbers(1))
+        daemon.post("other", numbers(2))
+        (found,) = held_up(daemon, ("waiting", "large"))
+        assert (found["input"], daemon.status()["outputs"][0]["blocked"]) == (None, None)
+        assert "the step large" in found["problem"] and "It reads web" in found["remedy"]

@@ -205,3 +205,25 @@ def test_a_live_job_adds_the_columns_that_come(database, tmp_path):
             has(daemon, database, range(n + 1))
         daemon.stop()
     assert database.rows() == [(0, 1, None, None), (1, None, "x", None), (2, 2, None, True)]
+
+
+def test_the_status_names_a_locked_table_and_a_server_that_is_down(postgres, tmp_path):
+    def causes():
+        status = daemon.status()
+        assert bool(status["outputs"][0]["blocked"]) == bool(status["hold_ups"])
+        return [(each["cause"], each["output"]) for each in status["hold_ups"]]
+
+    postgres.run("create table t (n integer, v text)")
+    with Daemon(tmp_path, job(postgres, name="shop")) as daemon:
+        daemon.start().ready().post("web", [{"n": 1}])
+        has(daemon, postgres, [1])
+        with closing(postgres.connect()) as other:
+            other.execute("begin; lock table t")
+            daemon.post("web", [{"n": 2}])
+            eventually(lambda: causes() == [("blocked", "shop")])
+        has(daemon, postgres, [1, 2])
+        with postgres.crashed():
+            daemon.post("web", [{"n": 3}])
+            eventually(lambda: causes() == [("unavailable", "shop")])
+        has(daemon, postgres, [1, 2, 3])
+        eventually(lambda: not causes())

@@ -1,7 +1,7 @@
 """HTTP inputs: a body is checked whole, then journalled whole, and only then acknowledged."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,7 @@ from streammerge.structs import cached_property, dataclass
 
 _ON_THE_LOOP = 128 << 10  # a smaller body is checked sooner than a thread can be handed it
 _PIECE = 256 << 10
+_STOPPING = "the job is stopping.", "Send it again with the same Idempotency-Key."
 
 
 class Endpoints(dict[str, "PostedInput"]):
@@ -56,8 +57,8 @@ async def open_logs(settings: HttpInput, context: InputContext) -> AsyncIterator
 class Posts:
     """Answers POST /inputs/NAME and POST /inputs/NAME/end."""
 
-    def __init__(self, options: ServerOptions, inputs: Mapping[str, PostedInput]) -> None:
-        self._inputs, self._bodies = inputs, Bodies(options)
+    def __init__(self, options: ServerOptions, inputs: Mapping[str, PostedInput], stopping: Callable[[], bool]) -> None:
+        self._inputs, self._bodies, self._stopping = inputs, Bodies(options), stopping
         self._checking = asyncio.Semaphore(2)
 
     async def answer(self, request: Request) -> Response:
@@ -67,6 +68,8 @@ class Posts:
             remedy = suggest(name[:200], self._inputs, "http inputs")
             raise Refusal(404, f"there is no http input {shown(name)}.", remedy)
         async with self._bodies.holding(request, posted.options.max_body) as body:
+            if self._stopping():
+                raise Refusal(503, *_STOPPING)
             with _journal_refusals():
                 if name != path:
                     return await _end(posted, body)
@@ -101,7 +104,7 @@ def _journal_refusals() -> Iterator[None]:
     except JournalEnded as error:
         raise Refusal(409, error.problem, error.remedy) from None
     except Error:  # the journal's reader reports it, and the sender has no use for the paths in it
-        raise Refusal(503, "the job is stopping.", "Send it again with the same Idempotency-Key.") from None
+        raise Refusal(503, *_STOPPING) from None
 
 
 def _checked(body: bytes, posted: PostedInput) -> tuple[bytes, int]:

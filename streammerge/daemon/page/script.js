@@ -88,18 +88,34 @@ function describeInput(input, holdUps) {
   const figures = [
     [`${whole(input.read)} read`],
     [`${whole(input.rejected)} rejected`, input.rejected ? "bad" : ""],
-    [`${whole(input.queued)} queued`],
+    [`${whole(input.filtered)} filtered out`],
     [`${whole(input.skipped)} skipped`],
+    [`${whole(input.passed)} passed on`, "sum"],
+    [`${whole(input.queued)} queued`],
   ];
   if (input.journal_bytes !== null) {
     figures.push([`${whole(input.unread)} unread`], [`journal ${size(input.journal_bytes)}`]);
   }
   const holdUp = holdUps.find((each) => each.input === input.name);
   const badge = holdUp ? badgeOf(holdUp) : { badge: input.ended ? "ended" : "", tone: "" };
-  return { ...input, count: input.read, figures, ...badge };
+  return { ...input, count: input.read, figures, sources: [], ...badge };
 }
 
-// What a join or a sequence holds, and how far the time of each side has come.
+// What comes in on each wire, and the conditions that it then meets.
+function sourcesOf(wires, conditions) {
+  const lines = wires.map((wire) => `from ${wire.from}: ${whole(wire.received)} received, ${whole(wire.queued)} queued`);
+  return [...lines, ...conditions.map((condition) => `where ${condition}`)];
+}
+
+function drawLines(list, lines) {
+  drawList(list, "figure", lines, (_, index) => index, setText);
+}
+
+function tallyOf(step) {
+  return [[step.filtered, "filtered out"], [step.rejected, "rejected"], [step.duplicates, "repeats"], [step.written, "written"]];
+}
+
+// What a step holds, and how far the time of each side has come.
 function holdingsOf(step) {
   const sides = (step.sides ?? []).flatMap((side, index) => [
     [`${step.inputs[index]}: held`, whole(side.held)],
@@ -115,18 +131,26 @@ function drawHoldings(list, step) {
   drawList(list, "holding", rows, (_, index) => index, (row, [name, value]) => setTexts(row, { dt: name, dd: value }));
 }
 
-function describeStep(step) {
-  const figures = [[`reads ${step.inputs.join(", ")}`], [`${whole(step.written)} written`], [`${whole(step.queued)} queued`]];
+function describeStep(step, holdUps) {
+  const tones = { rejected: step.rejected ? "bad" : "", written: "sum" };
+  const figures = tallyOf(step).map(([count, name]) => [`${whole(count)} ${name}`, tones[name]]);
   const waits = step.waiting_for.length ? `waits for ${step.waiting_for.join(", ")}` : "";
-  const badge = step.ended ? "ended" : step.held_back ? "waits for its readers" : waits;
+  const holdUp = holdUps.find((each) => each.step === step.name);
+  const badge = holdUp ? badgeOf(holdUp) : { badge: step.ended ? "ended" : step.held_back ? "waits for its readers" : waits, tone: "" };
   const connector = [step.operation, step.strategy].filter(Boolean).join(", ");
-  return { ...step, connector, count: step.written, figures, badge, tone: "" };
+  return { ...step, connector, count: step.written, figures, sources: sourcesOf(step.wires, step.where), ...badge };
 }
 
 function describeOutput(output, holdUps) {
-  const figures = ["written", "unconfirmed", "queued"].map((name) => [`${whole(output[name])} ${name}`]);
+  const figures = [
+    [`${whole(output.filtered)} filtered out`],
+    [`${whole(output.rejected)} rejected`, output.rejected ? "bad" : ""],
+    [`${whole(output.unconfirmed)} unconfirmed`],
+    [`${whole(output.written)} written`, "sum"],
+  ];
+  const sources = sourcesOf([{ ...output, from: output.input }], output.where);
   const holdUp = holdUps.find((each) => each.problem === output.blocked);
-  return { ...output, count: output.written, figures, ...(holdUp ? badgeOf(holdUp) : { badge: "", tone: "" }) };
+  return { ...output, count: output.written, figures, sources, ...(holdUp ? badgeOf(holdUp) : { badge: "", tone: "" }) };
 }
 
 // Rates go by the job's own clock, so a slow reply does not bend them. A restart clears them.
@@ -151,6 +175,8 @@ function drawCard(element, member, now) {
     ".badge": member.badge,
     ".rate": rates.length ? short(+rates.at(-1).toFixed(1)) : "–",
   });
+  part("badge").title = member.badge;
+  drawLines(part("sources"), member.sources);
   drawList(part("figures"), "figure", member.figures, (_, index) => index, (figure, [text, tone = ""]) => {
     setText(figure, text);
     figure.className = tone;
@@ -189,8 +215,9 @@ function drawWires() {
     return path;
   };
   const steps = isGraph ? cards("steps") : [byId("operation")];
-  const readers = (name) => steps.filter((step) => !isGraph || member(step).inputs.includes(name));
-  const writers = (name) => steps.filter((step) => !isGraph || member(step).name === name);
+  const means = (read, name) => read === name || read.replace(/\.\d+$/, "") === name; // a split's part has its number
+  const readers = (name) => steps.filter((step) => !isGraph || member(step).inputs.some((read) => means(read, name)));
+  const writers = (read) => steps.filter((step) => !isGraph || means(read, member(step).name));
   wires.replaceChildren(
     ...cards("inputs").flatMap((card) => readers(member(card).declared_as).map((step) => wire(card, card, step))),
     ...cards("steps").flatMap((card) => readers(member(card).name).map((step) => wire(card, card, step))),
@@ -200,7 +227,7 @@ function drawWires() {
 
 function drawHoldUps(holdUps) {
   byId("notices").hidden = !holdUps.length;
-  const keyOf = ({ cause, input, output }) => [cause, input, output];
+  const keyOf = ({ cause, input, output, step }) => [cause, input, output, step];
   drawList(byId("hold-ups"), "hold-up", holdUps.slice(0, MOST_NOTICES), keyOf, (notice, holdUp) => {
     notice.className = CAUSES[holdUp.cause][1];
     const lasted = `for ${duration(holdUp.seconds)}`;
@@ -231,6 +258,7 @@ function drawState(state, tone) {
 function drawHeadline(text, tone) {
   setText(byId("headline"), text);
   byId("headline").className = tone;
+  byId("headline").title = text;
 }
 
 function draw(status) {
@@ -261,12 +289,17 @@ function draw(status) {
   byId("flow").className = isGraph ? "graph" : "";
   byId("steps").hidden = !isGraph;
   setText(byId("middle"), isGraph ? "Steps" : "Operation");
-  const steps = isGraph ? status.steps.map(describeStep) : [];
+  const steps = isGraph ? status.steps.map((step) => describeStep(step, holdUps)) : [];
   drawList(byId("steps"), "member", steps, (step) => step.name, (card, step) => {
     drawCard(card, step, now);
     drawHoldings(card.querySelector(".holdings"), step);
   });
-  drawHoldings(byId("holdings"), isGraph ? null : status.steps[0]);
+  const only = isGraph ? null : status.steps[0];
+  drawLines(byId("sources"), only ? sourcesOf(only.wires, only.where) : []);
+  const tally = only ? tallyOf(only).filter(([, name]) => name !== "repeats") : [];
+  drawList(byId("tally"), "holding", tally, (_, index) => index, (row, [count, name]) =>
+    setTexts(row, { dt: sentence(name), dd: whole(count) }));
+  drawHoldings(byId("holdings"), only);
   drawSide("outputs", status.outputs.map((output) => describeOutput(output, holdUps)), now);
   drawHoldUps(holdUps);
   drawRejects(status.rejects);

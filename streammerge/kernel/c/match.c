@@ -218,7 +218,8 @@ EXPORT int64_t pair_nearest(Point *points, int64_t count_a, int64_t count, int64
                        points[i + 1].cell == points[i].cell;
         points[i].cell_stop = goes_on ? points[i + 1].cell_stop : i + 1;
     }
-    for (int64_t i = 0; i < leaves; i++) tree[leaves + i] = i < count ? (Span){points[i].offset, points[i].offset} : NO_SPAN;
+    for (int64_t i = 0; i < leaves; i++)
+        tree[leaves + i] = i < count ? (Span){points[i].offset, points[i].offset} : NO_SPAN;
     for (int64_t node = leaves - 1; node > 0; node--) tree[node] = both(tree[2 * node], tree[2 * node + 1]);
     for (int64_t i = 0; i < count_a; i++)
         for (Nearest nearest; is_free(points + i) && (nearest = nearest_to(&board, i)).count;)

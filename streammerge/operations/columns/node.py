@@ -57,4 +57,6 @@ class SelectNode(WorkNode):
 
         if not isinstance(node.bound, BoundSelection):
             return Unchanged(feeds)
-        return Select(context, node, feeds[0], context.state.under(*self.place, *feeds[0].key))
+        return Select(
+            context, node, feeds[0], context.state.under(*self.place, *feeds[0].key), self.place[1:2] == ("inputs",)
+        )

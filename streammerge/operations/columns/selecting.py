@@ -63,7 +63,8 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
 
 
 class Select(Feed, Running):
-    def __init__(self, context: NodeContext, node: BoundNode, feed: Feed, scope: Scope) -> None:
+    def __init__(self, context: NodeContext, node: BoundNode, feed: Feed, scope: Scope, is_of_an_input: bool) -> None:
+        self._is_of_an_input = is_of_an_input
         self._context, self._scope, self._bound = context, scope, cast(BoundSelection, node.bound)
         channel = context.run.channel(feed.name, feed.channel.buffer, live=feed.channel.live, keyed=False)
         super().__init__(node.outputs[0], scope.keep("output", channel), [feed])
@@ -93,7 +94,15 @@ class Select(Feed, Running):
             if 2 * batch.nbytes > run.budget.block:  # it has a backlog, so it is not idle though none of that is kept
                 self.channel.stir()
             bad = [record for _, own in results for record in own]
+            self._count(feed, len(batch) - len(bad) - sum(len(records) for records, _ in results), len(bad))
             await self._context.rejects.emit(self.channel, [records for records, _ in results], bad)
+
+    def _count(self, feed: Feed, filtered: int, rejected: int) -> None:
+        self._context.counts.flow["filtered"] += filtered
+        if self._is_of_an_input and feed.schema.input:
+            counts = self._context.env.inputs.of(feed.schema.input.id)
+            counts.filtered += filtered
+            counts.withheld += rejected
 
     @property
     def written(self) -> int:

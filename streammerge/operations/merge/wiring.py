@@ -182,6 +182,8 @@ class Merge(StepOfMembers[MergeOptions, BoundStep]):
     def holdings(self) -> dict[str, Any]:
         held = sum(map(len, self._windows.values()))
         of_sequence = {} if isinstance(self._sequencer, Sequencer | None) else self._sequencer.holdings()
+        if self._checks and (distinct := self._checks.distinct) and distinct.policy == "last":
+            return {"held": held + len(distinct.held or ())}
         return {"held": held} if self.settings.forgives_disorder else of_sequence
 
     def gap(self) -> Gap | None:

@@ -53,11 +53,12 @@ class Timing:
         return channel
 
     def holdings(self) -> dict[str, Any]:
+        in_windows = list(map(len, self._windows)) or [0, 0]
         sides = [
-            {"held": len(side), "time": _spelt(time, is_date=self._keying.is_by_date)}
-            for side, time in zip(self.operator.sides, self.operator.reached, strict=True)
+            {"held": len(side) + waiting, "time": _spelt(time, is_date=self._keying.is_by_date)}
+            for side, waiting, time in zip(self.operator.sides, in_windows, self.operator.reached, strict=True)
         ]
-        return {"held": sum(map(len, self.operator.sides)) + sum(map(len, self._windows)), "sides": sides}
+        return {"held": sum(map(len, self.operator.sides)) + sum(in_windows), "sides": sides}
 
 
 def _spelt(time: float, *, is_date: bool) -> str | float | None:
