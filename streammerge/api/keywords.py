@@ -174,6 +174,7 @@ class MatchKeywords(OperationKeywords, FoldingKeywords, PassKeywords, total=Fals
     time_a: str | None
     time_b: str | None
     only: str | Sequence[str]
+    allow_empty: bool
     report: Path | None
 
 

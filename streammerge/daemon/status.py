@@ -205,7 +205,10 @@ def _gone(name: str, counts: InputCounts) -> dict[str, Any]:
         "connector": "file",
         **_counted(counts),
         **dict.fromkeys(("unread", "journal_bytes", "journal_fill", "waiting_seconds")),
-        **{"queued": 0, "fill": 0, "ended": True, "idle": False},
+        "queued": 0,
+        "fill": 0,
+        "ended": True,
+        "idle": False,
     }
 
 

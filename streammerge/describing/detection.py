@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from streammerge.plan.description import Description
 from streammerge.records.rows.rows import Rows
@@ -41,7 +42,7 @@ def with_fields(layout: Layout, names: Iterable[str], input: str, *, late: bool 
 def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: bool) -> Layout:
     """Type the fields that the survey covers, and those that have no type yet. `given` has any stored types."""
 
-    def typed(field: Field) -> Field:
+    def typed(field: Field, *, beside_commas: bool = False) -> Field:
         if field.name in survey.members and (survey.members[field.name] or field.json):
             members = (
                 Field(path, _if_whole(tally.type(), is_whole), json=True)
@@ -52,9 +53,15 @@ def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: 
             return field
         stored = given.by_name.get(field.name, Field("")).type if given else None
         tally = survey.tallies.get(field.name, Tally())
-        return replace(field, type=_type_of(tally, stored, is_whole=is_whole))
+        return replace(field, type=_type_of(tally, tally.type(beside_commas=beside_commas), stored, is_whole=is_whole))
 
-    return layout.mapped(typed)
+    layout = layout.mapped(typed)
+    return layout.mapped(partial(typed, beside_commas=True)) if any(map(_has_decimal_commas, layout)) else layout
+
+
+def _has_decimal_commas(field: Field) -> bool:
+    spelling = field.type and not field.json and field.type.spelling
+    return bool(spelling and spelling.notation and NOTATIONS[spelling.notation].marks[:1] == (",",))
 
 
 def _if_whole(type: Type | None, is_whole: bool) -> Type | None:
@@ -68,9 +75,9 @@ def with_nested(layout: Layout, survey: Survey) -> Layout:
     return layout.mapped(lambda field: replace(field, type=types.get(field.name, field.type)))
 
 
-def _type_of(tally: Tally, stored: Type | None, *, is_whole: bool) -> Type | None:
+def _type_of(tally: Tally, seen: Type | None, stored: Type | None, *, is_whole: bool) -> Type | None:
     """A stored type stands, but text in it gains its notation. A column without values decides no type."""
-    seen = _if_whole(tally.type(), is_whole)
+    seen = _if_whole(seen, is_whole)
     if stored is None or stored.basis == "blank":
         return seen or stored
     if stored.basis == "declared" or stored.is_of_a_table:

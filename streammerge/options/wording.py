@@ -7,7 +7,7 @@ spelt from their declarations. Outside any such block, the user is taken to be a
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -26,6 +26,7 @@ Face = Literal["command", "job", "library"]
 class Wording:
     face: Face
     inputs: Callable[[], Collection[str]] = tuple  # the names of the run's inputs
+    tables: Callable[[], Mapping[str, str]] = dict  # by the name of an input that is one of a set, that of its table
 
     def reword(self, error: Error) -> None:
         """An error may pass several runs on its way out. The outermost knows most, so each starts from the mentions."""
@@ -44,15 +45,19 @@ class Wording:
                 pieces.append(group if isinstance(group, str) else " ".join(map(str, group)))
                 continue
             input = group[0].input or about
+            table = self.tables().get(input or "")
             input = input if input in inputs and len(inputs) > 1 else None
             declarations = [_meant(each, known[each.flag]) for each in group]
             place = declarations[0].place
             if self.face == "command":
-                words = ["--for", _for_shell(input)] if input and place == "input" else []
+                section = ["--table", for_shell(table)] if table else ["--for", _for_shell(input)] if input else []
+                words = section if place == "input" else []
                 pieces.append(" ".join([*words, *map(str, group)]))
             else:
                 pieces.append(" and ".join(map(partial(_as_keyword, self.face), group, declarations)))
-                if group[-1].values or (input and place == "input"):
+                if table and place == "input":
+                    pieces.append(f" in per_table, for {shown(table)}")
+                elif group[-1].values or (input and place == "input"):
                     pieces.append(self._place(place, input))
         return "".join(pieces)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from decimal import Decimal
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from streammerge.structs import dataclass
@@ -80,3 +81,8 @@ def spelt(cell: Cell) -> str:
 
 def excerpt(value: str) -> str:
     return f"{value[:LONGEST_VALUE]}…" if len(value) > LONGEST_VALUE else value
+
+
+def common_start(a: str, b: str) -> int:
+    """How many characters two texts begin with alike."""
+    return sum(takewhile(bool, map(str.__eq__, a, b)))

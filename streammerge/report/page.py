@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import re
 import unicodedata
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from streammerge.report.findings import FILLS, TONES, Findings, in_a_row, spelt
+from streammerge.report.findings import FILLS, TONES, Findings, common_start, in_a_row, spelt
 
 _FOLDER = Path(__file__).parent
 _MAY_BE_UNSEEN = re.compile(r"^ +| +$|  +|[^ -~]")
@@ -46,8 +45,8 @@ def pieces(text: str, other: str | None = None) -> list[Piece]:
     """A value, with what the eye would miss made plain: in itself, and beside the `other` value of a change."""
     if not other:
         return _with_signs(text, 0, len(text), "")
-    start = len(os.path.commonprefix([text, other]))
-    stop = len(text) - len(os.path.commonprefix([text[start:][::-1], other[start:][::-1]]))
+    start = common_start(text, other)
+    stop = len(text) - common_start(text[start:][::-1], other[start:][::-1])
     own, its = text[start:stop], other[start : len(other) - len(text) + stop]
     found = _with_signs(text, start, stop, "differs" if len(text) > _LONG else "")
     if len(own) < 5 and _look_alike(own, its):

@@ -33,6 +33,7 @@ class InputCounts:
     size: int | None = None  # in bytes, if it is known
     resumes: bool = False  # else a job with state reads it from its start each time
     rejects: RejectTally = field(default_factory=RejectTally)
+    doubts: dict[int, str] = field(default_factory=dict)  # by line, what a record may really be
 
     def add(self, read: int, skipped: int = 0, newest_line: int | None = None) -> None:
         self.read, self.skipped = self.read + read, self.skipped + skipped
@@ -75,6 +76,7 @@ class InputRegistry:
 
     def __init__(self) -> None:
         self.counts: dict[PartName, InputCounts] = {}  # by key
+        self.tables: dict[str, str] = {}  # by the name of an input that is one of a set, the name of its table
         self._numbers = count()
 
     def __iter__(self) -> Iterator[InputCounts]:

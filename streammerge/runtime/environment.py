@@ -31,7 +31,9 @@ class Environment:
         self.checkpoint_wanted = asyncio.Event()
         self.resumed = False  # the state shows that an earlier run has opened the same outputs
         self.stopped = False  # on request, before its inputs have ended
-        self.wording = Wording(current().face, lambda: [each.id.name for each in self.inputs])
+        self.wording = Wording(
+            current().face, lambda: [each.id.name for each in self.inputs], lambda: self.inputs.tables
+        )
         self._shared: dict[Callable[[], Any], Any] = {}
 
     def shared(self, make: Callable[[], T]) -> T:

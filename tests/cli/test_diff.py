@@ -233,3 +233,14 @@ def test_a_terminal_shows_flags_and_changed_cells_in_colour(diff, launch):
     assert changed.split() == ["2", "ink", "\x1b[1;33m2.5\x1b[0m", "\x1b[33mchanged\x1b[0m"]
     assert "\x1b[31mcap" in deleted and "\x1b[32mnew" in new
     assert "\x1b" not in diff("--to", "table").stdout
+
+
+@pytest.mark.parametrize("dropped", ["pay,user.pw", "pay,user"])
+def test_what_is_dropped_is_not_among_the_changes(quick_cli, files, dropped):
+    files(
+        a_jsonl='{"id":1,"pay":7777,"n":1,"user":{"pw":"7777"}}\n{"id":2,"user":null}\n',
+        b_jsonl='{"id":1,"pay":8888,"n":2,"user":{"pw":"8888"}}\n{"id":2,"user":{"pw":"8888","x":1}}\n',
+    )
+    outcome = quick_cli("diff", "a.jsonl", "b.jsonl", "-k", "id", "--changes", "what", "--drop", dropped)
+    assert "7777" not in outcome.stdout and "8888" not in outcome.stdout
+    assert outcome.records[0]["what"] == {"n": {"from": 1, "to": 2}}

@@ -100,7 +100,9 @@ def test_a_match_leads_with_its_proof_and_its_open_items(page):
     text = page(
         "--amount", "pay", "--then", "--tolerance", "0.01", "--drop", "mail_b", "--only", "matched", command="match"
     )
-    assert text.index("a difference of -1.76. 4 records are open") < text.index("Total 4 11.50 4 13.26 -1.76")
+    assert text.index("a difference of -1.76. Still open: 2 records of a.csv and 2") < text.index(
+        "Total 4 11.50 4 13.26 -1.76"
+    )
     assert "Only in a.csv id pay mail difference 1 3.50 a@secret 3.50" in text and "d@secret" not in text
     assert (
         "Pass 2 pairs records with amounts up to 0.01 apart" in text

@@ -1,6 +1,10 @@
 """The diff that is given no key."""
 
+import json
+
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.tables import servers
 
@@ -49,3 +53,45 @@ def test_it_takes_the_primary_key_of_either_side(quick_cli, files, tmp_path):
 def test_what_needs_a_key(quick_cli, files, words):
     files(a_jsonl='{"v":1,"o":{"a":1}}\n')
     quick_cli("diff", "a.jsonl", "a.jsonl", *words).assert_error(2, "key", "-k")
+
+
+MEMBERS = st.fixed_dictionaries({"z": st.just(0)}, optional={"a": st.sampled_from([None, "x", " X"]), "b": st.none()})
+RECORDS = st.fixed_dictionaries(
+    {"id": st.just(1), "o": MEMBERS, "l": st.lists(st.just({"a": 1}) | st.just({"a": 1, "b": None}), max_size=1)}
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(RECORDS, RECORDS, st.sampled_from(["jsonl", "parquet"]), st.sampled_from([(), ("--trim", "--ignore-case")]))
+def test_a_key_does_not_change_which_records_are_the_same(quick_cli, files, old, new, format, folding):
+    files(a_jsonl=json.dumps(old), new_jsonl=json.dumps(new))
+    quick_cli("merge", "new.jsonl", "-o", f"b.{format}")
+    codes = {
+        quick_cli("diff", "a.jsonl", f"b.{format}", "--exit-code", *folding, *key).code for key in ((), ("-k", "id"))
+    }
+    assert codes in ({0}, {1})
+
+
+@pytest.mark.parametrize("new", ["b.csv", "b.jsonl", "b.parquet", "b.xlsx", "b.db#t"])
+@pytest.mark.parametrize("old", ["a.csv", "a.xlsx", "a.db#t"])
+def test_names_pair_in_any_letter_case(quick_cli, files, old, new):
+    files(upper_csv="Msg,N\na,1\n", lower_csv="n,msg\n1,a\n")
+    for source, path in (("upper.csv", old), ("lower.csv", new)):
+        assert quick_cli("merge", source, "-o", path, *(["--write", "create"] if "#" in path else [])).code == 0
+    for key in ((), ("-k", "n"), ("-k", "n", "--duplicates", "pair")):
+        assert quick_cli("diff", old, new, "--exit-code", *key).code == 0
+
+
+def test_it_tells_of_records_that_differ_only_in_spelling(quick_cli, files):
+    files(a_csv="item,price,note\npen,0.10,\nink,3,\n", b_csv="item,price,note\npen,0.1,\nink,30,\n")
+    assert (
+        "records miss each other in price: 0.10 in a.csv and 0.1 in b.csv" in quick_cli("diff", "a.csv", "b.csv").stderr
+    )
+
+
+def test_the_best_key_may_be_the_last_of_many(quick_cli, files):
+    def table(shift):
+        return "a,b,c,d,e,id\n" + "".join(f"{f'{n + shift},' * 5}{n}\n" for n in range(9))
+
+    files(a_csv=table(0), b_csv=table(7))
+    assert "-k id is unique" in quick_cli("diff", "a.csv", "b.csv").stderr

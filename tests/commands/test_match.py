@@ -1,10 +1,18 @@
 """The match command: what it writes and says, and what it refuses."""
 
+import asyncio
 import json
 from decimal import Decimal
+from enum import Enum
+from http import HTTPStatus
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import streammerge as sm
 
 BANK = "id,ref,day,amount\nb1,R1,2024-03-01,10.00\nb2,P7,2024-03-02,30.01\nb3,,2024-03-04,5\nb4,R4,2024-03-05,99\n"
 BOOKS = "no;Ref;Tag;Betrag\ne1;r1;01.02.2024;10,0\ne2;P7;01.03.2024;12,00\ne3;P7;21.03.2024;18\ne4;;03.03.2024;5\n"
@@ -85,3 +93,49 @@ def test_an_amount_that_cannot_be_read_is_a_bad_record(quick_cli, files, amount,
 
 def test_opposite_signs_are_pointed_out(quick_cli):
     assert "opposite signs" in quick_cli("match", *SIDES, "--for", "a.csv", "-c", "*", "-c", "amount=-amount").stderr
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "options", "said"),
+    [
+        ("k,v\n1,$5.00\n", "k,v\n1,€5.00\n", ["--type", "v=decimal(.)"], "$ and € stand among the amounts"),
+        ("k,v\n1,5\n2,#N/A\n", "k,v\n1,5\n", [], "a.csv has 1 record without an amount"),
+        ("k,v\n0042,5\nB7,1\n", "k,v\n42,5\nB7,1\n", [], "keys miss each other in k: 0042 in a.csv"),
+        ('k,v\n1,"$1,234.50"\n', "k,v\n1,5\n", [], "as in --for a.csv --type 'v=decimal(.)', or"),
+        ("k,v\n1,5 DR\n", "k,v\n1,5\n", ["--type", "v=decimal(.)"], "compute a number from it"),
+        ("k;w;v\n1;12,90;1.250\n", "k,v\n1,1250\n", [], "numbers such as 1.250"),
+        ("k,v\n1,5\n", "", [], "--allow-empty"),
+    ],
+)
+def test_it_says_what_may_mislead(quick_cli, files, a, b, options, said):
+    files(a_csv=a, b_csv=b)
+    assert said in quick_cli("match", "a.csv", "b.csv", "-k", "k", "--amount", "v", *options).stderr
+
+
+def test_one_inputs_zone_does_not_change_its_numbers(quick_cli, files):
+    files(a_csv="id;v\n1;2,125\n2;1.000.000\n", b_csv="id,v\n1,2.125\n")
+    words = "--amount", "v", "-c", "x=v*1", "--for", "a.csv", "--timezone", "Europe/Berlin"
+    assert quick_cli("match", "a.csv", "b.csv", *words).stdout.split() == ["x", "2.125", "1000000"]
+
+
+def test_stored_amounts_may_have_more_decimals_and_times_must_be_finite(quick_cli, tmp_path):
+    long = pa.array([Decimal(1), Decimal(2)], pa.decimal128(38, 20))
+    pq.write_table(
+        pa.table({"d": long, "f": [1 / 3000, 0.1 + 0.2 - 0.3], "t": [1, float("nan")]}), tmp_path / "a.parquet"
+    )
+    for amount in "df":
+        assert quick_cli("match", "a.parquet", "a.parquet", "--amount", amount, "--exit-code").code == 0
+    quick_cli("match", "a.parquet", "a.parquet", "--time", "t", "--within", "1s").assert_error(3, "record 2")
+
+
+def test_python_records_may_hold_any_values():
+    records = [{"n": np.int64(1), "kind": HTTPStatus.OK, "gap": pd.NA, "at": pd.NaT}]
+    assert [each["flag"] for each in asyncio.run(sm.diff(records, records).collect())] == ["identical"]
+    records = [{"n": np.int64(1), "kind": Enum("Kind", "a").a}]
+    assert [each["flag"] for each in asyncio.run(sm.match(records, records, amount="n").collect())] == ["matched"]
+
+
+def test_the_report_tells_of_a_row_that_may_be_totals(quick_cli, files, tmp_path):
+    files(a_csv="k,v\na,1\nb,2\nTotal,3\n", b_csv="k,v\na,1\n")
+    quick_cli("match", "a.csv", "b.csv", "--amount", "v", "--report", "r.html")
+    assert "a.csv, line 4 may be a row of totals" in (tmp_path / "r.html").read_text()

@@ -7,16 +7,21 @@ and the records of each output.
 
 import shutil
 import signal
+import sqlite3
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from itertools import zip_longest
 from pathlib import Path
 from random import Random, SystemRandom
+
+import pyarrow.parquet as pq
 
 from tests.connectors.follow.rotators import MODES, Rotator, rotate
 from tests.daemon.job_rig import Daemon, append, eventually, lines, records_of
@@ -95,6 +100,17 @@ def _blocks(web, file, out):
     assert out == file[: len(file) // 50 * 50]
 
 
+def _first_of_each_key(web, file, out):
+    _each_once_in_order(web[::2], file[::2], out)
+
+
+def _summed_by_period(web, file, out):
+    sums = Counter()
+    for record in web + file:
+        sums[record["n"] // 10 * 10, record["from"]] += record["i"]
+    assert out == [{"n": n, "from": name, "i": total} for (n, name), total in sorted(sums.items())]
+
+
 def _diamond(web, file, out, odd):
     every = sorted(web + file, key=lambda record: record["n"])
     assert odd == [record for record in every if record["i"] % 2]
@@ -108,6 +124,11 @@ _DIAMOND = [
 ]
 _SORTED = {"key": "n"}
 _PAIRED = {"key": "n", "sorted": True, "max_rejects": 0}
+_THREE_WAYS = [
+    {"path": "out.jsonl"},
+    {"connector": "sql", "url": "out.db", "table": "out", "write": "append"},
+    {"path": "out-{n}.parquet", "roll": "1h"},
+]
 _COLUMNS = ["n=nvl(in_a.n, in_b.n)", "a=in_a.i", "b=in_b.i"]
 TRIALS = {
     "greedy": Trial({"merge": {}}, _each_once_in_order),
@@ -136,6 +157,15 @@ TRIALS = {
         _diamond,
         closes=True,
         outputs=[{"path": "out0.jsonl"}, {"path": "out1.jsonl", "input": "odd"}],
+    ),
+    "dedupe": Trial(
+        {"dedupe": {"key": "from,n", "within": "1h"}}, _first_of_each_key, lambda _, i: i // 2, outputs=_THREE_WAYS
+    ),
+    "group": Trial(
+        {"group": {"key": "from", "time": "n", "every": "10s", "columns": ["i=sum(i)"], "max_rejects": 0}},
+        _summed_by_period,
+        closes=True,
+        outputs=_THREE_WAYS,
     ),
     "routed": Trial({"merge": {}}, _each_once_in_order, outputs=[{"path": "out-{from}.jsonl"}]),
     "split": Trial(
@@ -262,8 +292,21 @@ def run_trial(trial, folder, kills, random):
         daemon.stop()
     if fault := feeder.verdict():
         raise fault
+    if trial.outputs is _THREE_WAYS:
+        assert _in_the_table(folder) == _in_the_parts(folder) == records_of(folder / "out.jsonl")
+        assert not list((folder / "job.state").glob("part-*"))
     assert not records_of(folder / "job.state" / "rejects.jsonl")
     return sum(map(len, feeder.sent.values()))
+
+
+def _in_the_table(folder):
+    with closing(sqlite3.connect(folder / "out.db")) as connection:
+        connection.row_factory = sqlite3.Row
+        return list(map(dict, connection.execute("select * from out order by rowid")))
+
+
+def _in_the_parts(folder):
+    return [record for path in sorted(folder.glob("out-*.parquet")) for record in pq.read_table(path).to_pylist()]
 
 
 def _await_all(daemon, feeder):

@@ -6,6 +6,7 @@ import os
 import socket
 import stat
 import subprocess
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -337,3 +338,44 @@ def test_no_first_record_can_stop_a_job(tmp_path, operation):
         daemon.start().ready().post("web", [{"n": "31/01/2024", "flag": 1, "name": [], "name_b": 2, "n_b": True}])
         eventually(lambda: daemon.process.poll() is not None or not daemon.status()["inputs"][0]["queued"])
         daemon.stop()
+
+
+def test_an_open_parquet_part_holds_back_no_checkpoint_and_survives_a_crash(tmp_path):
+    job = {
+        "checkpoint_interval": "50ms",
+        "dedupe": {"key": "id", "within": "100ms"},
+        "inputs": [{"name": "web", "connector": "http"}],
+        "outputs": [{"path": "p{n}.parquet", "roll": "1h"}],
+    }
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start().ready()
+        for n in range(3):
+            assert daemon.post("web", [{"id": 1, "n": n}]) == 200
+            eventually(lambda n=n: daemon.status()["outputs"][0]["written"] == n + 1)
+            time.sleep(0.15)  # so that the next is no repeat
+        daemon.checkpointed()
+        daemon.kill()
+        daemon.start().ready()
+        (part,) = eventually(lambda: list(tmp_path.glob("p*.parquet")))
+        daemon.stop()
+    assert pq.read_table(part).column("n").to_pylist() == [0, 1, 2]
+
+
+def test_a_followed_diff_can_reject_a_record_that_is_out_of_order(tmp_path):
+    for name, ids in (("old", [1, 2, 3, 4]), ("new", [1, 3, 2, 4])):
+        append(tmp_path / f"{name}.jsonl", lines({"id": id} for id in ids))
+    job = {
+        "diff": {"key": "id", "sorted": True},
+        "inputs": [{"path": f"{name}.jsonl", "follow": True} for name in ("old", "new")],
+        "outputs": [{"path": "out.jsonl"}],
+    }
+    with Daemon(tmp_path, job) as daemon:
+        assert daemon.start().wait() == 3 and "max_rejects" in daemon.log and "window" not in daemon.log
+        daemon.configure(job | {"rejects": "rejects.jsonl", "max_rejects": 1})
+        assert [each["flag"] for each in daemon.start().ready().until(4)] == [
+            "identical",
+            "deleted",
+            *["identical"] * 2,
+        ]
+        daemon.stop()
+    assert [each["line"] for each in records_of(tmp_path / "rejects.jsonl")] == [3]

@@ -43,7 +43,7 @@ def test_a_diff_counts_each_table_by_its_own_options(folder, quick_cli):
         "diff", "old", "new", "-k", "id", "--ignore", "seen", "--table", "ORDERS", "-k", "no", "--exit-code"
     )
     assert outcome.stdout.split() == [COUNTS, "gone,0,0,0,0", "orders,0,0,1,0", "people,0,0,1,1"]
-    assert outcome.code == 1 and outcome.stderr == "warning: only old has the table gone.\n"
+    assert outcome.code == 1 and outcome.stderr.startswith("warning: only old has the table gone.\n")
     assert quick_cli("diff", "old", "new", "--tables", "gone", "--exit-code").code == 1
     assert quick_cli("diff", "old", "old", "--exit-code").code == 0
     outcome = quick_cli(
@@ -151,3 +151,50 @@ def test_a_program_and_a_job_get_the_same(folder, quick_cli, files, tmp_path):
     files(j_toml=f'{job}[diff.per_table.orders]\nkey = "no"\n')
     assert quick_cli("check", "j.toml").code == quick_cli("run", "j.toml").code == 0
     assert (tmp_path / "orders.jsonl").read_text() == '{"flag":"changed"}\n'
+
+
+def test_a_tables_own_limits_hold_beside_those_for_all(folder, quick_cli, sqlite, tmp_path):
+    sqlite.run(
+        "create table u (id integer primary key, region text, v integer)", "insert into u values (2, 'south', 1)"
+    )
+    folder("north", u_csv="id,region,v,pw,mail\n1,north,1,secret,a\n")
+    for_all, own = (
+        ("--where", "region = 'north'", "--drop", "pw"),
+        ("--table", "u", "--where", "v > 0", "--drop", "mail"),
+    )
+    assert quick_cli("sync", "north", whole(sqlite), "--max-deleted", "100%", *for_all, *own).code == 0
+    assert sorted(sqlite.rows("u")) == [(1, "north", 1), (2, "south", 1)]
+    assert quick_cli("diff", "north", "north", "-o", "out/{table}.csv", *for_all, *own).code == 0
+    assert (tmp_path / "out/u.csv").read_text() == "id,region,v,flag\n1,north,1,identical\n"
+
+
+def test_an_output_does_not_take_the_place_of_a_table(folder, quick_cli):
+    quick_cli("diff", "old", "new", "-o", "new/orders.tsv").assert_error(2, "both an input and an output")
+
+
+def test_a_dot_in_a_name_leads_to_no_other_schema(quick_cli, database, tmp_path):
+    (tmp_path / "dots").mkdir()
+    (tmp_path / "dots/sales.o.csv").write_text("id\n1\n")
+    for _ in range(2):
+        assert quick_cli("sync", "dots", whole(database), "-k", "id").code == 0
+    assert quick_cli("diff", "dots", whole(database)).stdout.split()[1:] == ["sales.o,0,0,0,1"]
+
+
+def test_hidden_tables_are_named_and_can_be_picked(quick_cli, tmp_path):
+    for name, value in (("a", 5), ("b", 6)):
+        book = openpyxl.Workbook()
+        for title in ("one", "two", "_three", "four"):
+            sheet = book.create_sheet(title)
+            sheet.append(["flag"])
+            sheet.append([value if len(title) > 3 else 0])
+        sheet.sheet_state = "hidden"
+        book.save(tmp_path / f"{name}.xlsx")
+    outcome = quick_cli("diff", "a.xlsx", "b.xlsx", "--exit-code", "--changes", "what", "--report", "r.html")
+    assert outcome.code == 0 and "left out as hidden: _three, four" in outcome.stderr
+    assert "hidden, and took no part: _three and four" in (tmp_path / "r.html").read_text()
+    assert quick_cli("diff", "a.xlsx", "b.xlsx", "--exit-code", "--tables", "four").code == 1
+
+
+def test_a_remedy_names_the_table(folder, quick_cli):
+    folder("new", orders_tsv="Orders of March\n\nno\tperson\n7\t2\n8\t2\n")
+    quick_cli("diff", "old", "new").assert_error(3, "--table orders --skip-rows")

@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streammerge.connectors.files.encoded import EncodedSink, existing
 from streammerge.connectors.files.growing_file import GrowingFile, through_a_full_disk
@@ -18,6 +19,9 @@ from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Field, Layout, layout_from_json, layout_to_json
 from streammerge.runtime.places import numbered
 from streammerge.runtime.threads import in_thread
+
+if TYPE_CHECKING:
+    from streammerge.connectors.files.part_log import PartLog
 
 
 class _DurableSink(EncodedSink):
@@ -91,6 +95,7 @@ class Rolled(_DurableSink):
         self._since = 0.0
         self._complete: dict[int, GrowingFile] = {}
         self._prepared: list[int] = []
+        self._logs: dict[int, PartLog] = {}  # by the number of their parts, until those have been renamed
         self.format = "csv"  # until it is known: a part that was left open can be continued
         existing(self._name(0))
         if not context.saved:
@@ -102,11 +107,32 @@ class Rolled(_DurableSink):
 
     @property
     def defers(self) -> bool:
-        return self._file is not None and not FORMATS[self.format].appendable
+        return self._file is not None and not (FORMATS[self.format].appendable or self._number in self._logs)
+
+    @property
+    def _needs_log(self) -> bool:
+        """A live job's other outputs, and its rejects, are not to wait for the end of this part."""
+        format, context = FORMATS[self.format], self.context
+        return context.endless and context.resumes and not (format.appendable or format.marks or self._roll.records)
 
     async def open(self, saved: Any) -> None:
         await in_thread(partial(self._recover, saved))
         self._refuse_existing()
+        if saved and saved.get("log"):
+            await self._complete_from_log(saved["log"])
+
+    async def _complete_from_log(self, saved: Any) -> None:
+        from streammerge.connectors.files.part_log import PartLog
+
+        log = self._logs[self._number] = await in_thread(
+            partial(PartLog, self.context.env, self._draft(self._number), saved)
+        )
+        await through_a_full_disk(partial(in_thread, self._open_draft))
+        with closing(log.read()) as batches:
+            while found := await self.run.compute(partial(next, batches, None)):
+                batch, self.layout, self.format = found
+                await super().write(batch)
+        await self._complete_part()
 
     async def begin(self, layout: Layout, format: str) -> None:
         self.format, layout = format, with_growth(layout, self._grown)
@@ -148,8 +174,20 @@ class Rolled(_DurableSink):
             self._refuse_existing()
             await through_a_full_disk(partial(in_thread, self._open_draft))
         await super().write(batch)
+        if self._needs_log:
+            await (await self._log()).add(batch, self.layout, self.format)
         self._records += len(batch)
         await self.idle()
+
+    async def _log(self) -> "PartLog":
+        from streammerge.connectors.files.part_log import PartLog
+
+        def open_log() -> None:
+            self._logs[self._number] = PartLog(self.context.env, self._draft(self._number))
+
+        if self._number not in self._logs:
+            await through_a_full_disk(partial(in_thread, open_log))
+        return self._logs[self._number]
 
     async def idle(self) -> float | None:
         if not self._file:
@@ -167,20 +205,24 @@ class Rolled(_DurableSink):
             await self._complete_part()
 
     async def prepare(self) -> Any:
-        await (self._complete_part() if self.defers else self._make_whole())
+        if not (log := self._logs.get(self._number)):
+            await (self._complete_part() if self.defers else self._make_whole())
         self._prepared = list(self._complete)
         return {
             "number": self._number,
             "records": self._records,
             "since": self._since,
             "complete": self._prepared,
-            "file": self._file and self._file.state(),
+            "spent": [self._logs[number].state()["name"] for number in self._prepared if number in self._logs],
+            "file": None if log else self._file and self._file.state(),
+            "log": log and log.state(),
             "header": self._header,
             "grown": layout_to_json(self._grown),
         }
 
     async def sync(self) -> None:
-        for file in [*self._complete.values(), *filter(None, [self._file])]:
+        open = [self._file] if self._file and self._number not in self._logs else []
+        for file in [*self._complete.values(), *(log.file for log in self._logs.values()), *open]:
             await file.sync()
 
     async def commit(self) -> None:
@@ -188,6 +230,8 @@ class Rolled(_DurableSink):
             await in_thread(partial(self._rename, self._prepared))
         for number in self._prepared:
             del self._complete[number]
+            if log := self._logs.pop(number, None):
+                await in_thread(partial(self.context.env.disk.unlink, log.file.path))
 
     async def abort(self) -> None:
         await super().abort()
@@ -203,6 +247,8 @@ class Rolled(_DurableSink):
     def _recover(self, saved: Any) -> None:
         if saved:
             self._rename(saved["complete"])
+            for name in saved.get("spent", ()):
+                self.context.env.disk.unlink(os.path.join(self.context.env.folder or "", name))
             self._number, self._records, self._since = saved["number"], saved["records"], saved["since"]
             self._grown = layout_from_json(saved["grown"]) if "grown" in saved else Layout()
             if saved["file"]:

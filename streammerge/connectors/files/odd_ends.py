@@ -25,8 +25,8 @@ class Told(set[tuple[str, str]]):
 class OddEnds:
     """It is shown the batches of one file that has a header."""
 
-    def __init__(self, options: InputOptions, told: Told) -> None:
-        self._options, self._told = options, told
+    def __init__(self, options: InputOptions, told: Told, doubts: dict[int, str]) -> None:
+        self._options, self._told, self._doubts = options, told, doubts
         self._first: Batch | None = None
         self._last: Batch | None = None
 
@@ -82,6 +82,7 @@ class OddEnds:
 
     def _tell(self, records: Batch, index: int, note: str) -> None:
         place = records.place(index % len(records))
+        self._doubts[place.number] = "a row of totals" if index else "a row of units"
         if (said := (place.input.key[0] or place.input.name, str(index))) not in self._told:
             self._told.add(said)
             log.warning("%s", say("{}: {}", str(place), note))

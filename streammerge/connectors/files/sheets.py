@@ -31,7 +31,8 @@ class _Workbook:
 
     def __init__(self, path: str, context: OutputContext) -> None:
         self.file = sink_at(path, context)
-        self.packed = context.run.cleanup.enter_context(tempfile.TemporaryFile(dir=context.env.options.temp_dir))
+        self.packed = tempfile.TemporaryFile(dir=context.env.options.temp_dir)  # noqa: SIM115
+        context.run.cleanup.callback(self.packed.close)
         self.book, self.turn = Book(self.packed), asyncio.Lock()
         self.sheets: list[SheetSink] = []
 

@@ -75,7 +75,7 @@ class FileSource(Source):
         self.count_as_reader(not self.deferred)
         self._turn = asyncio.Event()
         self._only_record: Rows | None = None  # of a JSON file, so far
-        self._ends = OddEnds(options, context.env.shared(Told))
+        self._ends = OddEnds(options, context.env.shared(Told), self.counts.doubts)
 
     @property
     def is_packed(self) -> bool:

@@ -162,7 +162,10 @@ class Connection:
     # Tables
 
     def locate(self, table: str) -> tuple[str, bool]:
-        """Its name in SQL, and whether it exists. A dot parts schema and table, unless a table has that whole name."""
+        """Its name in SQL, and whether it exists.
+
+        The first dot parts schema and table, unless a table has that whole name. An empty schema is the usual one.
+        """
         schema, name = self._parts(table)
         with self.explained():
             exists = sqlalchemy.inspect(self._connection).has_table(name, schema)
@@ -170,10 +173,10 @@ class Connection:
 
     def _parts(self, table: str) -> tuple[str | None, str]:
         with self.explained():
-            if not self.has_schemas or "." not in table or sqlalchemy.inspect(self._connection).has_table(table):
+            if "." not in table or sqlalchemy.inspect(self._connection).has_table(table):
                 return None, table
         schema, _, name = table.partition(".")
-        return schema, name
+        return (None, table) if schema and not self.has_schemas else (schema or None, name)
 
     def no_table(self, table: str | None) -> UsageError:
         schema, _ = self._parts(table or "")
@@ -238,7 +241,7 @@ class Connection:
                 self.type_of(each) or (Type("binary", basis="stored") if each.name in binary else None)
                 for each in known
             )
-            yield Layout(tuple(Field(name, type, json=True) for name, type in zip(names, types, strict=True)))
+            yield Layout(tuple(Field(*each, json=True, is_column=True) for each in zip(names, types, strict=True)))
             while rows:
                 batch = TableRows.of_values(names, map(self.values_of, known, zip(*rows, strict=True)), len(rows))
                 yield batch

@@ -10,7 +10,7 @@ from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.sql.database import Database
 from streammerge.connectors.sql.failures import no_history
 from streammerge.connectors.sql.kinds import database_at
-from streammerge.connectors.sql.settings import SqlInput
+from streammerge.connectors.sql.settings import SqlInput, table_named
 from streammerge.connectors.sql.table import Table
 from streammerge.errors import shown
 from streammerge.records.rows.rows import Rows
@@ -55,13 +55,13 @@ def tables_of(spec: InputSpec) -> list[tuple[str, InputSpec]]:
             return []
         database.connect(writes=False)
         names = database.base_tables((settings.table or "").rpartition(".")[0] or None)
-    return [(name, table_in(spec, name)) for name in sorted(names) if not name.startswith((".", "_", "streammerge_"))]
+    return [(name, table_in(spec, name)) for name in sorted(names) if not name.startswith("streammerge_")]
 
 
 def table_in(spec: InputSpec, name: str) -> InputSpec:
     """One table of a whole database or schema."""
     settings = cast(SqlInput, spec.settings)
-    settings = replace(settings, table=f"{(settings.table or '').removesuffix('*')}{name}")
+    settings = replace(settings, table=table_named(settings.table or "*", "*", name))
     return replace(spec, name=settings.default_name, settings=settings)
 
 

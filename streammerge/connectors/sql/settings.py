@@ -107,3 +107,8 @@ class SqlOutput(TableWriting, OutputSettings):
 
     def format(self, options: OutputOptions) -> str:
         return ROWS.name
+
+
+def table_named(pattern: str, mark: str, name: str) -> str:
+    """With a name in the place of the mark. A dot in that name must not come to part a schema from a table."""
+    return ("." if "." in name and "." not in pattern else "") + pattern.replace(mark, name)

@@ -39,7 +39,7 @@ class WorkbookDecoder(FileDecoder):
                 return
             margin = min(next(at for at, cell in enumerate(cells) if cell is not None) for _, cells in first)
             names, header = self._header([(number, cells[margin:]) for number, cells in first], input)
-            yield Parsed(layout=Layout(tuple(Field(name, json=True) for name in names)), format=format)
+            yield Parsed(layout=Layout(tuple(Field(name, json=True, is_column=True) for name in names)), format=format)
             rows, last = chain((row for row in first if row[0] > header), rows), header
             while some := list(islice(rows, max(_CELLS_AT_ONCE // len(first[0][1]), 1))):
                 yield replace(_records(some, names, margin, input), skipped=some[-1][0] - last - len(some))
@@ -64,9 +64,9 @@ class WorkbookDecoder(FileDecoder):
         return names if self.options.names else texts.get(number, [])[: len(names)], number
 
 
-def sheets_with_data(file: IO[bytes], name: str) -> list[str]:
-    """The visible ones. `name` is the workbook's in messages."""
-    return [sheet for (sheet,) in _loaded(file, name, "sheets")]
+def sheets_with_data(file: IO[bytes], name: str) -> dict[str, bool]:
+    """Whether each is visible. `name` is the workbook's in messages."""
+    return dict(map(tuple, _loaded(file, name, "sheets")))
 
 
 def _loaded(file: IO[bytes], name: str, *arguments: str) -> Iterator[list[Any]]:

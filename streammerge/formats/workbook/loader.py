@@ -4,7 +4,7 @@ A sheet is loaded whole, with room for every cell up to its last. So a tiny file
 the library ends its process if it gets none. Here that has a limit, and harms nothing else.
 
 It writes pickles: lists of rows, from the sheet's first row on, or in their place a problem and a remedy.
-With `sheets` for `rows`, there is a row with the name of each sheet that is a table.
+With `sheets` for `rows`, there is a row for each sheet that has data: its name, and whether it is visible.
 """
 
 import io
@@ -127,8 +127,7 @@ def _opened(file: io.BytesIO) -> CalamineWorkbook:
 
 def _sheets(file: io.BytesIO) -> Iterator[list[Any]]:
     for each, _ in _with_data(_opened(file)):
-        if each.visible == SheetVisibleEnum.Visible:
-            yield [each.name]
+        yield [each.name, each.visible == SheetVisibleEnum.Visible]
 
 
 def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:

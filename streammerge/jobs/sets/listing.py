@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
+from urllib.parse import unquote
 
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import glob_within
@@ -17,7 +18,8 @@ from streammerge.messages import say
 from streammerge.runtime.places import Places
 from streammerge.structs import dataclass
 
-_PASSED_OVER = (".", "_", "~$")  # the last is the lock of a workbook that is open
+_HIDDEN = ".", "_"
+_NO_TABLE = ".", "~$"  # among files. The last is the lock of a workbook that is open
 # Spark's and DuckDB's names for parts; or any name with a number apart at its end, unless that is a year or a date.
 _PART = re.compile(r"(?i)(part|data)[-_][0-9].*|([0-9]+)|(.*[-_. ])(?!(?:19|20)[0-9]{2}(?:[0-9]{2}){0,2}$)[0-9]+")
 _DATED = re.compile(r"(?:19|20)[0-9]{2}[-_.][0-9]{2}(?:[-_.][0-9]{2})?$")
@@ -26,6 +28,12 @@ _DATED = re.compile(r"(?:19|20)[0-9]{2}[-_.][0-9]{2}(?:[-_.][0-9]{2})?$")
 class Table(NamedTuple):
     name: str
     spec: InputSpec
+    is_visible: bool = True
+
+    @property
+    def is_hidden(self) -> bool:
+        """It takes part only if it is asked for."""
+        return not self.is_visible or self.name.startswith(_HIDDEN)
 
 
 @dataclass(frozen=True)
@@ -35,11 +43,16 @@ class TableSet:
     is_workbook: bool = False
     folder: str | None = None
     subfolders: Sequence[str] = ()
+    outputs: Sequence[Table] = ()  # files of its folder that the run is to replace
+
+    @property
+    def usual(self) -> list[Table]:
+        return [table for table in self.tables if not table.is_hidden]
 
     def by_name(self, wanted: Collection[str], others: "TableSet") -> dict[str, Table]:
         """In lower case, those that are `wanted`, or all. Refuses a folder whose files may not each be a table."""
         found = defaultdict[str, list[Table]](list)
-        for table in self.tables:
+        for table in self.tables if wanted else self.usual:
             if not wanted or table.name.casefold() in wanted:
                 found[table.name.casefold()].append(table)
         for twins in (each for each in found.values() if len(each) > 1):
@@ -50,14 +63,17 @@ class TableSet:
             inner = os.path.join(self.folder or "", name)
             problem = f"{shown(self.spec.name, 400)} has the subfolder {shown(name)}, and only files can be tables."
             raise UsageError(problem, self._to_read_as_one(os.path.relpath(glob_within(inner), self.folder)))
+        of_others = [table.name.casefold() for table in others.tables]
+        for table in (table for table in self.outputs if table.name.casefold() in of_others):
+            raise UsageError(f"{shown(table.spec.name, 400)} is both an input and an output.", "Write to another file.")
         if self.folder and not wanted:
-            self._refuse_parts([] if others.folder else [table.name.casefold() for table in others.tables])
+            self._refuse_parts([] if others.folder else of_others)
         return {name: tables[0] for name, tables in found.items()}
 
     def _refuse_parts(self, known: Collection[str]) -> None:
         """Unless they are `known` to be tables."""
         parts = defaultdict[str, list[Table]](list)
-        for table in self.tables:
+        for table in self.usual:
             if (found := _PART.fullmatch(table.name)) and not (
                 table.name.casefold() in known or _DATED.search(table.name)
             ):
@@ -98,30 +114,27 @@ def set_of(spec: InputSpec, places: Places) -> TableSet:
 
 
 def _folder(spec: InputSpec, given: str, path: str, places: Places) -> TableSet:
-    names = sorted(name for name in os.listdir(path) if not name.startswith(_PASSED_OVER))
-    subfolders, tables = [name for name in names if os.path.isdir(os.path.join(path, name))], []
+    names = sorted(name for name in os.listdir(path) if not name.startswith(_NO_TABLE))
+    subfolders = [name for name in names if os.path.isdir(os.path.join(path, name))]
+    tables, outputs = list[Table](), list[Table]()
     for name in names:
         format, compression = from_name(name)
-        if (
-            format
-            and FORMATS[format].decoder
-            and name not in subfolders
-            and not places.output_at(os.path.join(path, name))
-        ):
+        if format and FORMATS[format].decoder and name not in subfolders:
             stem = os.path.splitext(os.path.splitext(name)[0] if compression else name)[0]
             own = replace(spec, name=os.path.join(spec.name, name), settings=FileInput(path=os.path.join(given, name)))
-            tables.append(Table(stem, own))
-    return TableSet(spec, tables, folder=path, subfolders=subfolders)
+            (outputs if places.output_at(os.path.join(path, name)) else tables).append(Table(unquote(stem), own))
+    subfolders = [name for name in subfolders if not name.startswith(_HIDDEN)]
+    return TableSet(spec, tables, folder=path, subfolders=subfolders, outputs=outputs)
 
 
 def _workbook(spec: InputSpec, path: str) -> TableSet:
     from streammerge.formats.workbook.decoder import sheets_with_data
 
     with open(path, "rb") as file:
-        sheets = [name for name in sheets_with_data(file, spec.name) if not name.startswith(_PASSED_OVER)]
+        sheets = sheets_with_data(file, spec.name)
     settings = cast(FileInput, spec.settings)
     tables = [
-        Table(name, replace(spec, name=f"{spec.name}#{name}", settings=replace(settings, sheet=name)))
-        for name in sheets
+        Table(name, replace(spec, name=f"{spec.name}#{name}", settings=replace(settings, sheet=name)), is_visible)
+        for name, is_visible in sheets.items()
     ]
     return TableSet(spec, tables, is_workbook=True)

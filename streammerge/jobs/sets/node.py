@@ -8,11 +8,11 @@ from itertools import zip_longest
 from typing import Any
 
 from streammerge.connectors.adapter import uses_of
-from streammerge.errors import UsageError, shown, suggest
+from streammerge.errors import UsageError, listed, shown, suggest
 from streammerge.jobs.sets.pairs import Pair, Pairs
 from streammerge.jobs.sets.telling import findings_of
 from streammerge.messages import say
-from streammerge.operations.diff.options import DiffOptions
+from streammerge.operations.diff.options import DiffOptions, SyncOptions
 from streammerge.operations.diff.wiring import Diff
 from streammerge.operations.operation import key_names
 from streammerge.options.changes import FLAGS
@@ -73,7 +73,10 @@ class _Tables(Running):
         await self._run.begun.wait()
         node, feeds = self._node, iter(self.outputs[self._node.gives_counts :])
         for table, input in node.pairs.lone.items():
-            log.warning("only %s has the table %s.", shown(input, 400), shown(table))
+            if not (isinstance(node.options, SyncOptions) and input == node.pairs.inputs[1].name):  # it is made
+                log.warning("only %s has the table %s.", shown(input, 400), shown(table))
+        if hidden := node.pairs.hidden:
+            log.warning("%s", say("left out as hidden: {}. To include one, name it in {--tables}.", listed(hidden)))
         for pair in node.pairs.compared:
             own = [next(feeds) for _ in pair.outputs]
             with self._run.budget.lent():

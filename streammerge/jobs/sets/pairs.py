@@ -26,7 +26,8 @@ from streammerge.report.findings import MOST_RECORDS
 from streammerge.structs import dataclass
 
 _MARK = "{table}"
-_AS_FAR_AS_THEY_APPLY = frozenset(("key", "ignore", "tolerance"))  # if they are given for all tables
+_AS_FAR_AS_THEY_APPLY = frozenset(("key", "ignore", "tolerance", "changes"))  # if they are given for all tables
+_ADDED_UP = "where", "drop", "ignore", "tolerance"  # a table's own hold beside those for all tables
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Pairs:
     compared: Sequence[Pair]
     lone: Mapping[str, str]  # by table, the only set that has it
     outputs: Sequence[str]  # the names of those that get the records
+    hidden: Sequence[str]  # the tables that take no part, as nobody has asked for them
+    unchosen: Sequence[str]
 
 
 def by_table(output: OutputSpec) -> bool:
@@ -73,7 +76,10 @@ def pairs_of(step: StepNode, old: TableSet, new: TableSet, takers: Sequence[Outp
     lone = {
         names[key]: (old if key in sides[0] else new).spec.name for key in sorted(sides[0].keys() ^ sides[1].keys())
     }
-    return Pairs((old.spec, new.spec), compared, lone, [each.name for each in takers if each.keeps_records])
+    every = new.tables if isinstance(options, SyncOptions) else (*old.tables, *new.tables)
+    others = list({table.name.casefold(): table.name for table in every if table.name.casefold() not in names}.values())
+    outputs = [each.name for each in takers if each.keeps_records]
+    return Pairs((old.spec, new.spec), compared, lone, outputs, [] if wanted else others, others if wanted else [])
 
 
 @dataclass(frozen=True)
@@ -88,9 +94,13 @@ class _Maker:
         is_sync = isinstance(self.options, SyncOptions)
         of_result = declared(DiffOptions).keys() - (declared(Selection) if is_sync else ())
         changes = {option: value for option, value in given.items() if option in of_result}
-        options = replace(self.options, **changes, shared=_AS_FAR_AS_THEY_APPLY - changes.keys(), per_table={})
+        alone = {option for option in changes if not (option in _ADDED_UP and getattr(self.options, option))}
+        shared = _AS_FAR_AS_THEY_APPLY - alone
+        options = replace(self.options, **_added_to(self.options, changes), shared=shared, per_table={})
         if not self.takers:
             options = replace(options, only=tuple(flag for flag in options.only if flag != "identical"))
+        if not (self.takers or options.selects):  # so no flag need take a name that a column may have
+            options = replace(options, flag_field=None)
         reading = {option: value for option, value in given.items() if option not in of_result}
         specs = [table and replace(table.spec, options=_overlaid(table.spec.options, reading)) for table in tables]
         outputs = [_output_for(name, each) for each in self.takers]
@@ -128,20 +138,31 @@ class _Maker:
         )
         own = {option: reading[option] for option in ("where", "timezone") if option in reading}
         output = OutputSpec(table.name, table.connector, settings, OutputOptions(), table.folder)
-        table, output = as_it_is(output, replace(table.options, **own))
+        table, output = as_it_is(output, replace(table.options, **_added_to(table.options, own)))
         outputs = [output if getattr(each.settings, "has_diff", False) else each for each in outputs]
         return replace(options, key=None) if is_shared else options, table, outputs
 
 
 def _overlaid(shared: InputOptions, given: Mapping[str, Any]) -> InputOptions:
     """A field that the shared options name need not be in this table."""
-    return replace(shared.overlaid(own := InputOptions(**given), given), layers=(own,))
+    both = InputOptions(**_added_to(shared, given))
+    return replace(shared.overlaid(both, given), layers=(InputOptions(**given),))
+
+
+def _added_to(shared: object, given: Mapping[str, Any]) -> dict[str, Any]:
+    def both(option: str) -> Any:
+        for_all = getattr(shared, option)
+        return {**for_all, **given[option]} if isinstance(for_all, Mapping) else (*for_all, *given[option])
+
+    return {option: both(option) if option in _ADDED_UP else value for option, value in given.items()}
 
 
 def _output_for(table: str, output: OutputSpec) -> OutputSpec:
     settings: Any = output.settings
     if not isinstance(settings, FileOutput):
-        settings = replace(settings, table=settings.table.replace(_MARK, table))
+        from streammerge.connectors.sql.settings import table_named
+
+        settings = replace(settings, table=table_named(settings.table, _MARK, table))
     elif _MARK in settings.path:
         settings = replace(settings, path=settings.path.replace(_MARK, fit_for(settings.path, table)))
     else:

@@ -36,7 +36,9 @@ async def with_sets(env: Environment, ends: Ends, step: StepNode, *, is_checked:
         raise UsageError(problem, "Leave that out, or compare one pair of tables.")
     result = next((node for node in Plan(tuple(port for port, _ in ends)).nodes if _selects(node, step)), step)
     takers = [output for port, output in ends if port.node is result and output and by_table(output)]
+    env.inputs.tables |= {table.spec.name: table.name for each in sets for table in each.tables}
     if is_checked:
+        _make_folders(env, takers)
         ends, takers = [(port, _unselected(output) if output in takers else output) for port, output in ends], []
     pairs = pairs_of(step, sets[0], sets[1], takers)
     others = [(port, output) for port, output in ends if not any(output is each for each in takers)]
@@ -51,7 +53,9 @@ async def with_sets(env: Environment, ends: Ends, step: StepNode, *, is_checked:
         gives_counts=counts_are_read,
     )
     outputs = [output for pair in pairs.compared for output in pair.outputs]
-    _make_places(env, outputs)
+    for path in _paths_of(outputs):
+        env.places.reserve(path)
+    _make_folders(env, outputs)
     replaced: dict[Node, Node] = {result: node}
     return [
         *((_rewritten(port, replaced), output) for port, output in others),
@@ -68,7 +72,7 @@ async def _sets_of(env: Environment, step: StepNode) -> Sequence[TableSet]:
 
         raise no_table_to_sync(table.name)
     sets = [await in_thread(partial(set_of, spec, env.places)) for spec in specs if len(specs) == 2]
-    return [] if all(each.is_workbook and len(each.tables) < 2 for each in sets) else sets
+    return [] if all(each.is_workbook and len(each.usual) < 2 for each in sets) else sets
 
 
 def _spec_behind(port: Port) -> InputSpec | None:
@@ -94,15 +98,18 @@ def _rewritten(port: Port, replaced: dict[Node, Node]) -> Port:
     return replace(port, node=replaced[node])
 
 
-def _make_places(env: Environment, outputs: Sequence[OutputSpec]) -> None:
-    """The folders that it makes go again if they stay empty."""
+def _paths_of(outputs: Sequence[OutputSpec]) -> list[str]:
+    return [path for output in outputs if (path := output.settings.path_in(output.folder))]
+
+
+def _make_folders(env: Environment, outputs: Sequence[OutputSpec]) -> None:
+    """They go again if they stay empty."""
 
     def remove(folder: Path) -> None:
         with suppress(OSError):
             folder.rmdir()
 
-    for path in filter(None, (output.settings.path_in(output.folder) for output in outputs)):
-        env.places.reserve(path)
+    for path in _paths_of(outputs):
         with writing(path):
             for folder in (
                 [] if is_url(path) else reversed([*takewhile(lambda each: not each.exists(), Path(path).parents)])

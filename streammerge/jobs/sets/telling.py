@@ -27,13 +27,18 @@ def findings_of(pairs: Pairs, tables: Mapping[str, Findings], note: str) -> Find
     )
     lone = [f"Only {input} has {in_a_row(names)}." for input, names in _grouped(pairs.lone.items()).items()]
     notes = _grouped((name, each) for name, own in tables.items() for each in own.notes)
+    left_out = [
+        f"{why}, and took no part: {in_a_row(names)}."
+        for why, names in (("These tables are hidden", pairs.hidden), ("These tables were not chosen", pairs.unchosen))
+        if names
+    ]
     return Findings(
         f"Differences between {old} and {new}",
         " ".join(filter(None, [verdict, *lone, note])),
         [Tile(flag, total, flag) for flag, total in zip(SHOWN_FLAGS, totals, strict=True)],
         [Table("Tables", ["Table", *map(str.capitalize, SHOWN_FLAGS)], rows, ["Total", *totals])],
         [],
-        [text if len(names) == len(tables) else f"{', '.join(names)}: {text}" for text, names in notes.items()],
+        [*left_out, *(text if len(own) == len(tables) else f"{', '.join(own)}: {text}" for text, own in notes.items())],
         pairs.outputs,
         [replace(own, title=name) for name, own in tables.items()],
     )

@@ -99,13 +99,14 @@ def in_one_zone(input: Schema) -> Layout:
     layout = visible_layout(input)
     if len({source.options.timezone for source in input.sources if source.options}) < 2:
         return layout
-    return layout.mapped(
-        lambda field: replace(
-            field,
-            type=field.type
-            and field.type.spelt(zone="UTC", mixed=field.type.spelling.mixed or field.type.spelling.zone != "UTC"),
-        )
-    )
+
+    def in_utc(field: Field) -> Field:
+        if not (type := field.type):
+            return field
+        is_mixed = type.spelling.mixed or (type.family == "date" and type.spelling.zone != "UTC")
+        return replace(field, type=type.spelt(zone="UTC", mixed=is_mixed))
+
+    return layout.mapped(in_utc)
 
 
 def assembler_of(

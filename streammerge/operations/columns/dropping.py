@@ -28,6 +28,14 @@ from streammerge.structs import dataclass
 Steps = Sequence[str]
 
 
+class _Path(str):
+    """A last step that also stands for the names that go on from it after a dot, as those in a diff's changes do."""
+
+
+def _leads_to(steps: Steps, name: str) -> bool:
+    return [name] == steps or (isinstance(steps[0], _Path) and name.startswith(f"{steps[0]}."))
+
+
 @dataclass(frozen=True)
 class Dropping:
     fields: Shape
@@ -47,6 +55,7 @@ def bind_drop(names: Sequence[str], layout: Layout, *, may_bring_any_field: bool
     fields, members = set[str](), list[tuple[str, Steps]]()
     for name in names:
         field, steps = locate_member(name, layout, say("{--drop}"), is_sure=not may_bring_any_field)
+        members += [(each.name, own) for each in layout if each.role == "changes" for own in _in_changes(field, *steps)]
         if not steps:
             fields.add(field)
             continue
@@ -54,6 +63,12 @@ def bind_drop(names: Sequence[str], layout: Layout, *, may_bring_any_field: bool
         layout = layout.mapped(partial(_field_without, field, steps))
     layout = replace(layout.without(fields), beyond=tuple(each for each in layout.beyond if each.name not in fields))
     return layout, Dropping(Shape((), extras=True, dropped=frozenset(fields)), members)
+
+
+def _in_changes(*path: str) -> list[Steps]:
+    """Where a diff's changes may have the values of a field or a member: under its own name, or in its owners'."""
+    in_owners = ([".".join(path[:cut]), end, *path[cut:]] for cut in range(1, len(path)) for end in ("from", "to"))
+    return [[_Path(".".join(path))], *in_owners]
 
 
 def _field_without(name: str, steps: Steps, field: Field) -> Field:
@@ -102,7 +117,8 @@ def _json_without(values: Texts, steps: Steps) -> Texts:
     own = values.take(objects)
     members = Members(own)
     if len(steps) == 1:
-        return values.patched(objects, members.shaped(Shape((), extras=True, dropped=frozenset(steps))).cut(0, 1))
+        dropped = frozenset(name for name in members.names if _leads_to(steps, name))
+        return values.patched(objects, members.shaped(Shape((), extras=True, dropped=dropped)).cut(0, 1))
     before, after = own.around(inner := members.column(steps[0]))
     return values.patched(objects, joined(before, _json_without(inner, steps[1:]), after))
 
@@ -113,5 +129,5 @@ def _object_without(value: Any, steps: Steps) -> Any:
     return {
         name: _object_without(own, steps[1:]) if name == steps[0] else own
         for name, own in value.items()
-        if [name] != steps
+        if not _leads_to(steps, name)
     }

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from streammerge.errors import DataError, UsageError, shown
+from streammerge.errors import UsageError, shown
 from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.options import DiffOptions
@@ -13,6 +13,7 @@ from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_n
 from streammerge.operations.inputs.intake import Horizon, Intake
 from streammerge.operations.inputs.whole import Parts, bind_whole
 from streammerge.operations.operation import key_names
+from streammerge.operations.sides.fields import refuse_failed_export
 from streammerge.operations.step import BoundStep
 from streammerge.plan.names import unseen_names
 from streammerge.plan.schema import Schema
@@ -43,8 +44,9 @@ class BoundDiff(BoundStep):
 
 def bind_diff(name: str, options: DiffOptions, inputs: Sequence[Schema]) -> BoundDiff:
     options = _as_they_apply(options, inputs)
-    _refuse_failed_export(options, inputs[1], "deleted")
-    _refuse_failed_export(options, inputs[0], "new")
+    if not options.allow_empty:
+        refuse_failed_export(inputs[1], "deleted")
+        refuse_failed_export(inputs[0], "new")
     aligned = align(options, inputs, needs_fields=True)
     own = replace(aligned.combined, ragged=options.layout == "keep")
     purpose: Purpose = "order" if options.sorted else "match"
@@ -116,18 +118,10 @@ def _as_they_apply(options: DiffOptions, inputs: Sequence[Schema]) -> DiffOption
 
 def _refuse_without_key(options: DiffOptions, comparer: Comparer) -> None:
     needs = say("a key, such as {-k:id}")
-    options.refuse_unless(False, needs, "sorted", "tolerance", "changes", "newest")
+    options.refuse_unless(False, needs, "sorted", "tolerance", "newest")
+    options.refuse_unless("changes" in options.shared, needs, "changes")
     options.refuse_unless(options.duplicates == "pair", needs, "duplicates")
     for path in (*comparer.chosen.compared, *comparer.chosen.ignored):
         if path.steps:
             problem = f"without a key, a diff compares whole fields, and {shown(path)} is a member of one."
             raise UsageError(problem, say("Give {-k}, or leave the member out of each input with {--drop}."))
-
-
-def _refuse_failed_export(options: DiffOptions, input: Schema, flag: str) -> None:
-    if input.sources and all(source.is_failed_export for source in input.sources) and not options.allow_empty:
-        raise DataError(
-            f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
-            say("Export it again, or if that is right, use {--allow-empty}."),
-            input=input.name,
-        )

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import field
 from decimal import Decimal
 from typing import Any, Literal
@@ -173,8 +174,9 @@ class Comparer:
 
     def _of_objects(self, old: Rows, new: Rows) -> Changes:
         def same(a: Any, b: Any, tolerance: Decimal | None) -> bool:
-            if a == b or (a != a and b != b):
-                return True
+            with suppress(TypeError):  # pandas' NA is neither equal nor unequal
+                if a is b or a == b or (a != a and b != b):
+                    return True
             if isinstance(a, str) and isinstance(b, str) and self.folding.apply(a) == self.folding.apply(b):
                 return True
             return tolerance is not None and is_close(tolerance, str(a), str(b))

@@ -1,4 +1,4 @@
-"""Looking for the key of a diff that was given none: fields that are unique on both sides, and pair the most records."""
+"""Looking for the key of a diff that has none: fields that are unique on both sides, and pair the most records."""
 
 import threading
 from collections.abc import Mapping
@@ -13,7 +13,8 @@ from streammerge.kernel.texts import Texts
 Fields = tuple[str, ...]
 Hashes = NDArray[np.uint64]
 
-_SAMPLE, _FIELDS_TRIED, _MOST_PARTS, _MOST_KEYS = 2000, 24, 3, 12
+_SAMPLE, _FIELDS_TRIED, _MOST_PARTS = 2000, 24, 3
+_MOST_COMPOSITE = 4  # keys of each number of fields
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -63,7 +64,8 @@ def _unique_keys(identities: Mapping[str, Texts]) -> list[Fields]:
     found: list[Fields] = []
     for size in range(1, _MOST_PARTS + 1):
         untried = (key for key in combinations(hashes, size) if not any(set(each) <= set(key) for each in found))
-        found += islice((key for key in untried if _are_unique(_hashes_of(key, hashes))), _MOST_KEYS // _MOST_PARTS)
+        unique = (key for key in untried if _are_unique(_hashes_of(key, hashes)))
+        found += list(islice(unique, _MOST_COMPOSITE if size > 1 else None))
     return found
 
 

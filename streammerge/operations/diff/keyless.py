@@ -1,14 +1,17 @@
-"""The diff that has no key. A whole record is one, so the same record pairs with itself as often as both sides have it."""
+"""The diff that has no key. A whole record is one, so it pairs with itself as often as both sides have it."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from streammerge.errors import shown
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.key_search import KeySearch
-from streammerge.operations.inputs.whole import Parts, WholeKeys, whole_keys
+from streammerge.operations.inputs.whole import Parts, WholeKeys, under_shared_names, whole_keys
+from streammerge.operations.sides.near_misses import NearMisses, alike_pairs
+from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.identities import Identities
 from streammerge.records.keys.keyer import Misfit
@@ -18,6 +21,7 @@ from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
 from streammerge.structs import dataclass
 
+_MOST_STRAYS, _MOST_FIELDS = 2000, 100
 _KINDS = Texts.of(["", "\x01", "\x02"])  # of any other value, of empty text, and of a string in JSON
 
 
@@ -34,7 +38,7 @@ class Records:
         comparer, parts = self._compared()
         if comparer.objects:
             return self._identities.keys(self._whole.of_objects(rows.objects()).values)
-        rows = comparer.under_shared_names(rows, side)
+        rows = under_shared_names(rows, parts[side])
         identities = self._whole.identities(rows, parts[side])
         if search:
             search.see(side, identities)
@@ -66,3 +70,28 @@ class WholeKeyer:
 
     def keys(self, rows: Rows) -> tuple[Keys, list[Misfit]]:
         return self.records.keys(rows, self.side, self.search), []
+
+
+class Strays:
+    """Each side's first records that have no partner. Two of them may differ only in what an option would overlook."""
+
+    def __init__(self) -> None:
+        self._rows: tuple[list[Rows], list[Rows]] = [], []
+
+    def see(self, side: int, batch: Batch, unpaired: Ints) -> None:
+        if len(some := unpaired[: _MOST_STRAYS - sum(map(len, self._rows[side]))]):
+            self._rows[side].append(batch.take(some).compact().rows)
+
+    def tell(self, comparer: Comparer, near_misses: NearMisses) -> None:
+        """This blocks."""
+
+        def cells(side: int, name: str) -> Texts:
+            aligned = (comparer.under_shared_names(rows, side) for rows in self._rows[side])
+            return Texts.concat([rows.convert(name, Column.cells).fill_null("") for rows in aligned])
+
+        if comparer.objects or not (all(self._rows) and (names := comparer.names[:_MOST_FIELDS])):
+            return
+        pairs = alike_pairs(*([cells(side, name) for name in names] for side in (0, 1)))
+        for name, (a, b) in zip(names, pairs, strict=True):
+            if note := comparer.rule(name).sides.near_miss(a.filter(unequal := a.differ(b)), b.filter(unequal)):
+                near_misses.note(name, f"records miss each other in {shown(name)}: " + note)

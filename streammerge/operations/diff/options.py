@@ -84,7 +84,7 @@ class DiffOptions(FoldingOptions, LayoutOptions):
 
     @property
     def generated(self) -> Sequence[tuple[Field, str]]:
-        changes = [(Field(self.changes, TEXT, json=True), say("{--changes}"))] if self.changes else []
+        changes = [(Field(self.changes, TEXT, json=True, role="changes"), say("{--changes}"))] if self.changes else []
         return [*changes, (Field(self.flag_field, TEXT), say("{--flag-field}"))] if self.flag_field else changes
 
     @property

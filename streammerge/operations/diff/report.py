@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from streammerge.operations.sides.listing import Listed, Lister, Record, texts_o
 from streammerge.options.changes import FLAGS
 from streammerge.records.batch import Batch
 from streammerge.records.schema.column import Column
-from streammerge.report.findings import LONGEST_VALUE, MOST_FIELDS, Listing, Table, excerpt
+from streammerge.report.findings import LONGEST_VALUE, MOST_FIELDS, Listing, Table, common_start, excerpt
 
 _NOT_SHOWN = "(not shown)"
 Change = list[Any]  # the key, and each field with its old and its new value
@@ -81,6 +80,11 @@ class Report:
         self._changed = self._changed + seen.changed
         self._totals.add(seen.sums)
 
+    @property
+    def is_partial(self) -> bool:
+        """Its job has compared records while it had none."""
+        return self._lists and not self._totals.are_complete
+
     def totals(self) -> list[Table]:
         return self._totals.table()
 
@@ -126,6 +130,6 @@ class Report:
 
 def _excerpts(old: str | None, new: str | None) -> list[str | None]:
     """Of long values, the part in which they begin to differ."""
-    start = sum(takewhile(bool, map(str.__eq__, old or "", new or ""))) - LONGEST_VALUE // 10
+    start = common_start(old or "", new or "") - LONGEST_VALUE // 10
     is_far = start > LONGEST_VALUE // 2 and max(len(old or ""), len(new or "")) > LONGEST_VALUE
     return [value and excerpt(f"…{value[start:]}" if is_far else value) for value in (old, new)]

@@ -48,9 +48,12 @@ class Telling:
         filtered = self.lister.notes("counted and listed")
         if options.where:
             filtered.append(f"Of all the records, {in_a_row([f'{unfiltered[flag]:,} are {flag}' for flag in labels])}.")
+        if report and report.is_partial:
+            filtered.append("The records that were compared before the job had a report are counted, but not listed.")
+        sides = f"The old values are those of {old}, and the new ones those of {new}."
         return Findings(
             f"Differences between {old} and {new}",
-            f"{verdict(flags)} The old values are those of {old}, and the new ones those of {new}. {options.note}".strip(),
+            f"{verdict(flags)} {sides} {options.note}".strip(),
             [Tile(flag, flags[flag], label) for flag, label in labels.items()],
             [*self._by_field(changes), *(report.totals() if report else ())],
             report.listings(titles, options.only) if report else [],
@@ -73,9 +76,10 @@ class Telling:
         elif not options.key:
             yield "There is no key, so whole records are compared. One that has changed counts as deleted and as new."
         if options.compare is not None:
-            yield f"Only {in_a_row(options.compare)} {'are' if options.compare[1:] else 'is'} compared, so identical records may differ otherwise."
+            yield f"Only {_as_subject(options.compare)} compared, so identical records may differ otherwise."
         if options.ignore:
-            yield f"{'The fields' if options.ignore[1:] else 'The field'} {in_a_row(options.ignore)} {'are' if options.ignore[1:] else 'is'} ignored, so identical records may differ there."
+            fields = "The fields" if options.ignore[1:] else "The field"
+            yield f"{fields} {_as_subject(options.ignore)} ignored, so identical records may differ there."
         for name, amount in options.tolerance.items():
             yield f"Values of {name} that differ by up to {amount:f} count as the same."
         if options.newest or options.duplicates in ("first", "last"):
@@ -88,6 +92,10 @@ class Telling:
             for input in self.inputs:
                 if own := (input.layout or Layout()).without(match(input.layout or Layout(), shared).values()).names:
                     yield f"Only {input.name} has {in_a_row(own)}, which took no part."
+
+
+def _as_subject(names: Sequence[str]) -> str:
+    return f"{in_a_row(names)} {'are' if names[1:] else 'is'}"
 
 
 def verdict(flags: Counter[str]) -> str:

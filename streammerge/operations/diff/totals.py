@@ -60,6 +60,10 @@ class Totals:
             known = self._sums.get(name, [Decimal(0)] * 4)
             self._sums[name] = known and sums and list(map(exact.WITHOUT_ROUNDING.add, known, sums))
 
+    @property
+    def are_complete(self) -> bool:
+        return self._sums is not None
+
     def table(self) -> list[Table]:
         """One, if there is anything to show."""
         rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums and any(sums)]

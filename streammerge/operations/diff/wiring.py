@@ -13,7 +13,7 @@ from streammerge.messages import say
 from streammerge.operations.diff.binding import BoundDiff, bind_diff
 from streammerge.operations.diff.flagging import Differ, Flagger, Outcome, check_deletions, report_no_matches
 from streammerge.operations.diff.key_search import KeySearch
-from streammerge.operations.diff.keyless import Records, WholeKeyer
+from streammerge.operations.diff.keyless import Records, Strays, WholeKeyer
 from streammerge.operations.diff.options import DiffOptions
 from streammerge.operations.diff.planning import key_paths
 from streammerge.operations.diff.repeats import Repeats
@@ -53,7 +53,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         if options.report or options.where:
             self._report = self.scope.keep("report", Report(self._lister, lists=bool(options.report)))
         self._records = Records(options.folding, lambda: (self.bound.comparer, self.bound.wholes))
-        self.watch_keys = KeyWatch(self, [])
+        self.watch_keys, self._strays = KeyWatch(self, []), Strays()
         super().start()
 
     async def operate(self) -> None:
@@ -88,6 +88,7 @@ class Diff(Step[DiffOptions, BoundDiff]):
         old, new = in_key_order(self.stages, self.context.rejects, [None, None], promised=False)
         self.begin()
         await differ.diff(old, new)
+        await self.run.compute(partial(self._strays.tell, self.bound.comparer, self.watch_keys.near_misses))
         if all(input.layout for input in self.schemas):
             self.settings.tell_of_no_key(
                 [each.name for each in self.schemas], self._flags, await self.run.compute(search.best)
@@ -179,6 +180,8 @@ class Diff(Step[DiffOptions, BoundDiff]):
             self.watch_keys.near_misses.note(name, note)
         for side, (batch, unpaired) in enumerate(outcome.sides):
             self.watch_keys.see(side, batch, unpaired)
+            if "key" not in self.keys:
+                self._strays.see(side, batch, unpaired)
         check_deletions(self._flags, self.settings.deletion_limit, self.schemas[1].name, at_end=False)
 
 

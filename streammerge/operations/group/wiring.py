@@ -38,7 +38,7 @@ from streammerge.structs import dataclass
 
 _MANY = 100_000  # records, which are worth folding by themselves
 _NEED_NOT_WAIT = say("Check what writes to it, or let periods end without a quiet input with {--idle-timeout}.")
-_GONE_BY = say("Allow for more with {--lateness} or a longer timeout, or choose {--late:reject}.")
+_GONE_BY = say("Allow for more with {--lateness} or a longer timeout.")
 
 
 class Taken(NamedTuple):

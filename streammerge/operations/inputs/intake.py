@@ -55,6 +55,7 @@ class Fitting:
     label: tuple[str, str] | None = None  # a field and its value
     reserved: Collection[str] = ()  # the names of generated fields
     ordered: bool = False  # they must be in the order of their keys
+    repair: str = ""  # advice on disorder in an input that cannot be sorted. Without any, such a record may be rejected
     # If it is given, a record without a time stays behind the one before it, and so does one that is earlier by up to
     # so many nanoseconds.
     slack: int | None = None
@@ -227,10 +228,11 @@ class Intake:
                 remedy = say(
                     "To put it in its place, add {--lateness:{}{}}. {}", math.ceil(lag / (size * SECOND)), unit, remedy
                 )
-            elif self.endless:
-                remedy = say("To repair slight disorder, add {--window:N}. {}", remedy)
-            found[indices[index]] = whole.bad(index, problem, remedy, fatal=True, kind="out_of_order")
-            if not input.sender:
+            elif self.endless and self.fitting.repair:
+                remedy = say("{} {}", self.fitting.repair, remedy)
+            fatal = bool(lag or self.fitting.repair) or not self.endless
+            found[indices[index]] = whole.bad(index, problem, remedy, fatal=fatal, kind="out_of_order")
+            if fatal and not input.sender:
                 break
         if slack is not None:
             raised, first = whole.keys.raised_to(highest), int(bool(previous))

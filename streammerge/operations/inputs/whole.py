@@ -20,10 +20,11 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.meaning import agree
+from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import BLANK
 from streammerge.runtime.state import PartName
 
-Parts = Mapping[str, BoundPart]  # of one input, by the field's name in the step's layout
+Parts = Mapping[str, BoundPart]  # of one input, by the field's name in the step's layout. A `part` has its own name
 _BY_IDENTITY = Comparison(None, untyped=True, by_text=True)
 
 
@@ -36,14 +37,24 @@ def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> di
         fields = [own.get(name, Field(name)) for own in owns.values()]
         readings = agree([field.type for field in fields], [field.holds_values for field in fields], folding)
         for own, field, reading in zip(parts.values(), fields, readings, strict=True):
-            own[name] = BoundPart(KeyPart(name), name, (), _BY_IDENTITY, field.type or BLANK, reading)
+            own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, reading)
     return {input.key: parts[layout] for input, layout in zip(inputs, layouts, strict=True)}
 
 
-class WholeKeys:
-    """A key has the identity of each field in the order in which the fields turned up.
+def under_shared_names(rows: Rows, parts: Parts) -> Rows:
+    """An input may spell a name in another letter case."""
+    present = set(rows.fields())
+    slots = tuple(
+        Slot(name, own) for name, each in parts.items() if (own := each.part.field) != name and own in present
+    )
+    dropped = frozenset(filter(None, (slot.source for slot in slots)))
+    return rows.shaped(Shape(slots, extras=True, pad=False, dropped=dropped)) if slots else rows
 
-    A null is a zero byte, and those at a key's end do not count. So a further field leaves the earlier keys as they are.
+
+class WholeKeys:
+    """A key has the identity of each field of the layout, and then of the others in the order in which they turned up.
+
+    A null is a zero byte, and those at a key's end do not count. So a further field changes no earlier key.
     """
 
     def __init__(self, folding: Folding, counts: Callable[[str], bool]) -> None:
@@ -54,13 +65,13 @@ class WholeKeys:
 
     def of_rows(self, rows: Rows, parts: Parts) -> ArrayKeys:
         """This blocks."""
-        return whole_keys(self.identities(rows, parts).values(), len(rows))
+        return whole_keys(self.identities(under_shared_names(rows, parts), parts).values(), len(rows))
 
     def identities(self, rows: Rows, parts: Parts) -> dict[str, Texts]:
-        """Of each field of the key, in its order. This blocks."""
+        """Of each field of the key, in its order. The records are `under_shared_names`. This blocks."""
         present = set(fields := rows.fields())
         with self._naming:
-            names = self._names = list(dict.fromkeys([*self._names, *filter(self._counts, fields)]))
+            names = self._names = list(dict.fromkeys([*self._names, *filter(self._counts, [*parts, *fields])]))
         rows.prepare(names)
         return {
             name: self._of(rows, name, parts) if name in present else Texts.repeat(None, len(rows)) for name in names
@@ -71,7 +82,7 @@ class WholeKeys:
         found = part.identities(rows)
         if len(nested := np.flatnonzero(found.first_bytes() | 32 == ord("{"))):  # or [
             cells = part.column(rows.take(nested)).cells().to_strings()
-            found = found.patched(nested, Texts.of(self._folding.apply(canonical(cell)) for cell in cells))
+            found = found.patched(nested, Texts.of(canonical(cell, self._folding.apply) for cell in cells))
         return found
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:

@@ -1,6 +1,8 @@
 """What the passes need to know of a record. It travels beside the record's key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,9 +19,12 @@ from streammerge.records.keys.keyer import Keyer, Misfit
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.time_keys import TimeKeyer, Times
 from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.scalars import read_value
+from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
 MOST_DIGITS = 18  # of an amount, on each side of its point
+_FARTHEST = 10**30  # in nanoseconds
 NO_DOUBT, IN_DOUBT = 0, -1  # in the place of a tie's number
 
 
@@ -57,33 +62,59 @@ class FactKeyer:
         zeros = np.zeros(len(rows), np.int64)
         amounts, misfits = _amounts(self.amount, rows) if self.amount else (exact.integers(zeros, zeros == 0), [])
         times, more = self.time.read(rows) if self.time else (zeros, [])
+        if self.time and times.dtype == object:
+            for index in np.flatnonzero(abs(times) > _FARTHEST).tolist():
+                more.append(
+                    (index, f"{self.time.name} {self.time.show(rows, index)} is no time.", "Correct the record.")
+                )
+            times = np.clip(times, -_FARTHEST, _FARTHEST)
         keyed = [keyer.keys(rows) if keyer else (ArrayKeys(zeros), []) for keyer in self.keyers]
         misfits += [*more, *(misfit for _, own in keyed for misfit in own)]
         facts = Facts(zeros, amounts.units, np.where(amounts.valid, amounts.scale, -1).astype(np.int8), times, zeros)
         return KeysWithState(keyed[0][0], facts.state), sorted({each[0]: each for each in reversed(misfits)}.values())
 
 
+def advice_on_amount(field: str, example: str, input: str | None = None) -> str:
+    """Only a decimal mark that reads the example is offered. Without an example, either may."""
+    types = []
+    for mark in ".,":
+        with suppress(ValueError):
+            read_value(example.strip() or "0", type := Type("decimal", Spelling(mark)))
+            types.append(f"{field}={type}")
+    if not types:
+        return say("Correct it, or compute a number from it with {-c}.", about=input)
+    option = say("{--type:{}|{}}", *types, about=input) if types[1:] else say("{--type:{}}", *types, about=input)
+    return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)
+
+
 def _amounts(keyer: ColumnKeyer, rows: Rows) -> tuple[Exact, list[Misfit]]:
     (bound,) = keyer.bound
-    (amounts, is_unread), name = exact.of_column(bound.column(rows)), bound.part.field
-    is_long = _are_too_long(amounts)
-    faults: Mapping[str, tuple[Mask, str]] = {
-        "is not a number": (
-            is_unread,
-            say("Correct the record, or give the notation, as in {--type:{}=decimal(,)}.", name),
-        ),
-        f"has more than {MOST_DIGITS} digits before or after its point": (
-            is_long,
-            say("Round it with {-c} for that input."),
-        ),
-    }
-    misfits = [
-        (index, f"the amount {shown(name)} {keyer.show(rows, index)} {problem}.", remedy)
-        for problem, (marked, remedy) in faults.items()
-        for index in np.flatnonzero(marked).tolist()
+    column, name = bound.column(rows), bound.part.field
+    amounts, is_unread = exact.of_column(column)
+    amounts = _shortened(amounts, rounds=column.form != "text" and bound.own_type(column.type).meant == "float")
+    is_long, unread = _are_too_long(amounts), np.flatnonzero(is_unread)
+    misfits: list[Misfit] = [
+        (index, f"the amount {shown(name)} {keyer.show(rows, index)} is not a number.", advice_on_amount(name, text))
+        for index, text in zip(unread.tolist(), column.take(unread).cells().to_strings(), strict=True)
     ]
+    too_long = f"has more than {MOST_DIGITS} digits before or after its point"
+    remedy = say("Round it with {-c} for that input.")
+    for index in np.flatnonzero(is_long).tolist():
+        misfits.append((index, f"the amount {shown(name)} {keyer.show(rows, index)} {too_long}.", remedy))
     is_good = amounts.valid & ~is_long
     return amounts if is_good.all() else Exact(amounts.units * is_good, amounts.scale * is_good, is_good), misfits
+
+
+def _shortened(amounts: Exact, *, rounds: bool) -> Exact:
+    """Without the decimals past `MOST_DIGITS`, if those are zeros or it `rounds`."""
+    if not len(places := np.flatnonzero(amounts.scale > MOST_DIGITS)):
+        return amounts
+    units, scale = amounts.units.astype(object), amounts.scale.copy()
+    for place in places.tolist():
+        shorter = Fraction(units[place], 10 ** (int(scale[place]) - MOST_DIGITS))
+        if rounds or shorter.denominator == 1:
+            units[place], scale[place] = round(shorter), MOST_DIGITS
+    return Exact(units, scale, amounts.valid)
 
 
 def _are_too_long(amounts: Exact) -> Mask:

@@ -134,6 +134,7 @@ class MatchOptions(Pass, FoldingOptions):
     time_b: Key | None = option(None, TIME, "B's time.")
     only: tuple[str, ...] = option(FLAGS, some_of(FLAGS), f"Write only these: {', '.join(FLAGS)}.")
     report: str | None = report_option("the proof and the open items")
+    allow_empty: bool = option(False, values.SWITCH, "Take a zero-byte A or B as a side with no records.")
     exit_code: bool = option(False, values.SWITCH, "Exit with 1 if any record is not matched.")
 
     @property
@@ -163,7 +164,10 @@ class MatchOptions(Pass, FoldingOptions):
 
     def identity(self) -> dict[str, Any]:
         fields = [[key_names(key) for key in both or ()] for both in (self.amounts, self.times)]
-        passes = [each.in_words("AB", has_amount=True) for each in self.each_pass]
+        passes = [
+            [list(map(key_names, each.keys or ())), str(each.within), str(each.tolerance), each.sum]
+            for each in self.each_pass
+        ]
         return super().identity() | {"amount and time": fields, "passes": passes, "only": list(self.only)}
 
     def __post_init__(self) -> None:

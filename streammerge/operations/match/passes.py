@@ -9,6 +9,7 @@ import numpy as np
 from streammerge.expressions import exact
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.operations.match.blocks import Part, blocks_of, next_parts
+from streammerge.operations.match.cautions import Cautions
 from streammerge.operations.match.facts import NO_DOUBT, FactKeyer, Facts, facts_of
 from streammerge.operations.match.options import Pass
 from streammerge.operations.match.pairing import pair
@@ -29,14 +30,17 @@ class Passes:
     Holds   the free records, on disk past the memory budget; and the facts of one block, in memory.
     """
 
-    def __init__(self, run: Run, rules: Sequence[Pass], keyers: Sequence[FactKeyer], results: Results) -> None:
+    def __init__(
+        self, run: Run, rules: Sequence[Pass], keyers: Sequence[FactKeyer], results: Results, cautions: Cautions
+    ) -> None:
+        self._cautions = cautions
         self._run, self._rules, self._keyers, self._results = run, rules, keyers, results
         self._room = run.budget.sort_memory // 8
         self._left: list[Pile] = []  # by side, the records that the present pass has done with and left free
         self._ties = 0
 
     async def match(self, inputs: Sequence[Channel]) -> None:
-        for index, rule in enumerate(self._rules):
+        for index in range(len(self._rules)):
             earlier, self._left = self._left, [Pile(self._run, self._room) for _ in inputs]
             sorters = [Sorter(self._run, 6 * self._room) for _ in inputs]
             adds = [partial(self._add, index, side, sorter) for side, sorter in enumerate(sorters)]
@@ -46,7 +50,7 @@ class Passes:
                 await self._run.gather([self._load(side, input, adds[side]) for side, input in enumerate(inputs)])
             sides = [drained(self._run, sorter) for sorter in sorters]
             while parts := await next_parts(self._run, sides, self._room):
-                await self._pair(rule, parts)
+                await self._pair(index, parts)
             self._results.end_pass(self._ties)
         await self._results.put_the_rest(self._left)
 
@@ -54,6 +58,7 @@ class Passes:
         while batch := await input.next():
             facts = facts_of(batch.keys)._replace(serial=np.arange(input.taken - len(batch), input.taken))
             self._results.proof.count_input(side, len(batch), exact.total(facts.amounts))
+            self._cautions.see(side, batch)
             await add(entries(keys_in(batch), facts.state, batch))
 
     async def _add(self, index: int, side: int, sorter: Sorter, batch: Batch) -> None:
@@ -73,21 +78,23 @@ class Passes:
             free = entries(_no_keys(len(batch)), facts_of(batch.keys).state, batch)
             await self._left[side].add(await self._run.compute(partial(_compacted, free, chosen), batch.nbytes))
 
-    async def _pair(self, rule: Pass, parts: Sequence[Part]) -> None:
+    async def _pair(self, index: int, parts: Sequence[Part]) -> None:
         if not all(parts):
             for side, part in enumerate(parts):
                 async for _, batch in part.pieces():
-                    await self._leave(side, batch, np.ones(len(batch), np.bool_))
+                    self._cautions.see_left(index, side, batch, every := np.ones(len(batch), np.bool_))
+                    await self._leave(side, batch, every)
                 part.clear()
             return
         keys, facts = zip(*(part.keys_and_facts() for part in parts), strict=True)
-        verdict = await self._run.compute(partial(pair, rule, keys, facts), 256 * sum(map(len, keys)))
+        verdict = await self._run.compute(partial(pair, self._rules[index], keys, facts), 256 * sum(map(len, keys)))
         await self._results.put_matches(verdict.matches, parts, facts)
         for side, part in enumerate(parts):
             is_free = np.ones(len(keys[side]) + 1, np.bool_)  # the last is for ABSENT
             is_free[verdict.matches[side]] = False
             doubts = self._doubts(facts[side], verdict.doubts[side])
             async for own, batch in part.pieces():
+                self._cautions.see_left(index, side, batch, is_free[own])
                 state = facts_of(batch.keys)._replace(doubt=doubts[own]).state
                 await self._leave(side, entries(keys_in(batch), state, batch), is_free[own])
             part.clear()

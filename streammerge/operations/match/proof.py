@@ -83,5 +83,5 @@ def closing_lines(summary: Mapping[str, Any]) -> str:
     table = as_text(Table("", ["flag", "pass", *header], rows, ["total", None, *figures_of(proof)]))
     if "difference" not in proof:
         return table
-    sums = (f"{Decimal(proof[name]):,f}" for name in ("amount_a", "amount_b", "difference"))
-    return f"{table}\n{a} totals {next(sums)} and {b} {next(sums)}. The lines above explain all of the difference, {next(sums)}."
+    sum_a, sum_b, difference = (f"{Decimal(proof[name]):,f}" for name in ("amount_a", "amount_b", "difference"))
+    return f"{table}\n{a} totals {sum_a} and {b} {sum_b}. The lines above explain all of the difference, {difference}."

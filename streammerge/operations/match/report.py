@@ -48,8 +48,8 @@ def findings_of(
     ]
     return Findings(
         f"Reconciliation of {a} and {b}",
-        _verdict(proof, sum(counts.values()) - counts[MATCHED]),
-        [Tile(flag, counts[flag], labels[flag]) for flag in FLAGS],
+        _verdict(proof),
+        [Tile(flag, counts[flag], labels[flag]) for flag in FLAGS if counts[flag] or flag != DIFFERS],
         [_proof_table(proof, labels)],
         listings,
         [*_fields(options, names), *passes, *notes, *(lister.notes("listed") if lister else ())],
@@ -83,8 +83,10 @@ def _with_decimals(text: str, zero: Decimal) -> str:
     return f"{WITHOUT_ROUNDING.add(Decimal(text), zero):f}" if NUMBER.fullmatch(text) else text
 
 
-def _verdict(proof: Mapping[str, Any], open: int) -> str:
-    state = f"{counted(open, 'record is', 'records are')} open." if open else "Every record is matched."
+def _verdict(proof: Mapping[str, Any]) -> str:
+    counts = {side: sum(e[f"records_{side}"] for e in proof["lines"] if e["flag"] != MATCHED) for side in "ab"}
+    open = [f"{counted(count, 'record', 'records')} of {proof[side]}" for side, count in counts.items() if count]
+    state = f"Still open: {' and '.join(open)}." if open else "Every record is matched."
     if "difference" not in proof:
         return state
     a, b, difference = (Decimal(proof[name]) for name in ("amount_a", "amount_b", "difference"))

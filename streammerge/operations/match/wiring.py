@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from streammerge.messages import say
 from streammerge.operations.match.binding import BoundMatch, bind_match, uses_of_match
+from streammerge.operations.match.cautions import Cautions
 from streammerge.operations.match.facts import FactKeyer
 from streammerge.operations.match.options import DIFFERS, FLAGS, MATCHED, MatchOptions
 from streammerge.operations.match.passes import Passes
@@ -36,6 +37,7 @@ class Match(Step[MatchOptions, BoundMatch]):
         self._flags = self.context.counts.table("flags", FLAGS)
         self._proof = Proof([schema.name for schema in self.schemas], has_amounts=bool(self.settings.amounts))
         self._lister = Lister(self.settings, lambda: self.schema, own=("flag",)) if self.settings.report else None
+        self._notes: list[str] = []
         super().start()
 
     async def operate(self) -> None:
@@ -46,8 +48,12 @@ class Match(Step[MatchOptions, BoundMatch]):
         self.begin()
         results = Results(self.run, self.channel, options, lambda: self.bound, self._proof, self._flags, self._lister)
         keyers = [cast(FactKeyer, input.intake.keyer) for input in self.stages]
-        await Passes(self.run, options.each_pass, keyers, results).match([input.channel for input in self.stages])
+        cautions = Cautions(self, keyers)
+        passes = Passes(self.run, options.each_pass, keyers, results, cautions)
+        await passes.match([input.channel for input in self.stages])
         self._proof.check()
+        await cautions.tell()
+        self._notes = cautions.notes
         self._warn_of_signs()
 
     def _warn_of_signs(self) -> None:
@@ -60,5 +66,5 @@ class Match(Step[MatchOptions, BoundMatch]):
         return {"proof": self._proof.summary()}
 
     def findings(self) -> Findings:
-        notes = notes_on_inputs(self.context.env, self.schemas, self.settings.folding)
+        notes = [*self._notes, *notes_on_inputs(self.context.env, self.schemas, self.settings.folding)]
         return findings_of(self.settings, self._proof.summary(), notes, self._lister)

@@ -69,6 +69,7 @@ class Merge(StepOfMembers[MergeOptions, BoundStep]):
             replace(
                 each,
                 ordered=ordered,
+                repair=say("To repair slight disorder, add {--window:N}."),
                 slack=LOG_SLACK * SECOND if input.is_log and is_by_time else None,
                 returnable=True,
             )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from streammerge.errors import UsageError, shown
+from streammerge.errors import DataError, UsageError, shown
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Part
 from streammerge.operations.columns.chosen import AWithKeys, PassedOn, as_spelt, shape_of_all
@@ -49,9 +49,19 @@ def _suffixed(name: str, a: Layout, b: Layout) -> str:
             return _suffixed(suffixed, a, b)
         raise UsageError(
             f"both sides have a field {shown(name)}, and the name {shown(suffixed)} is taken too.",
-            say("Choose the columns with {-c}, or give one another name with {--rename}."),
+            say("Give one of them another name with {--rename}, or leave it out with {--drop} for its input."),
         )
     return suffixed
+
+
+def refuse_failed_export(input: Schema, flag: str) -> None:
+    """`flag` is what the other side's records would get."""
+    if input.sources and all(source.is_failed_export for source in input.sources):
+        raise DataError(
+            f"it is empty, as a failed export leaves it, so every record would count as {flag}.",
+            say("Export it again, or if that is right, use {--allow-empty}."),
+            input=input.name,
+        )
 
 
 def alike_keys(a: Key | None, b: Key | None) -> tuple[Key | None, Key | None]:

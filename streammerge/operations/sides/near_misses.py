@@ -221,7 +221,7 @@ class NearMisses:
             if not (lone.batches and others.batches) or (lone.integers and others.integers):
                 continue
             own, other = lone.columns(), others.columns()
-            self._say_of_keys(side, _alike(own, other), list(zip(own, other, strict=True)))
+            self._say_of_keys(side, alike_pairs(own, other), list(zip(own, other, strict=True)))
 
     def example(self, side: int) -> str | None:
         """A key of one side."""
@@ -250,9 +250,9 @@ class NearMisses:
 class KeyWatch:
     """Shows the keys of a step's two sides to its `NearMisses`."""
 
-    def __init__(self, step: Step[Any, Any], keyers: Sequence[Keyer | None]) -> None:
-        """`keyers` are for each side's records as the operator has them."""
-        self.near_misses = NearMisses()
+    def __init__(self, step: Step[Any, Any], keyers: Sequence[Keyer | None], key: str = "key") -> None:
+        """`keyers` are those of the step's `key`, for each side's records as the operator has them."""
+        self.near_misses, self._key = NearMisses(), key
         self._step, self._run, self._endless = step, step.run, step.schema.endless
         self._keyers = [keyer for keyer in keyers if isinstance(keyer, ColumnKeyer)]
 
@@ -270,7 +270,7 @@ class KeyWatch:
         names = [input.name for input in self._step.schemas]
         self.near_misses.key = [
             Sides(a.part.field, names, [a.own_type(), b.own_type()], a.part.folding)
-            for a, b in zip(*self._step.keys["key"].bound.parts, strict=True)
+            for a, b in zip(*self._step.keys[self._key].bound.parts, strict=True)
         ]
         self.near_misses.look_at_keys()
 
@@ -282,7 +282,7 @@ def _as_kept(column: Column) -> Texts | Ints:
     return column.present_cells().compact()
 
 
-def _alike(own: list[Texts], others: list[Texts]) -> list[tuple[Texts, Texts]]:
+def alike_pairs(own: list[Texts], others: list[Texts]) -> list[tuple[Texts, Texts]]:
     """For each part of the key, the values of records on the two sides whose keys have the same skeleton."""
 
     def in_order(columns: list[Texts]) -> tuple[Ints, Texts]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from streammerge.formats.options import InputOptions
 from streammerge.plan.schema import Schema
+from streammerge.records.origin import Place
 from streammerge.records.schema.folding import Folding
 from streammerge.report.findings import counted, in_a_row
 from streammerge.runtime.environment import Environment
@@ -29,6 +30,8 @@ def notes_on_inputs(env: Environment, inputs: Sequence[Schema], folding: Folding
     for input in inputs:
         for source in input.sources:
             notes += _left_out(source.id.name if len(input.sources) < 4 else input.name, source.options)
+            for line, what in env.inputs.of(source.id).doubts.items():
+                notes.append(f"{Place(source.id, line)} may be {what}, and took part as a record.")
         if rejected := rejected_of(env, input):
             kept = f" They are in {env.options.rejects}." if env.options.rejects else ""
             notes.append(

@@ -69,16 +69,19 @@ def members_of(lines: bytes | memoryview) -> list[dict[str, Any]]:
 
 
 def same_value(a: str, b: str) -> bool:
-    """Whether two JSON texts mean the same: 1.0 is 1, but true is not."""
+    """Whether two JSON texts mean the same: 1.0 is 1, but true is not. An absent member is null."""
     return _tagged(loads(a, _exact)) == _tagged(loads(b, _exact))
 
 
-def canonical(text: str) -> str:
-    """One text for all that have the `same_value`. Text that is no JSON stays as it is."""
+def canonical(text: str, fold: Callable[[str], str]) -> str:
+    """One text for all that have the `same_value` once their strings are folded. Text that is no JSON is one string."""
 
     def spelt(value: Any) -> str:
         if isinstance(value, dict):
-            return f"{{{','.join(f'{name!r}:{spelt(value[name])}' for name in sorted(value))}}}"
+            members = (f"{name!r}:{spelt(value[name])}" for name in sorted(value) if value[name] is not None)
+            return f"{{{','.join(members)}}}"
+        if isinstance(value, str):
+            return repr(fold(value))
         if isinstance(value, list):
             return f"[{','.join(map(spelt, value))}]"
         return str(_ANY_SIZE.normalize(value) or 0) if type(value) in (int, Decimal) else repr(value)
@@ -86,12 +89,12 @@ def canonical(text: str) -> str:
     try:
         return spelt(loads(text, _exact))
     except (ValueError, RecursionError):
-        return text
+        return fold(text)
 
 
 def _tagged(value: Any) -> object:
     if isinstance(value, dict):
-        return {name: _tagged(item) for name, item in value.items()}
+        return {name: _tagged(item) for name, item in value.items() if item is not None}
     if isinstance(value, list):
         return [_tagged(item) for item in value]
     return (value,) if isinstance(value, bool) else value

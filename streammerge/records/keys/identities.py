@@ -34,9 +34,11 @@ class Identities:
                 return hex(int(value))
             case float() | Decimal():
                 return self._number(Decimal(value))
-            case datetime() if value.utcoffset() is not None:
+            case datetime() if value.tzinfo and value.utcoffset() is not None:
                 return f"<{value.astimezone(UTC).isoformat()}>"
-            case date() | time() | timedelta():
+            case timedelta():  # which pandas spells otherwise
+                return f"<{value.days},{value.seconds},{value.microseconds},{getattr(value, 'nanoseconds', 0)}>"
+            case date() | time():
                 return f"<{value}>"
             case tuple():
                 return f"({','.join(map(self._spelt, value))})"

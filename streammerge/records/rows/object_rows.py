@@ -9,6 +9,7 @@ from datetime import date, time
 from decimal import Decimal
 from functools import reduce
 from itertools import chain
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from streammerge.errors import DataError
@@ -147,7 +148,7 @@ def _weight(item: object, depth: int = 3) -> int:
     size = sys.getsizeof(item) + 8
     inner = item if isinstance(item, dict | list | tuple) else getattr(item, "__dict__", None)
     if depth and inner:
-        values = list(inner.values()) if isinstance(inner, dict) else inner
+        values = list(inner.values()) if isinstance(inner, Mapping) else inner
         probes = values[:16]
         size += sum(_weight(value, depth - 1) for value in probes) * len(values) // len(probes)
     return size
@@ -158,8 +159,8 @@ def _type_of(values: list[Any]) -> Type | None:
     first = values[0]
     if isinstance(first, bool | float | bytes):
         return Type("bool" if isinstance(first, bool) else "float" if isinstance(first, float) else "binary")
-    if isinstance(first, int | Decimal):
-        found = detect([_digits(Decimal(value)) for value in values]) or TEXT
+    if isinstance(first, int | Decimal | Integral):
+        found = detect([_digits(Decimal(each if isinstance(each, Decimal) else int(each))) for each in values]) or TEXT
         return replace(found, kind="decimal") if isinstance(first, Decimal) and found.kind == "int" else found
     if isinstance(first, date | time):
         return detect([value.isoformat() for value in values])

@@ -21,15 +21,20 @@ MAX_FIELDS = 100_000
 class Field:
     name: str
     type: Type | None = None  # None until a value has been seen
-    json: bool = False  # it comes from JSON: its name is exact and its values carry their own types
+    json: bool = False  # its values carry their own types, as JSON's do
     late: bool = False  # it first comes after the sample of a JSON file, so no record that lacks it is given it
     guessed: bool = False  # its type is only that of a sender's first values, which no expression may rely on
     part: int = 0  # after a join, which of the records that were joined it comes from
     members: tuple["Field", ...] | None = None  # by path: those that are used, and their siblings. None if unknown
     verbatim: bool = False  # it keeps each value as that is spelt, so another spelling is another value
-    role: Literal["key", "generated", "flag"] | None = None  # of a table's column, or a match's flag
+    role: Literal["key", "generated", "flag", "changes"] | None = None  # in a table, a match or a diff
     numbered: bool = False  # a table's column that gives a number in the place of a null
     respelt: Literal["values", "keys"] | None = None  # only its database can say which of those are the same
+    is_column: bool = False  # of a table or a sheet, whose name holds in any letter case though it is `json`
+
+    @property
+    def has_exact_name(self) -> bool:
+        return self.json and not self.is_column
 
     @property
     def holds_values(self) -> bool:
@@ -127,7 +132,8 @@ def match(own: Layout, shared: Layout) -> dict[str, str]:
     found = {field.name: field.name for field in own if field.name in shared.by_name}
     for field in own:
         other = None if field.name in shared.by_name else shared.find(field.name)
-        if other and other.name in shared.by_name and other.name not in found and not (field.json and other.json):
+        are_apart = other and field.has_exact_name and other.has_exact_name
+        if other and other.name in shared.by_name and other.name not in found and not are_apart:
             found[other.name] = field.name
     return found
 
@@ -160,7 +166,8 @@ def in_both(a: Field, b: Field) -> Field:
     # A type that a file has shown is no guess, unless a sender's has changed it.
     is_sure = any(not f.guessed and f.type and type and f.type.family == type.family for f in (a, b))
     guessed, part = (a.guessed or b.guessed) and not is_sure, a.part if a.part == b.part else 0
-    return Field(a.name, type, a.json and b.json, a.late and b.late, guessed, part, members)
+    is_column = a.is_column or b.is_column
+    return Field(a.name, type, a.json and b.json, a.late and b.late, guessed, part, members, is_column=is_column)
 
 
 def paths_in(layout: Layout) -> Iterator[str]:

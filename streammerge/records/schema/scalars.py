@@ -21,7 +21,8 @@ _NOT_FINITE = r"(?i)[+-]?(?:inf|infinity|nan)"
 _CLOCK = r"([0-9]{2})(?::([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?)?"
 _TIME = f"(?=..:){_CLOCK}"
 _DATETIME = f"([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[Tt ]{_CLOCK}({ZONE})?)?"
-_CURRENCY = r"\s?[$€£¥₹]?\s?"
+CURRENCIES = "$€£¥₹"
+_CURRENCY = rf"\s?[{CURRENCIES}]?\s?"
 _AMOUNTS = {  # a minus may stand on either side of the currency, after the number, or as brackets around it
     mark: (
         rf"(?P<before>[-+(\u2212]?{_CURRENCY}[-+(\u2212]?)"
@@ -165,7 +166,7 @@ def _since_epoch(text: str, unit: int) -> int:
     return instant
 
 
-_DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d"
+_DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d", "%d.%m.%y"
 
 
 def type_that_reads(value: str, declared: Type) -> Type | None:

@@ -127,8 +127,8 @@ class Tally:
     def has_only_integers(self) -> bool:
         return list(+self.forms) == ["12"] and not (self.strings or self.spaced)
 
-    def type(self) -> Type | None:
-        """None if there has been no value."""
+    def type(self, *, beside_commas: bool = False) -> Type | None:
+        """None if there has been no value. `beside_commas` says that another field of its input has decimal commas."""
         if self.members and self.openings in ({"{"}, {"["}):
             return Type("text", nested=tuple((name, tally.member_type()) for name, tally in self.members.items()))
         forms = +self.forms
@@ -146,7 +146,7 @@ class Tally:
         doubted = next((form for form in reversed(NOTATIONS[notation].forms) if form in self.examples), None)
         if doubted in TWO_FACED:
             first, second = (any(forms[form] for form in showing) for showing in _SHOWING[doubted])
-            if first == second and (first or doubted != "1.250"):
+            if first == second and (first or beside_commas or doubted != "1.250"):
                 notation = doubted
         reads = self._kind(family)
         as_date = COMPACT_FORMATS.get(self.measures.digits) if self.compact_dates == total else None
