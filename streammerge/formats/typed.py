@@ -27,7 +27,7 @@ def typed_columns(batch: Batch, layout: Layout, schema: pa.Schema) -> list[Array
 
 
 def _arrow_field(name: str, type: Type | None, *, is_member: bool = False) -> pa.Field:
-    if type and type.nested is not None and type.kind == "text":
+    if type and type.nested is not None and type.kind == "text" and (is_member or type.stored is None):
         members = [_arrow_field("element" if own is None else own, each, is_member=True) for own, each in type.nested]
         if not members:
             return pa.field(name, pa.string(), metadata={IS_JSON: ""} if is_member else None)
@@ -39,7 +39,8 @@ def _arrow_field(name: str, type: Type | None, *, is_member: bool = False) -> pa
 
 def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
     def converted(column: Column) -> Array:
-        values = as_nested(column.json_cells(), arrow) if field.type and field.type.nested else column.encoded(arrow)
+        is_built = field.type and field.type.nested and field.type.stored is None
+        values = as_nested(column.json_cells(), arrow) if is_built else column.encoded(arrow)
         lost.append(bool(values.null_count) and not (column.is_stored_as(arrow) or pa.types.is_string(arrow)))
         return values
 

@@ -195,3 +195,13 @@ def test_errors_reach_the_reader():
         pa.table(sm.sort(KEYS, key="di"))
     with pytest.raises(Exception, match="must be ascending"):
         pa.table(sm.merge_sorted(KEYS, key="id"))
+
+
+async def test_a_named_index_is_a_field_even_if_it_is_a_range():
+    frame = pd.DataFrame({"x": [9, 8]}, pd.RangeIndex(1, 3, name="id"))
+    assert await sm.sort(frame, key="x").collect() == [{"x": 8, "id": 2}, {"x": 9, "id": 1}]
+
+
+async def test_a_column_that_arrow_cannot_hold_is_named():
+    with pytest.raises(sm.DataError, match="column odd"):
+        await sm.sort(pd.DataFrame({"odd": [1, "a"]}), key="odd").collect()

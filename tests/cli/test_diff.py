@@ -244,3 +244,16 @@ def test_what_is_dropped_is_not_among_the_changes(quick_cli, files, dropped):
     outcome = quick_cli("diff", "a.jsonl", "b.jsonl", "-k", "id", "--changes", "what", "--drop", dropped)
     assert "7777" not in outcome.stdout and "8888" not in outcome.stdout
     assert outcome.records[0]["what"] == {"n": {"from": 1, "to": 2}}
+
+
+def test_a_tolerance_needs_numbers_that_can_be_read(quick_cli, files):
+    files(a_csv="id,v\n1,5\n2,6\n3,(100.00)\n", b_csv="id,v\n1,5\n2,6\n3,(100.01)\n")
+    words = "diff", "a.csv", "b.csv", "-k", "id", "--tolerance", "v=0.01", "--exit-code"
+    quick_cli(*words).assert_error(2, "(100.00)", "v=decimal(.)")
+    assert quick_cli(*words, "--type", "v=decimal(.)").code == 0
+
+
+def test_a_workbook_gets_the_values_of_two_notations(quick_cli, files):
+    files(a_csv="id;v\n1;1 000,50\n2;12,50\n", b_csv='id,v\n3,"2,000.25"\n')
+    quick_cli("diff", "a.csv", "b.csv", "-k", "id", "-o", "o.xlsx")
+    assert [each["v"] for each in quick_cli("merge", "o.xlsx", "--to", "jsonl").records] == [1000.5, 12.5, 2000.25]

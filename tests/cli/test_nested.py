@@ -1,6 +1,8 @@
 """Nested values: in Parquet, in the paths of options, and around or inside records."""
 
 import json
+from datetime import datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -175,3 +177,26 @@ def test_partitions_follow_hive(tmp_path, quick_cli):
     assert table["region"].to_pylist() == ["north/east", "south", None]
     assert quick_cli("diff", "a.csv", "out/*/part.parquet", "-k", "id", "--exit-code").code == 0
     assert "out/region=south/part.parquet" in quick_cli(*write_all, "--where", "id != 2").stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (pa.array([{"a": 1}]), pa.array([{"b": "x", "a": 2}])),
+        (pa.array([{"a": 1}], pa.struct([("a", pa.int32())])), pa.array([{"a": 2**40}])),
+        (pa.array([["x"]], pa.large_list(pa.string())), pa.array([[]])),
+        (
+            pa.array([[{"at": datetime(2024, 3, 1), "d": Decimal("1.50")}]]),
+            pa.array([[{"f": 0.5, "raw": b"\xff"}], None]),
+        ),
+    ],
+)
+def test_stored_types_that_drift_stay_nested(quick_cli, tmp_path, first, second):
+    tables = [pa.table({"v": values}) for values in (first, second)]
+    for name, table in zip("ab", tables, strict=True):
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    assert quick_cli("merge", "a.parquet", "b.parquet", "--strategy", "left-to-right", "-o", "o.parquet").code == 0
+    assert (
+        pq.read_table(tmp_path / "o.parquet").to_pylist()
+        == pa.concat_tables(tables, promote_options="permissive").to_pylist()
+    )

@@ -162,3 +162,21 @@ def test_inputs_with_nothing_to_group(quick_cli, files):
     assert quick_cli("group", "a.csv", "-c", "last(*)").code == 0
     quick_cli("group", "b.csv", "--skip-footer", "2").assert_error(3, "leaves out the header too")
     quick_cli("group", "b.csv", "--time", "k", "--every", "1M").assert_error(2, "5m")
+
+
+def test_a_pipes_last_value_decides_its_type_as_a_files_does(cli, files):
+    text = "k,x\n" + "1,0.1\n" * 300_000 + "1,1e-1\n"
+    files(a_csv=text)
+    words = "-k", "k", "-c", "sum(x)", "-c", "n=countDistinct(x*3)"
+    assert (
+        cli("group", "-", *words, stdin=text).stdout
+        == cli("group", "a.csv", *words).stdout
+        == "k,sum_x,n\n1,30000.100000000002,1\n"
+    )
+
+
+def test_a_late_record_does_not_bring_back_its_keys_earlier_time(quick_cli, files):
+    others = [f"k{n},1000\n" for n in range(260_000)]
+    files(a_csv="".join(["k,t\nA,1000\n", *others[:60_000], "A,0\n", *others[60_000:], "A,1001\n"]))
+    words = "-k", "k", "--time", "t", "--within", "10s", "--lateness", "5s", "--memory", "4M", "--where", "k = 'A'"
+    assert quick_cli("dedupe", "a.csv", *words).stdout.split()[1:] == ["A,1000", "A,0", "A,1001"]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from streammerge.connectors.python.one_shot import claim
 from streammerge.describing.input import Input, InputNode, ReadContext
+from streammerge.errors import DataError
 from streammerge.formats.batches import BatchCutter, layout_of
 from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
@@ -91,12 +92,21 @@ class _FrameSource(Input):
         if hasattr(type(frame), "collect_batches"):
             frame, parts = frame.limit(0).collect(), frame.collect_batches()
         tidy = _of_pandas if _library(frame) == "pandas" else lambda batch: batch
-        with pa.RecordBatchReader.from_stream(frame) as reader:
+        with self._reader(frame) as reader:
             schema = tidy(pa.record_batch([pa.nulls(0, each) for each in reader.schema.types], reader.schema)).schema
             layout = layout_of(schema, self.id)
             yield Layout(tuple(map(_with_encoding, layout, schema)))
             for batch in reader if parts is None else chain.from_iterable(map(pa.RecordBatchReader.from_stream, parts)):
                 yield from cutter.pieces(tidy(batch))
+
+    def _reader(self, frame: Any) -> pa.RecordBatchReader:
+        try:
+            if _library(frame) == "pandas" and frame.index.name is not None:  # Arrow's stream leaves out a range
+                frame = pa.Table.from_pandas(frame, preserve_index=True)
+            return pa.RecordBatchReader.from_stream(frame)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+            problem = f"it has a column that Arrow cannot hold: {'; '.join(map(str, error.args))}."
+            raise DataError(problem, "Convert that column, or leave it out.", input=self.name) from error
 
 
 def _library(frame: object) -> str:

@@ -16,6 +16,7 @@ from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.schema.diff_fields import FLAG, MARKS
 from streammerge.records.schema.layout import Layout
+from streammerge.records.values import levelled
 from streammerge.report.findings import FILLS, TONES, Cell, Findings, spelt
 from streammerge.structs import cached_property
 
@@ -122,6 +123,7 @@ class Sheet:
             raise batch.place(room).error(
                 problem, say("Write CSV or Parquet, or several workbooks with split {--size}.")
             )
+        batch = batch.with_rows(levelled(batch.rows, self._layout))
         sheet, columns = self._sheet, [cells_of(batch, field) for field in self._layout]
         for column, (name, cells) in enumerate(zip(self._layout.names, columns, strict=True)) if not self._row else ():
             width = max(len(name), *(len(str(value or "")) for value, _ in cells[:_MEASURED]))

@@ -39,7 +39,12 @@ def apart_in_time(store: KeyedStore, keys: Keys, times: Times, within: int, floo
         lasts[places] = before
         passes = order.pass_apart(groups.numbers, times, floors, within, lasts)
     changed = np.flatnonzero(np.bincount(groups.numbers[passes]))
-    return Verdict(np.flatnonzero(passes), entries(distinct.take(changed), {"time": lasts[changed]}).compact())
+    # An entry has to last as long as an earlier one of its key, whose time may be later, or that would count again.
+    earlier = state_in(known)["latest"] if known else before
+    latest = lasts.astype(np.result_type(lasts, earlier))
+    latest[places] = np.maximum(latest[places], earlier)
+    state = {"time": lasts[changed], "latest": latest[changed]}
+    return Verdict(np.flatnonzero(passes), entries(distinct.take(changed), state).compact())
 
 
 def _one_by_one(groups: Groups, times: Times, floors: Times, within: int, lasts: dict[int, int]) -> tuple[Mask, Times]:

@@ -205,4 +205,4 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
 
     def _without_forgotten(self, entries: Batch) -> Batch:
         entries, floor = newest(entries), self.progress.floor
-        return entries.take(np.flatnonzero(state_in(entries)["time"] >= floor)) if floor > NO_FLOOR else entries
+        return entries.take(np.flatnonzero(state_in(entries)["latest"] >= floor)) if floor > NO_FLOOR else entries

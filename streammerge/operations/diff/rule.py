@@ -11,6 +11,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
+from streammerge.operations.sides.fields import advice_on_number
 from streammerge.operations.sides.near_misses import Sides
 from streammerge.records.arrays import json_values, strings
 from streammerge.records.arrays.arrow import pc
@@ -18,7 +19,7 @@ from streammerge.records.arrays.strings import Array, as_array, as_texts
 from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, agree, doubtful_pairs, identities, plainly_unequal
-from streammerge.records.schema.notations import TWO_FACED
+from streammerge.records.schema.notations import TWO_FACED, form_of
 from streammerge.records.schema.scalars import NUMBER
 from streammerge.records.schema.types import Type
 from streammerge.structs import cached_property, dataclass
@@ -116,7 +117,7 @@ class Rule:
         first, second = map(identities, (a, b), readings)
         differs = as_texts(first).differ(as_texts(second))
         if self.tolerance is not None:
-            _excuse(differs, differs, first, second, partial(is_close, self.tolerance))
+            _excuse(differs, differs, first, second, partial(self._is_close, self.tolerance))
         if differs.any() and (a.form, b.form) != ("text", "text"):
             # Members may come in any order, and one side may hold as text what the other holds nested.
             closer = _is_nested(a) | _is_nested(b)
@@ -124,6 +125,13 @@ class Rule:
                 closer |= a.raw().first_bytes() != ord('"')
             _excuse(differs, differs & closer, a.text(), b.text(), _same_structure)
         return differs | (unlike & strings.to_mask(pc.and_(first.is_valid(), second.is_valid())))
+
+    def _is_close(self, tolerance: Decimal, *both: str) -> bool:
+        for input, value in zip(self.sides.inputs, map(str.strip, both), strict=True):
+            if not NUMBER.fullmatch(value) and form_of(value) == "$5.00":
+                name, problem = self.sides.field, "{--tolerance}: {} of {} is {}, whose notation has to be declared."
+                raise UsageError(say(problem, shown(name), input, shown(value)), advice_on_number(name, value))
+        return is_close(tolerance, *both)
 
     def _ambiguous(self, values: Sequence[str]) -> UsageError:
         side = next(side for side, type in enumerate(self.sides.types) if _is_ambiguous(type))

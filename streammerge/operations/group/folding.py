@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from streammerge.expressions.compile import Compiled, Condition
-from streammerge.operations.group.aggregates import Aggregate, Arrival, Partial
+from streammerge.operations.group.aggregates import Aggregate, Arrival, Count, FloatSum, Partial
 from streammerge.operations.group.checking import hidden_name
 from streammerge.operations.group.periods import Periods
 from streammerge.records.batch import Batch
@@ -30,6 +30,16 @@ class Aggregation:
     periods: Periods | None
     results: Mapping[str, Result]
     conditions: Sequence[Condition]
+
+    @property
+    def terms(self) -> list[str]:
+        """What its entries mean, in words. Those that were made on other terms cannot be folded with its own."""
+        terms = [f"periods in {self.periods.zone}"] if self.periods else []
+        for name, each in self.aggregates.items():
+            type = each.argument.field.type if isinstance(each, Count) and each.argument and each.distinct else None
+            declared = f" of {type}" if type and type.basis == "declared" else ""
+            terms.append(f"{name} of floats" if isinstance(each, FloatSum) else name + declared)
+        return terms
 
     def start(self, records: Arrival, keys: Keys, state: KeyState, origin: Origin) -> Batch:
         """`state` has the records' periods, if there are any."""

@@ -22,6 +22,7 @@ from streammerge.operations.group.periods import Periods, key_of
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.step import StepNode
 from streammerge.plan.binding import BoundNode
+from streammerge.plan.description import Pace
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
@@ -92,11 +93,19 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
     def _periods(self) -> Periods:
         return cast(Periods, self._aggregation.periods)
 
+    @property
+    def _depends_on_a_pipes_types(self) -> bool:
+        """What has been folded cannot be read again by a wider type, so all of a pipe is looked at first."""
+        reads_values = any(not name.startswith(("key(", "count(")) for name in self._aggregation.aggregates)
+        return reads_values and self.schema.pace == Pace.PIPED and not self.settings.goes_by_time
+
     async def operate(self) -> None:
         options = self.settings
         await self.hear(min(options.idle_timeout or BRIEFLY, BRIEFLY) if options.goes_by_time else None)
+        if self._depends_on_a_pipes_types:
+            await self.context.survey()
         aggregates = self._aggregation.aggregates
-        self._open = self.scope.keep("open", Open(list(aggregates)))
+        self._open = self.scope.keep("open", Open(self._aggregation.terms))
         distinct = [name for name, each in aggregates.items() if isinstance(each, Count) and each.distinct]
         among = 1 + len(distinct)
         self._groups = self.keyed_store("groups", lambda some: self._aggregation.fold(some), among=among)
@@ -116,7 +125,7 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
 
     def rebind(self, node: BoundNode) -> None:
         super().rebind(node)
-        self._open.check(list(self._aggregation.aggregates))
+        self._open.check(self._aggregation.terms)
 
     def holdings(self) -> dict[str, Any]:
         return {"held": self._open.records} if self.settings.goes_by_time else {}
@@ -245,6 +254,8 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
             records, bad = await self.run.compute(compute, groups.nbytes)
             self._groups.drop(front)
             self._open.records -= records_in(groups)
+            for seen in () if self._open.records else self._seen.values():
+                seen.clear()
             await self.context.rejects.emit(self.channel, records, bad)
 
     def _records(self, groups: Batch, start: int, stop: int) -> Batch:

@@ -12,10 +12,10 @@ from streammerge.operations.columns.chosen import assembler_of
 from streammerge.operations.inputs.binding_keys import BoundKey, bind_key
 from streammerge.operations.inputs.binding_times import bind_times
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
-from streammerge.operations.match.facts import MOST_DIGITS, FactKeyer, advice_on_amount
+from streammerge.operations.match.facts import MOST_DIGITS, FactKeyer
 from streammerge.operations.match.options import ONLY_A, ONLY_B, MatchOptions
 from streammerge.operations.operation import Key
-from streammerge.operations.sides.fields import alike_keys, refuse_failed_export, side_by_side
+from streammerge.operations.sides.fields import advice_on_number, alike_keys, refuse_failed_export, side_by_side
 from streammerge.operations.step import BoundStep
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
@@ -87,7 +87,7 @@ def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
     for amount, input in zip(amounts, inputs, strict=True):
         (part,) = cast("tuple[KeyPart, ...]", amount)
         own = bind_key("count", [amount], [input]).parts[0][0].own_type()
-        remedy = advice_on_amount(part.field, own.spelling.example, input.name)
+        remedy = advice_on_number(part.field, own.spelling.example, input.name)
         if own.basis != "blank" and own.family != "number":
             raise UsageError(f"the amount {shown(part.field)} of {input.name} is {own}, not a number.", remedy)
         if own.spelling.way in ("ambiguous", "unread"):

@@ -1,7 +1,6 @@
 """What the passes need to know of a record. It travels beside the record's key."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple, cast
 
@@ -12,6 +11,7 @@ from streammerge.expressions import exact
 from streammerge.expressions.exact import Exact
 from streammerge.kernel.binding import Ints, Mask, NDArray
 from streammerge.messages import say
+from streammerge.operations.sides.fields import advice_on_number
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.column_keyer import ColumnKeyer
 from streammerge.records.keys.entries import KeyState, KeysWithState
@@ -19,8 +19,6 @@ from streammerge.records.keys.keyer import Keyer, Misfit
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.time_keys import TimeKeyer, Times
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.scalars import read_value
-from streammerge.records.schema.types import Spelling, Type
 from streammerge.structs import dataclass
 
 MOST_DIGITS = 18  # of an amount, on each side of its point
@@ -74,19 +72,6 @@ class FactKeyer:
         return KeysWithState(keyed[0][0], facts.state), sorted({each[0]: each for each in reversed(misfits)}.values())
 
 
-def advice_on_amount(field: str, example: str, input: str | None = None) -> str:
-    """Only a decimal mark that reads the example is offered. Without an example, either may."""
-    types = []
-    for mark in ".,":
-        with suppress(ValueError):
-            read_value(example.strip() or "0", type := Type("decimal", Spelling(mark)))
-            types.append(f"{field}={type}")
-    if not types:
-        return say("Correct it, or compute a number from it with {-c}.", about=input)
-    option = say("{--type:{}|{}}", *types, about=input) if types[1:] else say("{--type:{}}", *types, about=input)
-    return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)
-
-
 def _amounts(keyer: ColumnKeyer, rows: Rows) -> tuple[Exact, list[Misfit]]:
     (bound,) = keyer.bound
     column, name = bound.column(rows), bound.part.field
@@ -94,7 +79,7 @@ def _amounts(keyer: ColumnKeyer, rows: Rows) -> tuple[Exact, list[Misfit]]:
     amounts = _shortened(amounts, rounds=column.form != "text" and bound.own_type(column.type).meant == "float")
     is_long, unread = _are_too_long(amounts), np.flatnonzero(is_unread)
     misfits: list[Misfit] = [
-        (index, f"the amount {shown(name)} {keyer.show(rows, index)} is not a number.", advice_on_amount(name, text))
+        (index, f"the amount {shown(name)} {keyer.show(rows, index)} is not a number.", advice_on_number(name, text))
         for index, text in zip(unread.tolist(), column.take(unread).cells().to_strings(), strict=True)
     ]
     too_long = f"has more than {MOST_DIGITS} digits before or after its point"

@@ -19,7 +19,7 @@ from streammerge.records.arrays.arrow import is_, pa, pc
 from streammerge.records.arrays.chunks import bit_width, decoded, decoded_type
 from streammerge.records.arrays.strings import NULL, STRING, Array
 from streammerge.records.schema.measures import Measures
-from streammerge.records.schema.types import TEXT, Kind, Type
+from streammerge.records.schema.types import JSON_TEXT, TEXT, Kind, Nested, Type
 
 # Decimal columns are written wide, so that any later value fits. This field metadata gives
 # the fewest decimals that the values had, and zeros past it are not shown.
@@ -48,7 +48,22 @@ def type_of(field: pa.Field) -> Type | None:
         basis="stored",
         stored=arrow,
         measures=Measures(digits=digits, scale=scale, least_scale=least, zoned=zoned),
+        nested=_members_of(arrow),
     )
+
+
+def _members_of(arrow: pa.DataType) -> Nested | None:
+    """By which inputs that store a struct or a list in different ways get one type."""
+
+    def member(field: pa.Field) -> Type | None:
+        type = type_of(field)
+        is_odd = type and type.kind == "text" and type.nested is None and not is_string(type.stored)  # such as a map
+        return JSON_TEXT if is_odd else type
+
+    if is_.is_struct(arrow):
+        return tuple((each.name, member(each)) for each in arrow)
+    is_list = is_.is_list(arrow) or is_.is_large_list(arrow) or is_.is_fixed_size_list(arrow)
+    return ((None, member(arrow.value_field)),) if is_list else None
 
 
 @lru_cache(1024)

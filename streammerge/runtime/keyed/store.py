@@ -164,6 +164,11 @@ class KeyedStore:
             layer.release()
         yield from (layer.rest for layer in in_memory)
 
+    def clear(self) -> None:
+        for layer in self._on_disk:
+            layer.release()
+        self._on_disk, self._in_memory = [], []
+
     def snapshot(self) -> list[dict[str, Any]]:
         return [layer.snapshot() for layer in self._layers]
 
