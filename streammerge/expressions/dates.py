@@ -47,6 +47,7 @@ def _dated(node: Node, like: Type | None = None) -> tuple[Node, Type]:
     return node, Type(
         own.kind,
         Spelling(zone=own.spelling.zone),
+        "detected" if node.type and node.type.basis != "blank" else "blank",  # no value decides no type
         measures=Measures(scale=own.measures.scale, zoned=own.measures.zoned),
     )
 

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from streammerge.connectors.connector import DeclaredInput
 from streammerge.errors import UsageError, shown
 from streammerge.jobs.job import Job
 from streammerge.jobs.kept_result import kept
 from streammerge.operations.building import operation_on
+from streammerge.operations.split.options import SplitOptions
 from streammerge.plan.nodes import Port
 from streammerge.runtime.state import Scope
 
@@ -55,6 +56,12 @@ class _Planner:
             return [port]
         return [kept(port, spec.name, self._state, None if spec.options.selects else spec.without_markers)]
 
+    def _options_of(self, node: int) -> Any:
+        """A step may read a split's parts one after another, so those that wait must be able to spill."""
+        job, options = self._job, self._job.step_at(node).options
+        is_read_by_a_step = any(input == node for step in job.steps for input, _ in step.inputs)
+        return replace(options, spool=True) if isinstance(options, SplitOptions) and is_read_by_a_step else options
+
     def _step(self, node: int, mode: Mode) -> list[Port]:
         job, step = self._job, self._job.step_at(node)
         is_kept = bool(self._state) and mode == "flowing" and step.options.needs_all
@@ -67,7 +74,7 @@ class _Planner:
             inputs.append(replace(self.ports(input, own)[part or 0], reader=(mode, step.title, str(index))))
         ports = operation_on(
             step.operation,
-            step.options,
+            self._options_of(node),
             inputs,
             name=step.title,
             outputs=job.parts_of(node),

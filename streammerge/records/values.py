@@ -13,12 +13,13 @@ from streammerge.records.schema.shape import Shape, Slot
 
 def levelled(rows: Rows, layout: Layout) -> Rows:
     """Each field that its inputs spell in different ways becomes plain. The others stay as they are."""
+    return with_columns(rows, columns) if (columns := _levelled_columns(rows, layout)) else rows
+
+
+def _levelled_columns(rows: Rows, layout: Layout) -> dict[str, Column]:
     mixed = {field.name: field.type for field in layout if field.type and field.type.is_levelled}
     mixed = {name: type for name, type in mixed.items() if name in rows.fields()}
-    if not mixed:
-        return rows
-    columns = {name: rows.read(name, type).with_type(type.spelt(mixed=False, nulls=())) for name, type in mixed.items()}
-    return with_columns(rows, columns)
+    return {name: rows.read(name, type).with_type(type.spelt(mixed=False, nulls=())) for name, type in mixed.items()}
 
 
 def with_columns(rows: Rows, columns: Mapping[str, Column]) -> Rows:
@@ -31,4 +32,7 @@ def with_columns(rows: Rows, columns: Mapping[str, Column]) -> Rows:
 
 
 def objects_of(rows: Rows, layout: Layout | None) -> list[Any]:
-    return (rows if isinstance(rows, ObjectRows) or not layout else levelled(rows, layout)).objects()
+    if isinstance(rows, ObjectRows) or not (columns := _levelled_columns(rows, layout or Layout())):
+        return rows.objects()
+    values = zip(*(column.objects() for column in columns.values()), strict=True)
+    return [record | dict(zip(columns, own, strict=True)) for record, own in zip(rows.objects(), values, strict=True)]

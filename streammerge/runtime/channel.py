@@ -76,7 +76,7 @@ class Channel:
         self.awaited_since: float | None = None  # its consumer can do nothing until this channel has records
         self.passed_over = False  # its consumer takes it for idle, until it has records again
         self.on_demand: Callable[[], None] | None = None
-        self.on_taken: Callable[[int], None] | None = None  # is told how many records its consumer takes
+        self._on_taken: Callable[[int], None] | None = None
         self._budget = budget
         self._keyed = keyed  # else it leads out of a step, whose keys mean nothing to the next
         self._now = asyncio.get_running_loop().time
@@ -153,6 +153,10 @@ class Channel:
     def set_working(self, working: bool) -> None:
         """As `busy`, for a producer that has something in hand across its calls."""
         self.working = working
+
+    def count_with(self, on_taken: Callable[[int], None]) -> None:
+        """It is told how many records the consumer takes."""
+        self._on_taken = on_taken
 
     def stir(self) -> None:
         """Its input's silence counts from now."""
@@ -238,8 +242,8 @@ class Channel:
             self._front_load *= 1 - count / sum(map(len, self._front))
             self._front[0] = head.slice(count)
         self.taken, self._in_hand = self.taken + count, 0
-        if self.on_taken:
-            self.on_taken(count)
+        if self._on_taken:
+            self._on_taken(count)
         self._active_at = self._now()
         _wake(self._writers)
 

@@ -39,6 +39,10 @@ class InputCounts:
         self.read, self.skipped = self.read + read, self.skipped + skipped
         self.rejects.newest_line = newest_line or self.rejects.newest_line
 
+    def leave_out(self, filtered: int, rejected: int) -> None:
+        """By the input's own selection."""
+        self.filtered, self.withheld = self.filtered + filtered, self.withheld + rejected
+
     def progress(self, bytes_read: int, size: int | None = None) -> None:
         self.bytes_read, self.size = bytes_read, self.size if size is None else size
 

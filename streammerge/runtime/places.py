@@ -48,8 +48,10 @@ class Places:
             pattern = pattern.replace(re.escape(NUMBER_MARK), "[0-9]+")
             if fields:
                 self._routed[re.compile(pattern)] = path
+            elif (compiled := re.compile(pattern)) in self._patterns:
+                raise _twice(path)
             else:
-                self._patterns.append(re.compile(pattern))
+                self._patterns.append(compiled)
             return
         if any(pattern.fullmatch(_real(path)) for pattern in self._patterns):
             raise UsageError(
@@ -59,12 +61,12 @@ class Places:
             if identity in self._read:
                 raise _both(path, self._read[identity])
             if identity in self._written and not (path == "-" or Path(path).is_fifo()):
-                raise UsageError(f"{_named(path)} is given as two outputs.", "Give each output its own file.")
+                raise _twice(path)
             self._written[identity] = path
 
     def reserve_state(self, folder: str) -> None:
         """Only its own entries, since it may be a folder that has the inputs too."""
-        entries = r"(?:lock|checkpoint(?:\.new)?|(?:records|journals)/.*)"
+        entries = r"(?:lock|checkpoint(?:\.new)?|(?:records|journals)/.*|part-[0-9a-f]{16})"
         self._patterns.append(re.compile(re.escape(os.path.join(_real(folder), "")) + entries, re.DOTALL))
 
     def output_at(self, path: str) -> str | None:
@@ -125,6 +127,10 @@ def _identities(path: str, descriptor: int = 1) -> list[object]:
 
 def _named(path: str) -> str:
     return "standard output" if path == "-" else shown(public(path), 400)
+
+
+def _twice(path: str) -> UsageError:
+    return UsageError(f"{_named(path)} is given as two outputs.", "Give each output its own file.")
 
 
 def _both(output: str, input: str) -> UsageError:

@@ -344,7 +344,7 @@ class Wiring:
                 self.outputs[index] = own
                 continue
             self._feeds[node][index].append(own)
-            own.channel.on_taken = partial(self._counts_of(node).take, index)
+            own.channel.count_with(partial(self._counts_of(node).take, index))
             if node.per_member:
                 bound = next(each for each in self.bound.nodes[node] if each.inputs[0].key == own.key)
                 self._start_node(node, bound, own.key, [own])

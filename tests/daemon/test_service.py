@@ -379,3 +379,20 @@ def test_a_followed_diff_can_reject_a_record_that_is_out_of_order(tmp_path):
         ]
         daemon.stop()
     assert [each["line"] for each in records_of(tmp_path / "rejects.jsonl")] == [3]
+
+
+def test_rolled_outputs_share_no_part_and_make_their_folders_again(tmp_path):
+    outputs = [{"path": f"out/{{{field}}}/{{n}}.parquet", "roll": "100ms"} for field in ("src", "dst")]
+    with Daemon(
+        tmp_path, {"merge": {}, "inputs": [{"name": "web", "connector": "http"}], "outputs": outputs}
+    ) as daemon:
+        (tmp_path / "out").mkdir()
+        daemon.start().ready()
+        for number in range(2):
+            assert daemon.post("web", [{"src": "a", "dst": "b"}]) == 200
+            eventually((tmp_path / f"out/a/{number:05}.parquet").exists)
+            (tmp_path / "out/a").rename(tmp_path / f"moved{number}")
+        assert daemon.post("web", [{"src": "b", "dst": "b"}]) == 200
+        (reject,) = eventually(lambda: records_of(tmp_path / "job.state/rejects.jsonl"))
+        daemon.stop()
+    assert "two outputs" in reject["reason"]

@@ -168,3 +168,52 @@ def test_a_file_of_a_glob_keeps_a_notation_that_it_settles_itself(files, quick_c
     files(a1="v" + "|1.250" * count, a2='v|"2,5"', b="v,w|1.25,x|2.5,y|1250,z")
     paired = quick_cli("join", "a?.csv", "b.csv", "-k", "v", "-c", "w").stdout.split()
     assert sorted(paired) == ["w", *["x"] * count, "y"]
+
+
+@pytest.mark.parametrize("other", ["5", "x", '"1,5"'])
+def test_a_column_of_nothing_but_its_own_markers_is_null(files, quick_cli, other):
+    files(a="id,v|1,-", b=f"id,v|2,{other}|3,")
+    inputs = "a.csv", "b.csv", "--for", "a.csv", "--null", "-"
+    assert quick_cli("merge", "--where", "v is null", "-c", "id", *inputs).stdout.split() == ["id", "1", "3"]
+    assert quick_cli("group", "-k", "v", "--to", "jsonl", *inputs).records[0] == {"v": None, "count": 2}
+
+
+def test_a_date_keeps_its_notation_where_zones_differ(files, quick_cli):
+    files(a="id,day|1,", b="id,day|2,14.02.2024")
+    words = "--where", "day > '2024-01-01'", "--for", "b.csv", "--timezone", "America/New_York"
+    assert quick_cli("merge", "a.csv", "b.csv", *words).stdout.split() == ["id,day", "2,14.02.2024"]
+
+
+def test_stored_times_of_two_zones_become_instants(files, quick_cli):
+    files(a="at|2024-03-13T09:30:00")
+    for name in "ab":
+        quick_cli("merge", "a.csv", "-o", f"{name}.parquet")
+    quick_cli(
+        "merge",
+        "a.parquet",
+        "b.parquet",
+        "-k",
+        "at",
+        "-o",
+        "o.parquet",
+        "--for",
+        "a.parquet",
+        "--timezone",
+        "Asia/Tokyo",
+    )
+    assert quick_cli("merge", "o.parquet").stdout.split() == ["at", "2024-03-13T00:30:00Z", "2024-03-13T09:30:00Z"]
+
+
+async def test_python_gets_values_beside_a_field_of_two_notations(files, tmp_path):
+    files(a="ok,d|TRUE,13/02/2024|NA,14/02/2024", b="ok,d|FALSE,2024-02-13")
+    a, b = sm.read(tmp_path / "a.csv"), sm.read(tmp_path / "b.csv")
+    merged = sm.merge_left_to_right(sm.merge_left_to_right(a, b), sm.read(tmp_path / "b.csv", timezone="Asia/Tokyo"))
+    assert [each["ok"] for each in await merged.collect()] == [True, None, False, False]
+
+
+def test_a_date_that_is_computed_from_no_value_decides_no_type(files, quick_cli):
+    files(a="id,day", b="id,day|1,2024-02-13")
+    quick_cli(
+        "merge", "a.csv", "b.csv", "-o", "o.parquet", "--for", "a.csv", "-c", "id", "-c", "day=dateAdd(day, 1, 'day')"
+    )
+    assert quick_cli("merge", "o.parquet").stdout.split() == ["id,day", "1,2024-02-13"]

@@ -154,3 +154,11 @@ def test_a_run_whose_sample_proves_wrong_starts_again(quick_cli, tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["id", *keys, ""]))
     assert quick_cli("sort", "a.csv", "-k", "id", "-o", "out.csv").code == 0
     assert (tmp_path / "out.csv").read_text().split() == ["id", *sorted(keys)]
+
+
+def test_a_step_may_read_the_parts_of_a_split_one_after_another(files, cli, tmp_path):
+    steps = [{"name": "sp", "operation": "split", "parts": 2}, {"operation": "group", "inputs": ["sp.0", "sp.1"]}]
+    job = {"memory": "1M", "inputs": [{"path": "a.csv"}], "steps": steps, "outputs": [{"path": "o.csv"}]}
+    files(a_csv="id\n" + "1234567\n" * 300_000, job_toml=toml(job))
+    assert cli("run", "job.toml").code == 0
+    assert (tmp_path / "o.csv").read_text() == "count\n300000\n"

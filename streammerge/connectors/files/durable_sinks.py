@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from streammerge.connectors.files.encoded import EncodedSink, existing
+from streammerge.connectors.files.encoded import EncodedSink, existing, writing
 from streammerge.connectors.files.growing_file import GrowingFile, through_a_full_disk
 from streammerge.connectors.files.settings import Roll
 from streammerge.connectors.files.widening import fitting, with_growth
@@ -260,6 +260,8 @@ class Rolled(_DurableSink):
             stale += 1
 
     def _open_draft(self) -> None:
+        with writing(self.path):  # a folder may have been moved with its finished parts
+            os.makedirs(os.path.dirname(self._draft(self._number)) or ".", exist_ok=True)
         self.context.env.disk.unlink(self._draft(self._number))
         self._file, self._since = GrowingFile(self.context.env.disk, self._draft(self._number), None), time.time()
 

@@ -18,6 +18,7 @@ from streammerge.runtime.threads import in_thread
 
 log = logging.getLogger("streammerge")
 _CHECKED = 256  # bytes before the saved length
+_MOVABLE = "Only the complete parts of an output with roll can be moved."
 _RETRY = 0.25  # a full disk does not say when it has room
 
 
@@ -49,7 +50,7 @@ class GrowingFile:
         if saved and saved != self.state():
             raise ResourceError(
                 f"the output {shown(path, 400)} is shorter than the job's last checkpoint says, or has been changed.",
-                "Put it back as it was, or remove the state to start afresh. For outputs that can be moved, use roll.",
+                f"Put it back as it was, or remove the state to start afresh. {_MOVABLE}",
             )
         self._use(lambda file: disk.truncate(file, self.length) if size > self.length else None)
         self._synced = -1
@@ -75,7 +76,7 @@ class GrowingFile:
         if file.size != self.length:
             raise ResourceError(
                 f"the output {shown(self.path, 400)} was moved, truncated or written to by something else.",
-                "Put it back as it was. For outputs that can be moved, use roll.",
+                f"Put it back as it was. {_MOVABLE}",
             )
         try:
             for chunk in chunks:

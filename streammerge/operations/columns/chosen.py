@@ -103,8 +103,8 @@ def in_one_zone(input: Schema) -> Layout:
     def in_utc(field: Field) -> Field:
         if not (type := field.type):
             return field
-        is_mixed = type.spelling.mixed or (type.family == "date" and type.spelling.zone != "UTC")
-        return replace(field, type=type.spelt(zone="UTC", mixed=is_mixed))
+        has_zone = type.family == "date" and type.spelling.zone != "UTC"
+        return replace(field, type=type.as_mixed(zone="UTC") if has_zone else type.spelt(zone="UTC"))
 
     return layout.mapped(in_utc)
 

@@ -100,9 +100,7 @@ class Select(Feed, Running):
     def _count(self, feed: Feed, filtered: int, rejected: int) -> None:
         self._context.counts.flow["filtered"] += filtered
         if self._is_of_an_input and feed.schema.input:
-            counts = self._context.env.inputs.of(feed.schema.input.id)
-            counts.filtered += filtered
-            counts.withheld += rejected
+            self._context.env.inputs.of(feed.schema.input.id).leave_out(filtered, rejected)
 
     @property
     def written(self) -> int:

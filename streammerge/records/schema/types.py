@@ -117,6 +117,11 @@ class Type:
     def spelt(self, **changes: Any) -> "Type":
         return replace(self, spelling=replace(self.spelling, **changes))
 
+    def as_mixed(self, **changes: Any) -> "Type":
+        """For values that each input spells in its own way. They are read in the plain notation."""
+        notation = None if self.spelling.way == "read" or self.spelling.format else self.spelling.notation
+        return self.spelt(mixed=True, format=None, notation=notation, **changes)
+
     def measured(self, **changes: Any) -> "Type":
         return replace(self, measures=replace(self.measures, **changes))
 
@@ -268,9 +273,12 @@ def _nested_in_both(a: Type, b: Type) -> Nested | None:
 def together(a: Type | None, b: Type | None) -> Type | None:
     """As `widen`, for a field that has the records of two inputs. It is `mixed` unless one reading suits both."""
     wide = widen(a, b)
-    if not (a and b and wide) or "blank" in (a.basis, b.basis):
+    if not (a and b and wide):
         return wide
     both = one, other = a.spelling, b.spelling
+    if blanks := [each.spelling for each in (a, b) if each.basis == "blank"]:  # it may have nothing but its markers
+        has_markers = any(each.mixed or (each.nulls and one.nulls != other.nulls) for each in blanks)
+        return wide.as_mixed(nulls=None) if has_markers else wide
     notations_differ = _notation_of(a) != _notation_of(b)
     markers_differ = one.nulls != other.nulls or (a.family != b.family and a.has_markers != b.has_markers)
     if not (one.mixed or other.mixed or notations_differ or markers_differ):
@@ -285,6 +293,8 @@ def together(a: Type | None, b: Type | None) -> Type | None:
     differ = a.is_levelled or b.is_levelled or notations_differ
     is_levelled = differ and not (doubt.notation or wide.spelling.strays or any(are_strings))
     wide = replace(wide, kind=reads if is_levelled else wide.kind, reads=reads, is_levelled=is_levelled)
+    if is_levelled and reads == "datetime" and one.zone != other.zone:  # so that they are stored as instants
+        wide = replace(wide, stored=None, encoding=None).measured(zoned=True)
     return wide.spelt(notation=doubt.notation, example=doubt.example, quoted=all(are_strings))
 
 
