@@ -5,6 +5,7 @@ options    a digest of the rest   outputs    each sink's state
 files      its files' marks       rejects    the state of the rejects file
 begun      a record has moved     first      `outputs` and `rejects` before any record
 finished   the summary of a job that has published its whole output
+publishing the summary, the drafts and the `files` of a job that is about to commit its tables
 failed     the last run ended on bad data or a bad option
 running    the job went on after this checkpoint, so its outputs may be longer
 """
@@ -13,10 +14,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from streammerge.connectors.connector import OutputSpec, output_spec
 from streammerge.connectors.files.growing_file import through_a_full_disk
+from streammerge.connectors.files.sinks import Drafts
+from streammerge.daemon import publishing
 from streammerge.daemon.folder import FORMAT, StateFolder
 from streammerge.daemon.record_files import RecordFiles
 from streammerge.daemon.rejects import DurableRejects
@@ -29,8 +33,9 @@ from streammerge.daemon.signature import (
     signature,
 )
 from streammerge.errors import ResourceError
-from streammerge.jobs.execution import Save
 from streammerge.jobs.job import Job
+from streammerge.jobs.store import Save
+from streammerge.options.urls import is_url
 from streammerge.runtime.counts import Summary
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.places import NUMBER_MARK
@@ -72,6 +77,8 @@ class Keeper:
             if saved["job"]["outputs"] == now["job"]["outputs"] and (saved["outputs"] or saved["begun"]):
                 self._env.resume()
         self.state.start_from(self.last["parts"])
+        if pending := self.last.get("publishing"):
+            self._env.shared(Drafts).update(publishing.drafts_in(pending["drafts"], self._folder.folder))
 
     def create(self) -> None:
         """A new folder gets its checkpoint before anything else. This blocks."""
@@ -153,6 +160,30 @@ class Keeper:
         await through_a_full_disk(partial(in_thread, write), self._env.obstacles)
         self.last, self.count, self.taken_at = checkpoint, self.count + 1, time.monotonic()
 
+    async def intend(self, summary: Summary) -> None:
+        outputs = self._job.outputs
+        files = [each for each in outputs if each.connector.name != "sql"]
+        paths = [each.settings.path_in(each.folder) or "" for each in files]
+        if len(files) < len(outputs) and not any(is_url(path) or NUMBER_MARK in path for path in paths):
+            if self.rejects:
+                await self.rejects.sync()
+            drafts = await in_thread(partial(publishing.noted, self._env.shared(Drafts), self._folder.folder))
+            await self._store(publishing={"summary": summary, "drafts": drafts, "files": self.last["files"]})
+
+    async def settle(self, *, has_committed: bool) -> Summary | None:
+        """Finish a run that was killed after its tables had committed, and give its summary. Else drop its drafts."""
+        if not (pending := self.last.pop("publishing", None)):
+            return None
+        files, drafts = self.last["files"], self._env.shared(Drafts)
+        publish = partial(publishing.publish, pending["drafts"], self._folder.folder, self._env.disk)
+        if has_committed and await in_thread(publish):
+            await self._store(finished=pending["summary"], files=pending["files"])
+            refuse_replaced(pending["files"], files)
+            return Summary(pending["summary"])
+        while drafts:
+            Path(drafts.popitem()[0]).unlink(missing_ok=True)
+        return None
+
     async def note_failure(self) -> None:
         """The last checkpoint stands as it is on disk, but for saying so."""
 
@@ -174,6 +205,7 @@ class Keeper:
                 await self.rejects.sync()
             files = {"outputs": outputs, "rejects": rejects}
             first, running = self.last["first"] or files, not self._env.stopped
+            self.last.pop("publishing", None)
             await self._store(parts=parts, begun=begun, finished=finished, first=first, running=running, **files)
 
         run, parts, rejects = self._env.run, self.state.snapshot(), self.rejects and self.rejects.snapshot()

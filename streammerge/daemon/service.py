@@ -129,7 +129,8 @@ class Service:
                 log.info("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
                 return Summary(keeper.last["finished"])
         try:
-            await self._start(execution := await self._execution(DeclaredInput, surveys))
+            if earlier := await self._start(execution := await self._execution(DeclaredInput, surveys)):
+                return earlier
             async with watch(execution):
                 return await self._operate(execution, stop)
         except (DataError, UsageError):
@@ -137,18 +138,29 @@ class Service:
                 await keeper.note_failure()
             raise
 
-    async def _start(self, execution: Execution) -> None:
+    async def _start(self, execution: Execution) -> Summary | None:
+        """Gives the summary of an earlier run, if it has only had to publish the rest of that."""
         keeper = self._keeper
         if keeper:
             await through_a_full_disk(partial(in_thread, keeper.create), self._env.obstacles)
         await execution.wire(keeper.last["outputs"] if keeper else (), may_start_again=not self._job.is_daemon)
-        if keeper and keeper.rejects:
-            await in_thread(partial(keeper.rejects.recover, keeper.last["rejects"]))
+        if self._job.resumes:
+            await self._recover_rejects()
         for output, state in keeper.replaced if keeper else ():
             await _close(self._env, output, state)
         await execution.open()
+        if keeper and not self._job.resumes:
+            tables = (pump.sink for pump in execution.pumps if pump.sink.commits_first)
+            if earlier := await keeper.settle(has_committed=all(each.is_published(committed=False) for each in tables)):
+                return earlier
+            await self._recover_rejects()
         if keeper:  # where the outputs stand, and a broker's start and end, are fixed only by a checkpoint
             await execution.checkpoint()
+        return None
+
+    async def _recover_rejects(self) -> None:
+        if (keeper := self._keeper) and keeper.rejects:
+            await in_thread(partial(keeper.rejects.recover, keeper.last["rejects"]))
 
     async def _operate(self, execution: Execution, stop: asyncio.Event) -> Summary:
         job, env = self._job, self._env

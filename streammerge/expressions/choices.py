@@ -62,8 +62,9 @@ def _choice(place: Place, conditions: Sequence[Node | None], branches: Sequence[
     leading = reduce(widen, (node.type for node in branches if not isinstance(node, Constant)), None)
     branches = [as_moment(node, leading) for node in branches]
     type = reduce(widen, (node.type for node in branches), leading)
-    if type and type.kind == "text":
-        type = replace(type, stored=None)  # a nested column cannot be rebuilt from its JSON
+    # A nested column cannot be rebuilt from its JSON, and local times become instants.
+    if type and (type.kind == "text" or (type.kind == "datetime" and type.spelling.zone != "UTC")):
+        type = replace(type, stored=None, encoding=None, nested=None)
     fields = [node.source.type for node in branches if isinstance(node, FieldNode) and node.source.type]
     zone = next((each.spelling.zone for each in (type, *fields) if each), "UTC")
     type = type and _of_values(

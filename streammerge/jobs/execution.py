@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, n
 from functools import partial
 from itertools import count, zip_longest
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from streammerge.connectors.adapter import Adapter, format_of, uses_of
 from streammerge.connectors.connector import OutputSpec
@@ -24,6 +24,7 @@ from streammerge.errors import Error, shown
 from streammerge.formats.output_quoting import OutputQuoting
 from streammerge.jobs.documents import findings_behind, reports, summary_file
 from streammerge.jobs.hold_ups import HoldUps
+from streammerge.jobs.store import Save, Store
 from streammerge.jobs.summary import Summarizer
 from streammerge.operations.columns.node import selected
 from streammerge.operations.step import Step, StepNode
@@ -44,21 +45,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _BREATH = 0.02  # between checkpoints that are asked for early
-Save = Callable[[list[Any], Summary | None], Awaitable[None]]
-
-
-class Store(Protocol):
-    """Where a job with state keeps its checkpoints."""
-
-    @property
-    def stale(self) -> bool:
-        """Whether anything has changed since the last checkpoint."""
-
-    def cut(self, *, has_moved: bool) -> AbstractContextManager[Save]:
-        """Take a snapshot now. Gives what stores it, with the outputs' states and the summary of a finished job."""
-
-    async def release(self) -> None:
-        """The outputs have been committed, so let go of what only the checkpoint before needed."""
 
 
 def reserve_outputs(env: Environment, outputs: Sequence[OutputSpec]) -> None:
@@ -366,7 +352,8 @@ class Execution:
         for pump in self.pumps:
             await pump.call(pump.sink.sync())
         if save and not self._state:  # a job that starts again after a crash has finished only once it has published
-            if summary:
+            if summary and self.store:
+                await self.store.intend(summary)
                 await to_the_end(commit())
             return await save(states, summary)
         if save:

@@ -48,7 +48,9 @@ class Places:
             pattern = pattern.replace(re.escape(NUMBER_MARK), "[0-9]+")
             if fields:
                 self._routed[re.compile(pattern)] = path
-            elif (compiled := re.compile(pattern)) in self._patterns:
+            elif (compiled := re.compile(pattern)) in self._patterns or any(
+                compiled.fullmatch(_real(each)) for each in self._written.values()
+            ):
                 raise _twice(path)
             else:
                 self._patterns.append(compiled)

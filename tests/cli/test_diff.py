@@ -257,3 +257,20 @@ def test_a_workbook_gets_the_values_of_two_notations(quick_cli, files):
     files(a_csv="id;v\n1;1 000,50\n2;12,50\n", b_csv='id,v\n3,"2,000.25"\n')
     quick_cli("diff", "a.csv", "b.csv", "-k", "id", "-o", "o.xlsx")
     assert [each["v"] for each in quick_cli("merge", "o.xlsx", "--to", "jsonl").records] == [1000.5, 12.5, 2000.25]
+
+
+def test_a_field_whose_name_goes_on_from_a_dropped_one_keeps_its_changes(quick_cli, files):
+    files(a_csv="id,pay,pay.cur\n1,1,EUR\n", b_csv="id,pay,pay.cur\n1,2,USD\n")
+    (record,) = quick_cli(
+        "diff", "a.csv", "b.csv", "-k", "id", "--changes", "c", "--drop", "pay", "--to", "jsonl"
+    ).records
+    assert list(record["c"]) == ["pay.cur"]
+
+
+def test_a_workbook_takes_odd_names_and_numbers(quick_cli, tmp_path):
+    for side in "ab":
+        (tmp_path / side).mkdir()
+        for name in ("v\udcff", "c\ufffe"):
+            (tmp_path / side / f"{name}.jsonl").write_text('{"v":1e999999999999999999999}\n')
+    assert quick_cli("diff", "a", "b", "-o", "o.xlsx").code == 0
+    assert quick_cli("merge", "o.xlsx#c_", "-c", "v").stdout.split() == ["v", "1e999999999999999999999"]

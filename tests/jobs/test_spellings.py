@@ -217,3 +217,28 @@ def test_a_date_that_is_computed_from_no_value_decides_no_type(files, quick_cli)
         "merge", "a.csv", "b.csv", "-o", "o.parquet", "--for", "a.csv", "-c", "id", "-c", "day=dateAdd(day, 1, 'day')"
     )
     assert quick_cli("merge", "o.parquet").stdout.split() == ["id,day", "1,2024-02-13"]
+
+
+def test_the_usual_markers_stay_null_beside_an_input_that_has_its_own(files, quick_cli):
+    files(a="id,v|1,\\N", b="id,v|2,1.50|3,-")
+    counts = quick_cli("group", "a.csv", "b.csv", "-k", "id", "-c", "count(v)", "--for", "b.csv", "--null", "-")
+    assert counts.stdout.split()[1:] == ["1,0", "2,1", "3,0"]
+
+
+async def test_python_gets_each_inputs_values_after_a_diff_and_a_select(files, tmp_path):
+    files(p="id,v|1,5", q="id,v|2,-|3,7", n="id,v|4,8|5,NA")
+    old = sm.merge_left_to_right(sm.read(tmp_path / "p.csv"), sm.read(tmp_path / "q.csv", nulls=["-"]))
+    records = await sm.diff(old, sm.read(tmp_path / "n.csv"), key="id").select("id", "v").collect()
+    assert [each["v"] for each in records] == [5, None, 7, 8, None]
+
+
+def test_a_choice_among_stored_local_times_is_an_instant(files, quick_cli):
+    files(a="at|2024-03-13T19:30:00")
+    quick_cli("merge", "a.csv", "-o", "a.parquet")
+    quick_cli("merge", "a.parquet", "--timezone", "America/New_York", "-c", "n=nvl(at,at)", "-o", "o.parquet")
+    assert quick_cli("merge", "o.parquet").stdout.split() == ["n", "2024-03-13T23:30:00Z"]
+
+
+def test_a_dash_for_no_cents_is_no_minus(files, quick_cli):
+    files(a="v|5'200.-|-3.-|0.50-")
+    assert quick_cli("group", "a.csv", "-c", "sum(v)", "--type", "v=decimal(.)").stdout.split() == ["sum_v", "5196.50"]

@@ -198,3 +198,8 @@ def test_hidden_tables_are_named_and_can_be_picked(quick_cli, tmp_path):
 def test_a_remedy_names_the_table(folder, quick_cli):
     folder("new", orders_tsv="Orders of March\n\nno\tperson\n7\t2\n8\t2\n")
     quick_cli("diff", "old", "new").assert_error(3, "--table orders --skip-rows")
+
+
+def test_an_output_does_not_replace_a_table_that_only_its_folder_has(folder, quick_cli):
+    quick_cli("diff", "old", "new", "-o", "old/gone.csv").assert_error(2, "both an input and an output")
+    assert [quick_cli("diff", "old", "new", "-o", "old/_counts.csv").code for _ in range(2)] == [0, 0]

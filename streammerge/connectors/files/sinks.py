@@ -21,6 +21,10 @@ from streammerge.records.schema.layout import Layout
 _DRAFT_STEM = 60  # characters of an output's name that its draft's has
 
 
+class Drafts(dict[str, str]):
+    """The place of each of a run's drafts that is complete."""
+
+
 class WholeFile(EncodedSink):
     """Written beside its place and renamed into it. It holds no descriptor between writes."""
 
@@ -42,7 +46,8 @@ class WholeFile(EncodedSink):
             for left in (
                 glob.glob(f"{glob.escape(self._stem)}.{'[0-9a-f]' * 8}.tmp") if self.context.env.resumed else ()
             ):
-                os.unlink(left)  # by a run of this job that was killed
+                if left not in self.context.env.shared(Drafts):
+                    os.unlink(left)  # by a run of this job that was killed
             os.close(os.open(self.draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if self._old else 0o666))
 
     async def put(self, chunks: Sequence[Any]) -> None:
@@ -51,6 +56,7 @@ class WholeFile(EncodedSink):
     async def end(self) -> None:
         await super().end()
         await self._sync(self.draft)
+        self.context.env.shared(Drafts)[self.draft] = self._place
         if old := self._old:
             with suppress(OSError):  # only root can give a file away
                 os.chown(self.draft, -1, old.st_gid)

@@ -104,9 +104,9 @@ class _FrameSource(Input):
             if _library(frame) == "pandas" and frame.index.name is not None:  # Arrow's stream leaves out a range
                 frame = pa.Table.from_pandas(frame, preserve_index=True)
             return pa.RecordBatchReader.from_stream(frame)
-        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-            problem = f"it has a column that Arrow cannot hold: {'; '.join(map(str, error.args))}."
-            raise DataError(problem, "Convert that column, or leave it out.", input=self.name) from error
+        except (ValueError, TypeError, OverflowError, pa.ArrowNotImplementedError) as error:
+            problem = f"Arrow cannot hold it as a table: {'; '.join(map(str, error.args))}."
+            raise DataError(problem, "Convert the column at fault, or leave it out.", input=self.name) from error
 
 
 def _library(frame: object) -> str:

@@ -114,6 +114,8 @@ class FitsTable(WorkNode):
             """A long number is text in a table only because it fits no other column."""
             own = given.by_name[names[column.name]].type if column.name in names else None
             is_text = bool(column.type and column.type.is_of_a_table and column.type.kind == "text")
+            if is_text and column.type and own and own.family == "date" and names[column.name] not in key:
+                column = replace(column, type=column.type.spelt_like(own))  # so that it can be the newest
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)

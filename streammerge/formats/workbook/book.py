@@ -52,7 +52,7 @@ class Book:
     def add_sheet(self, name: str) -> Any:
         """Unless it has it. A name that no sheet may have is altered."""
         if name not in self._added:
-            allowed = re.sub(r"[\[\]:*?/\\\x00-\x1f]|^'", "_", name)
+            allowed = re.sub(r"[\[\]:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]|^'", "_", name)
             endings = (f"~{number}" if number > 1 else "" for number in count(1))
             names = (re.sub("'$", "_", allowed[: _LONGEST_NAME - len(ending)]) + ending for ending in endings)
             taken = {SUMMARY.lower(), *(sheet.name.lower() for sheet in self._book.worksheets())}
@@ -91,7 +91,8 @@ class Book:
                     shape = f"#,##0.{'0' * places}".rstrip(".")
                     sheet.write_number(row, column, number[0], self._format(shape, bold=bold))
                 elif cell is not None:
-                    write_text(sheet, row, column, spelt(cell), self._format(bold=bold))
+                    text = spelt(cell).encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+                    write_text(sheet, row, column, text, self._format(bold=bold))
 
     def discard(self) -> None:
         if self._folder:

@@ -45,6 +45,8 @@ def cells_of(batch: Batch, field: Field) -> list[Cell]:
 
 
 def as_number(text: str) -> Cell | None:
+    if len(text.upper().partition("E")[2]) > 9:
+        return None
     number = Decimal(text)
     places = -int(number.as_tuple().exponent)
     if len(text.upper().partition("E")[0].replace(".", "").lstrip("-0")) > _DIGITS or abs(number.adjusted()) > 300:

@@ -63,11 +63,11 @@ class TableSet:
             inner = os.path.join(self.folder or "", name)
             problem = f"{shown(self.spec.name, 400)} has the subfolder {shown(name)}, and only files can be tables."
             raise UsageError(problem, self._to_read_as_one(os.path.relpath(glob_within(inner), self.folder)))
-        of_others = [table.name.casefold() for table in others.tables]
-        for table in (table for table in self.outputs if table.name.casefold() in of_others):
-            raise UsageError(f"{shown(table.spec.name, 400)} is both an input and an output.", "Write to another file.")
+        for table in (table for table in self.outputs if not table.is_hidden or table.name.casefold() in wanted):
+            remedy = "Write outside that folder, or to a name that starts with _."
+            raise UsageError(f"{shown(table.spec.name, 400)} is both an input and an output.", remedy)
         if self.folder and not wanted:
-            self._refuse_parts([] if others.folder else of_others)
+            self._refuse_parts([] if others.folder else [table.name.casefold() for table in others.tables])
         return {name: tables[0] for name, tables in found.items()}
 
     def _refuse_parts(self, known: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,9 +31,12 @@ Steps = Sequence[str]
 class _Path(str):
     """A last step that also stands for the names that go on from it after a dot, as those in a diff's changes do."""
 
+    others: Collection[str] = ()  # such names that are fields of their own
+
 
 def _leads_to(steps: Steps, name: str) -> bool:
-    return [name] == steps or (isinstance(steps[0], _Path) and name.startswith(f"{steps[0]}."))
+    last = steps[0]
+    return [name] == steps or (isinstance(last, _Path) and name.startswith(f"{last}.") and name not in last.others)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ def bind_drop(names: Sequence[str], layout: Layout, *, may_bring_any_field: bool
     fields, members = set[str](), list[tuple[str, Steps]]()
     for name in names:
         field, steps = locate_member(name, layout, say("{--drop}"), is_sure=not may_bring_any_field)
-        members += [(each.name, own) for each in layout if each.role == "changes" for own in _in_changes(field, *steps)]
+        for changes in (each for each in layout if each.role == "changes"):
+            members += [(changes.name, own) for own in _in_changes([field, *steps], layout)]
         if not steps:
             fields.add(field)
             continue
@@ -65,10 +69,11 @@ def bind_drop(names: Sequence[str], layout: Layout, *, may_bring_any_field: bool
     return layout, Dropping(Shape((), extras=True, dropped=frozenset(fields)), members)
 
 
-def _in_changes(*path: str) -> list[Steps]:
+def _in_changes(path: Steps, layout: Layout) -> list[Steps]:
     """Where a diff's changes may have the values of a field or a member: under its own name, or in its owners'."""
     in_owners = ([".".join(path[:cut]), end, *path[cut:]] for cut in range(1, len(path)) for end in ("from", "to"))
-    return [[_Path(".".join(path))], *in_owners]
+    (own := _Path(".".join(path))).others = layout.by_name
+    return [[own], *in_owners]
 
 
 def _field_without(name: str, steps: Steps, field: Field) -> Field:

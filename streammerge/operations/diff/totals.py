@@ -68,7 +68,8 @@ class Totals:
         """One, if there is anything to show."""
         rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums and any(sums)]
         header = ["Field", "Old total", "Deleted", "New", "Changed", "New total", "Difference"]
-        return [Table("Totals of the numeric fields", header, rows)] if rows else []
+        note = "Changed has every difference between paired records, also one that was tolerated or ignored."
+        return [Table("Totals of the numeric fields", header, rows, note=note)] if rows else []
 
     def snapshot(self) -> dict[str, list[str] | None] | None:
         if self._sums is None:

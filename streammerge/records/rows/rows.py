@@ -93,8 +93,20 @@ class Rows(ABC):
     def objects(self) -> list[Any]:
         """The records as Python objects."""
         names = self.fields()
-        values = zip(*(self.column(name).objects() for name in names), strict=True)
+        read = self._objects_by_part if len(self.leaves()) > 1 else lambda name: self.column(name).objects()
+        values = zip(*map(read, names), strict=True)
         return [dict(zip(names, row, strict=True)) for row in values] if names else [{} for _ in range(len(self))]
+
+    def _objects_by_part(self, name: str) -> list[Any]:
+        """Each input's values by its own type, which one column of them all would not have."""
+        from streammerge.records.arrays.arrow import pa
+
+        def places(column: Column) -> Array:
+            found.extend(column.objects())
+            return pa.array(range(len(found) - len(column), len(found)), pa.int64())
+
+        found: list[Any] = []
+        return [found[place] for place in self.convert(name, places).to_pylist()]
 
     def csv(self, names: Sequence[str]) -> Texts:
         """These fields of each record as a tidy line of CSV, with its line feed."""

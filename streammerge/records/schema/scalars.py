@@ -147,7 +147,8 @@ def _instant(wall: int, zone: tzinfo) -> int:
 
 def _amount(text: str, mark: str) -> str:
     found = _matched(_AMOUNTS[mark], text)
-    signs = re.sub(r"[^-+()]", "", (found["before"] + found["after"]).replace("\u2212", "-"))
+    after = found["after"].removeprefix("-") if found["fraction"] == "" else found["after"]  # 5.- has no cents
+    signs = re.sub(r"[^-+()]", "", (found["before"] + after).replace("\u2212", "-"))
     if signs not in ("", "+", "-", "()") or not (found["whole"] or found["fraction"]) or mark in found["whole"]:
         raise ValueError(text)
     whole = re.sub("[^0-9]", "", found["whole"]).lstrip("0") or "0"

@@ -57,8 +57,9 @@ def _members_of(arrow: pa.DataType) -> Nested | None:
 
     def member(field: pa.Field) -> Type | None:
         type = type_of(field)
-        is_odd = type and type.kind == "text" and type.nested is None and not is_string(type.stored)  # such as a map
-        return JSON_TEXT if is_odd else type
+        if not type or type.kind != "text" or type.nested is not None or is_string(type.stored):
+            return type
+        return JSON_TEXT if is_nested(type.stored) else TEXT  # a map, or a duration
 
     if is_.is_struct(arrow):
         return tuple((each.name, member(each)) for each in arrow)

@@ -179,7 +179,8 @@ def parse_type(text: str) -> Type:
     """Read `int`, `date(%d/%m/%Y)` or `decimal(,)`."""
     match = re.fullmatch(r"\s*(\w+)\s*(?:\((.+)\))?\s*", text)
     if not match or not is_type_name(text):
-        raise UsageError(f"{shown(text)} is not a type.", suggest(text, KINDS, "types"))
+        advice = f"Did you mean datetime({text})?" if text in EPOCHS else suggest(text, KINDS, "types")
+        raise UsageError(f"{shown(text)} is not a type.", advice)
     name, format = match[1].lower(), match[2]
     kind = cast(Kind, ALIASES.get(name, name))
     if format and not _takes_format(kind, format):
@@ -273,11 +274,11 @@ def _nested_in_both(a: Type, b: Type) -> Nested | None:
 def together(a: Type | None, b: Type | None) -> Type | None:
     """As `widen`, for a field that has the records of two inputs. It is `mixed` unless one reading suits both."""
     wide = widen(a, b)
-    if not (a and b and wide):
-        return wide
+    if not (a and b and wide):  # the other may have nothing but the usual markers
+        return wide.as_mixed(nulls=None) if wide and wide.spelling.nulls is not None else wide
     both = one, other = a.spelling, b.spelling
     if blanks := [each.spelling for each in (a, b) if each.basis == "blank"]:  # it may have nothing but its markers
-        has_markers = any(each.mixed or (each.nulls and one.nulls != other.nulls) for each in blanks)
+        has_markers = any(each.mixed for each in blanks) or one.nulls != other.nulls
         return wide.as_mixed(nulls=None) if has_markers else wide
     notations_differ = _notation_of(a) != _notation_of(b)
     markers_differ = one.nulls != other.nulls or (a.family != b.family and a.has_markers != b.has_markers)
