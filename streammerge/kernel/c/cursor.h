@@ -13,7 +13,7 @@ INLINE bool finished(const Cursor *cursor) { return cursor->at == cursor->end; }
 
 INLINE bool take(Cursor *cursor, uint8_t byte) {
     bool found = peek(cursor) == byte;
-    if (found) cursor->at++;  // a null has no address to add to
+    if (found) cursor->at++; // a null has no address to add to
     return found;
 }
 
