@@ -128,3 +128,7 @@ def test_numbers_keep_their_digits(format):
 def test_a_name_may_be_long():
     record = {"x" * 300_000: 1}
     assert read(json.dumps(record), "jsonl").records == [record]
+
+
+def test_a_form_feed_is_no_space_before_an_arrays_end():
+    assert "closing bracket is missing" in str(read(b'[{"a":1}\x0c]', "json").error)

@@ -93,7 +93,7 @@ class JsonDecoder(Decoder):
     def _between_values(self, data: bytes, ahead: Ahead) -> Decoded:
         """No value is at the front: the array's end, an unfinished value, or a fault."""
         in_array = self._stage in ("first", "next")
-        if in_array and (end := re.match(rb"\s*\]", data)):
+        if in_array and (end := re.match(rb"[ \t\r\n]*\]", data)):
             self._stage = "closed"
             return Decoded(self._advance(data, end.end()))
         lead = re.match(rb"[ \t\r\n]*(,?)[ \t\r\n]*" if self._stage == "next" else rb"[ \t\r\n]*()", data)
