@@ -16,7 +16,7 @@ from streammerge.expressions.values import DECIMAL, EXACT, MOMENTS, VERBATIM, Va
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.messages import say
 from streammerge.records.arrays.strings import Array
-from streammerge.records.rows.json_rows import at_path
+from streammerge.records.rows.json_rows import at_path, member_as_spelt
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
@@ -115,20 +115,22 @@ class FieldNode:
     place: Place
     type: Type | None
     side: Side
-    source: Field
+    source: Field  # with a path, it has the type of the member
     path: tuple[str, ...] = ()  # to a member of its JSON
     fielded: bool = True
 
     def column(self, rows: Rows, type: Type | None) -> Column:
         """Its values, to be read as `type`. Those of inputs that spell them differently come in one spelling."""
-        column = rows.read(self.source.name, None if self.path else self.source.type)
-        column = at_path(column, self.path)
+        name, own = self.source.name, self.source.type
+        column = rows.read_member(name, self.path, own) if self.path else rows.read(name, own)
         return column.with_type(type or column.type)
 
     def as_spelt(self, column: Column) -> Column:
         """Its values in one input's column, which keeps its own notation."""
-        column = at_path(column, self.path)
         own = self.source.type
+        if self.path and own and own.spelling.mixed:
+            return member_as_spelt(column, self.path, own)
+        column = at_path(column, self.path)
         return column.with_type(
             own.spelt_like(column.type) if own and own.spelling.mixed and column.type else own or column.type
         )

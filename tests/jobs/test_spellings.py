@@ -242,3 +242,20 @@ def test_a_choice_among_stored_local_times_is_an_instant(files, quick_cli):
 def test_a_dash_for_no_cents_is_no_minus(files, quick_cli):
     files(a="v|5'200.-|-3.-|0.50-")
     assert quick_cli("group", "a.csv", "-c", "sum(v)", "--type", "v=decimal(.)").stdout.split() == ["sum_v", "5196.50"]
+
+
+async def test_a_member_keeps_its_inputs_zone_and_markers(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id":1,"u":{"t":"2024-03-13T19:30:00","p":"-"}}\n')
+    (tmp_path / "b.jsonl").write_text('{"id":2,"u":{"t":"2024-03-13T20:30:00","p":"-"}}\n')
+
+    def both():
+        a = sm.read(tmp_path / "a.jsonl", timezone="America/New_York", nulls=["-"])
+        return sm.merge_left_to_right(a, sm.read(tmp_path / "b.jsonl", timezone="Asia/Tokyo"))
+
+    async def ids(stream):
+        return [each["id"] for each in await stream.collect()]
+
+    assert await ids(both().where("u.t < '2024-03-13T12:00:00Z'")) == [2]
+    assert await ids(sm.sort(both(), key="u.t")) == [2, 1]
+    assert await ids(both().where("u.p is null")) == [1]
+    assert await sm.group(both(), columns={"t": "min(u.t)"}).collect() == [{"t": "2024-03-13T11:30:00Z"}]

@@ -142,7 +142,7 @@ class _Binder:
             else source
         )
         type = replace(part, field_type=own.type or part.field_type).own_type() if part.part.type else own.type
-        node = FieldNode(Place(None, written, 0, len(written)), type, "a", source, tuple(path))
+        node = FieldNode(Place(None, written, 0, len(written)), type, "a", replace(source, type=own.type), tuple(path))
         field = Field(
             own.name,
             type and replace(type, is_levelled=False),

@@ -67,7 +67,10 @@ class BoundPart:
 
     def column(self, rows: Rows) -> Column:
         in_one_format = self.part.type and self.part.type.spelling.format
-        column = rows.read(self.field, None if in_one_format else self.field_type)
+        type = None if in_one_format else self.field_type
+        if self.path and not self.aliases:
+            return self._as_own(rows.read_member(self.field, self.path, type))
+        column = rows.read(self.field, type)
         if self.aliases:
             values = rows.convert(self.field, Column.json_cells)
             for name in self.aliases:

@@ -18,7 +18,7 @@ from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.shaped import json_default
 from streammerge.records.schema.column import Column, as_kind
 from streammerge.records.schema.shape import Shape, Slot, places_of
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
 _PADDED_AT_ONCE = 1 << 18  # members, each of which takes over a hundred bytes meanwhile
@@ -191,3 +191,9 @@ def at_path(column: Column, steps: Sequence[str]) -> Column:
     for step in steps:
         column = member(column.json_cells(), step)
     return column
+
+
+def member_as_spelt(column: Column, steps: Sequence[str], mixed: Type) -> Column:
+    """A member has the zone and the null markers of its field in its own input."""
+    own = (column.type or TEXT).spelling
+    return at_path(column, steps).with_type(mixed.spelt(mixed=False, zone=own.zone, nulls=own.nulls))
