@@ -53,7 +53,7 @@ def rules(draw):
 
 
 def matched(a, b, passes, **options):
-    return collected(sm.match(a, b, amount="amount:decimal", time="day", passes=passes, **options))
+    return collected(sm.match(a, b, amount="amount:decimal", time="day", passes=passes, allow_empty=True, **options))
 
 
 def outcome(rows):
