@@ -5,7 +5,7 @@ options    a digest of the rest   outputs    each sink's state
 files      its files' marks       rejects    the state of the rejects file
 begun      a record has moved     first      `outputs` and `rejects` before any record
 finished   the summary of a job that has published its whole output
-publishing the summary, the drafts and the `files` of a job that is about to commit its tables
+publishing the summary, the drafts and the signature of a job that is about to commit its tables
 failed     the last run ended on bad data or a bad option
 running    the job went on after this checkpoint, so its outputs may be longer
 """
@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streammerge.connectors.connector import OutputSpec, output_spec
+from streammerge.connectors.connector import InputSpec, OutputSpec, output_spec
 from streammerge.connectors.files.growing_file import through_a_full_disk
 from streammerge.connectors.files.sinks import Drafts
 from streammerge.daemon import publishing
@@ -32,7 +32,7 @@ from streammerge.daemon.signature import (
     refuse_replaced,
     signature,
 )
-from streammerge.errors import ResourceError
+from streammerge.errors import ResourceError, listed
 from streammerge.jobs.job import Job
 from streammerge.jobs.store import Save
 from streammerge.options.urls import is_url
@@ -168,18 +168,36 @@ class Keeper:
             if self.rejects:
                 await self.rejects.sync()
             drafts = await in_thread(partial(publishing.noted, self._env.shared(Drafts), self._folder.folder))
-            await self._store(publishing={"summary": summary, "drafts": drafts, "files": self.last["files"]})
+            signed = {name: self.last[name] for name in ("job", "options", "files")}
+            await self._store(publishing={"summary": summary, "drafts": drafts, "signed": signed})
 
-    async def settle(self, *, has_committed: bool) -> Summary | None:
-        """Finish a run that was killed after its tables had committed, and give its summary. Else drop its drafts."""
-        if not (pending := self.last.pop("publishing", None)):
+    async def settle(self, committed: Sequence[OutputSpec]) -> Summary | None:
+        """Finish a run that ended after it had `committed` all its tables, and give its summary.
+
+        Else the job runs again, unless what it has committed is lost to its other outputs or came of other files.
+        """
+        if not (pending := self.last.get("publishing")):
             return None
-        files, drafts = self.last["files"], self._env.shared(Drafts)
-        publish = partial(publishing.publish, pending["drafts"], self._folder.folder, self._env.disk)
-        if has_committed and await in_thread(publish):
-            await self._store(finished=pending["summary"], files=pending["files"])
-            refuse_replaced(pending["files"], files)
+        job, now, signed, folder = self._job, self.last, pending["signed"], self._folder.folder
+        is_whole = bool(committed) and len(committed) == sum(each.connector.name == "sql" for each in job.outputs)
+        is_read = any(_table_of(each) == _table_of(input) for each in committed for input in job.inputs)
+        if is_whole or is_read:
+            is_whole &= await in_thread(partial(publishing.publish, pending["drafts"], folder, self._env.disk))
+        if is_whole:
+            await self._store(finished=pending["summary"], publishing=None, **signed)
+        if committed:
+            refuse_changed(signed["job"], now["job"], str(folder))
+            refuse_replaced(signed["files"], now["files"])
+        if is_whole:
             return Summary(pending["summary"])
+        if is_read:
+            raise ResourceError(
+                f"a run has changed {listed(each.name for each in committed)} and ended before all its other outputs "
+                "had appeared. The job reads what it has changed, so it cannot make those again.",
+                f"The files that were left have been published. See to the other outputs, and remove {folder}.",
+            )
+        drafts = self._env.shared(Drafts)
+        self.last["publishing"] = None
         while drafts:
             Path(drafts.popitem()[0]).unlink(missing_ok=True)
         return None
@@ -205,7 +223,7 @@ class Keeper:
                 await self.rejects.sync()
             files = {"outputs": outputs, "rejects": rejects}
             first, running = self.last["first"] or files, not self._env.stopped
-            self.last.pop("publishing", None)
+            self.last["publishing"] = None
             await self._store(parts=parts, begun=begun, finished=finished, first=first, running=running, **files)
 
         run, parts, rejects = self._env.run, self.state.snapshot(), self.rejects and self.rejects.snapshot()
@@ -223,6 +241,10 @@ class Keeper:
         for name, part in list(self.state.parts.items()) if self.last["begun"] else ():
             if isinstance(part, Committing) and name in self.last["parts"]:
                 await part.committed(self.last["parts"][name])
+
+
+def _table_of(spec: InputSpec | OutputSpec) -> list[Any]:
+    return [getattr(spec.settings, name, None) for name in ("url", "table")]
 
 
 def _form(output: Mapping[str, Any]) -> dict[str, Any]:

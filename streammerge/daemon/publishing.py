@@ -23,14 +23,13 @@ def drafts_in(files: Noted, folder: Path) -> dict[str, str]:
 
 
 def publish(files: Noted, folder: Path, disk: Disk) -> bool:
-    """Unless one of them has gone. This blocks."""
-    if not all(mark in (_mark(folder / draft), _mark(folder / place)) for draft, place, mark in files):
-        return False
+    """Those that are still drafts. Gives whether all are in their places then. This blocks."""
+    are_all = all((folder / draft).exists() or mark == _mark(folder / place) for draft, place, mark in files)
     for draft, place in drafts_in(files, folder).items():
         if os.path.exists(draft):
             disk.replace(draft, place)
             disk.sync_folder(os.path.dirname(place))
-    return True
+    return are_all
 
 
 def _mark(path: str | Path) -> list[int] | None:

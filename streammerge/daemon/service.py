@@ -126,7 +126,7 @@ class Service:
                 )
             await in_thread(keeper.load)
             if keeper.last["finished"]:
-                log.info("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
+                log.warning("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
                 return Summary(keeper.last["finished"])
         try:
             if earlier := await self._start(execution := await self._execution(DeclaredInput, surveys)):
@@ -150,8 +150,10 @@ class Service:
             await _close(self._env, output, state)
         await execution.open()
         if keeper and not self._job.resumes:
-            tables = (pump.sink for pump in execution.pumps if pump.sink.commits_first)
-            if earlier := await keeper.settle(has_committed=all(each.is_published(committed=False) for each in tables)):
+            outputs = zip(self._job.outputs, execution.pumps, strict=False)
+            if earlier := await keeper.settle(
+                [each for each, pump in outputs if pump.sink.is_published(committed=False)]
+            ):
                 return earlier
             await self._recover_rejects()
         if keeper:  # where the outputs stand, and a broker's start and end, are fixed only by a checkpoint

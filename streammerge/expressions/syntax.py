@@ -1,5 +1,6 @@
 """The grammar of expressions, and the limits that keep their trees shallow enough to recurse over."""
 
+import re
 from collections.abc import Collection
 from functools import cache
 from importlib.util import cache_from_source
@@ -88,6 +89,9 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", propagate_positions=True, cache=f"{cache_from_source(__file__)}.lark")
 
 
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|\[[^\]]*\]|(--\s)""")
+
+
 def parse(column: str | None, expression: str) -> Tree[Token]:
     def at(start: int, length: int = 1) -> Place:
         return Place(column, expression, start, start + length)
@@ -109,6 +113,8 @@ def parse(column: str | None, expression: str) -> Tree[Token]:
         place = at(error.token.start_pos or 0, len(error.token))
         hint = _WORDS.get(error.token.lower(), _NAMES) if error.token.isidentifier() else ""
         raise place.refusal(f"{place} is not expected here.", hint) from None
+    if comment := next((found for found in _QUOTED_OR_COMMENT.finditer(expression) if found[1]), None):
+        raise at(comment.start(), 2).refusal("an expression has no comments.", "Leave it out, or write - -x.")
     level = [tree]
     for _ in range(MAX_DEPTH + 1):
         level = [child for parent in level for child in parent.children if isinstance(child, Tree)]

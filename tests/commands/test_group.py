@@ -180,3 +180,37 @@ def test_a_late_record_does_not_bring_back_its_keys_earlier_time(quick_cli, file
     files(a_csv="".join(["k,t\nA,1000\n", *others[:60_000], "A,0\n", *others[60_000:], "A,1001\n"]))
     words = "-k", "k", "--time", "t", "--within", "10s", "--lateness", "5s", "--memory", "4M", "--where", "k = 'A'"
     assert quick_cli("dedupe", "a.csv", *words).stdout.split()[1:] == ["A,1000", "A,0", "A,1001"]
+
+
+def test_a_small_number_of_a_workbook_is_exact(quick_cli, files):
+    files(a_csv="v\n0.1\n0.2\n0.00000007\n")
+    quick_cli("merge", "a.csv", "-o", "a.xlsx")
+    assert quick_cli("group", "a.xlsx", "-c", "sum(v)").stdout.split() == ["sum_v", "0.30000007"]
+
+
+def test_a_further_stdin_does_not_open_a_period_again(cli, tmp_path):
+    words = (
+        "group",
+        "-",
+        "--from",
+        "csv",
+        "--time",
+        "t",
+        "--every",
+        "1m",
+        "--max-rejects",
+        "1",
+        "--state",
+        "s",
+        "-o",
+        "o.csv",
+    )
+    for text in ("t\n1\n", "t\n2\n61\n"):
+        assert cli(*words, stdin=text).code == 0
+    assert (tmp_path / "o.csv").read_text().split() == ["t,count", "0,1", "60,1"]
+
+
+def test_a_comment_is_not_taken_for_two_minus_signs(quick_cli, files):
+    files(a_csv="id,v\n1,-- a\n")
+    quick_cli("merge", "a.csv", "--where", "id > 0 -- id").assert_error(2, "no comments")
+    assert quick_cli("merge", "a.csv", "--where", "v = '-- a'").stdout == "id,v\n1,-- a\n"

@@ -396,3 +396,15 @@ def test_rolled_outputs_share_no_part_and_make_their_folders_again(tmp_path):
         (reject,) = eventually(lambda: records_of(tmp_path / "job.state/rejects.jsonl"))
         daemon.stop()
     assert "two outputs" in reject["reason"]
+
+
+def test_a_log_that_is_rotated_in_a_repeated_hour_stays_in_its_second_pass(tmp_path):
+    log = tmp_path / "a.log"
+    log.write_text("2024-10-27 02:50:00 ERROR a\n2024-10-27 02:05:00 ERROR b\n")
+    input = {"path": "a.log", "follow": True, "timezone": "Europe/Berlin"}
+    with Daemon(tmp_path, {"merge": {}, "inputs": [input], "outputs": [{"path": "out.jsonl"}]}) as daemon:
+        daemon.start().until(2)
+        log.rename(tmp_path / "a.log.1")
+        log.write_text("2024-10-27 02:15:00 ERROR c\n")
+        assert [each["time"][11:] for each in daemon.until(3)] == ["02:50:00+02:00", "02:05:00+01:00", "02:15:00+01:00"]
+        daemon.stop()

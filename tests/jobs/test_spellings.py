@@ -240,7 +240,7 @@ def test_a_choice_among_stored_local_times_is_an_instant(files, quick_cli):
 
 
 def test_a_dash_for_no_cents_is_no_minus(files, quick_cli):
-    files(a="v|5'200.-|-3.-|0.50-")
+    files(a="v|5'200.--|-3.-|0.50-")
     assert quick_cli("group", "a.csv", "-c", "sum(v)", "--type", "v=decimal(.)").stdout.split() == ["sum_v", "5196.50"]
 
 
@@ -259,3 +259,16 @@ async def test_a_member_keeps_its_inputs_zone_and_markers(tmp_path):
     assert await ids(sm.sort(both(), key="u.t")) == [2, 1]
     assert await ids(both().where("u.p is null")) == [1]
     assert await sm.group(both(), columns={"t": "min(u.t)"}).collect() == [{"t": "2024-03-13T11:30:00Z"}]
+
+
+def test_an_empty_input_leaves_anothers_notation_alone(files, quick_cli):
+    files(a='v|"1.234,50"|-|"2,25"', b="v")
+    words = "-c", "max(v)", "--to", "jsonl", "a.csv", "b.csv", "--for", "a.csv", "--null", "-"
+    assert quick_cli("group", *words).stdout == quick_cli("group", *(each for each in words if each != "b.csv")).stdout
+
+
+async def test_a_stored_marker_is_a_null_key_after_a_merge(files, tmp_path):
+    files(a="id,v|1,x|2,NA", b="id,v|8,NA")
+    await sm.read(tmp_path / "a.csv").write(tmp_path / "a.parquet")
+    both = sm.merge_left_to_right(sm.read(tmp_path / "a.parquet", nulls=["NA"]), sm.read(tmp_path / "b.csv"))
+    assert [each["id"] for each in await sm.dedupe(both, key="v").collect()] == [1, 2, 8]

@@ -47,3 +47,18 @@ def test_it_does_not_pass_for_having_read_a_newer_file(kill, quick_cli, files):
     files(new_csv="k,v\n1,3\n")
     outcome = quick_cli("run", "job.toml")
     assert outcome.code == 4 and "new.csv" in outcome.stderr
+
+
+def test_it_does_not_pass_for_another_job(kill, quick_cli, tmp_path):
+    kill(AFTER_THE_TABLE)
+    job = tmp_path / "job.toml"
+    job.write_text(job.read_text().replace("changes.csv", "other.csv"))
+    assert [quick_cli("run", "job.toml").code for _ in range(2)] == [2, 2]
+    assert (tmp_path / "changes.csv").exists()
+
+
+def test_it_does_not_compare_again_what_it_has_changed(kill, quick_cli, tmp_path):
+    kill(AFTER_THE_TABLE)
+    next(tmp_path.glob(".changes.csv.*")).unlink()
+    outcome = quick_cli("run", "job.toml")
+    assert outcome.code == 4 and "cannot make those again" in outcome.stderr and not (tmp_path / "changes.csv").exists()

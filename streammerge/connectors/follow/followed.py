@@ -95,6 +95,10 @@ class Followed(Source):
         had_header = self.cursor and self.layout and FORMATS[self.cursor["decoder"]].header and not self.options.names
         if had_header and not (track.read or reader.position.decoder):
             reading.start = b""
+        elif self.cursor and self.cursor["decoder"] == "log" and self.options.timezone != "UTC" and not track.text:
+            from streammerge.formats.log.decoder import LogDecoder
+
+            reader.resume(TextPosition(0, 1, decoder="log", state=LogDecoder.after_rotation(self.cursor["state"])))
         return reading
 
     async def _next_block(self, track: Track) -> bytes:

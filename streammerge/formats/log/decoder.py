@@ -35,6 +35,7 @@ class LogDecoder(Decoder):
         self._shape = Shape(self.options.time_format)
         self._calendar = Calendar(self.modified, self.options.year)
         self._time: str | None = None  # of the last entry that has gone out
+        self._before: str | None = None  # the same in the file before, which tells the pass through a repeated hour
         self._suffixes = Suffixes()
         self._asked = self.options.year is not None
 
@@ -74,11 +75,17 @@ class LogDecoder(Decoder):
 
     def state(self) -> dict[str, Any]:
         firsts = dict(self._suffixes.firsts)
-        return {"time": self._time, "lead": self._shape.lead, "firsts": firsts, "anchored": self._calendar.anchored}
+        state = {"time": self._time, "lead": self._shape.lead, "firsts": firsts, "anchored": self._calendar.anchored}
+        return state | {"before": self._before} if self._before and not self._time else state
+
+    @staticmethod
+    def after_rotation(state: dict[str, Any]) -> dict[str, Any]:
+        """The state in which to begin the next file."""
+        return {"time": None, "before": state["time"] or state.get("before")}
 
     def resume(self, state: dict[str, Any]) -> None:
         """A position in state format 1 has only the time, and is in a log with a usual lead."""
-        self._time = state["time"]
+        self._time, self._before = state["time"], state.get("before")
         zoned = state.get("zoned")  # older positions tell only whether the log's first entry has a zone
         self._suffixes = Suffixes(dict(state.get("firsts", {} if zoned is None else {"zone": zoned})))
         self._shape.lead = state.get("lead", "" if self._time else None)
@@ -128,7 +135,7 @@ class LogDecoder(Decoder):
             index = pc.index(offsets.is_null(), True).as_py()
             flaws, offsets = [_unclear_zone(stamps.zones[index].as_py(), int(lines[index]))], offsets.fill_null("")
         if not all(map(zones.is_offset, filter(None, given))):
-            offsets = zones.with_rules_applied(walls, offsets, self._time)
+            offsets = zones.with_rules_applied(walls, offsets, self._time or self._before)
         times = strings.joined(walls, stamps.fractions, offsets)
         self._time = times[-1].as_py()
         return times, flaws

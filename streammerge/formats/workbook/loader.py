@@ -17,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import Any, cast
 
@@ -103,6 +104,8 @@ def _value(cell: Any, has_times: bool) -> Any:
     """A sheet has one kind of number, and does not tell a date from its midnight."""
     if type(cell) is float:
         cell = cell if cell.is_integer() and abs(cell) <= 2**53 else float(f"{cell:.15g}")  # as a spreadsheet shows it
+        if 0 < abs(cell) < 1e-4 and (small := Decimal(repr(cell))) == round(small, 18):
+            return small  # as a float it would get an exponent, and make all of its field floats
         return int(cell) if cell.is_integer() and abs(cell) <= 2**53 else cell
     if type(cell) is CellError:
         return str(cell)

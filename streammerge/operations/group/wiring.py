@@ -160,8 +160,13 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         """The start of the first period that is still open."""
         reached = self.lowest_time([mark.channel for mark in marks if not mark.is_idle])
         if reached == math.inf and any(mark.is_idle for mark in marks) and self.progress.highest:
-            return self._periods.of_one(max(self.progress.highest.values())) + 1
+            return self._after_the_last
         return self._periods.of_one(int(reached) - self._lateness) if math.isfinite(reached) else -math.inf
+
+    @property
+    def _after_the_last(self) -> float:
+        """A floor that closes every period that has had a record."""
+        return max(self._periods.of_one(max(self.progress.highest.values())) + 1, self.progress.floor)
 
     def _late(self, own: Watermark, marks: Sequence[Watermark], batch: Batch) -> dict[int, BadRecord]:
         """A record is judged as if all before it had come one by one, and every file had been read as far."""
@@ -244,6 +249,8 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
             origin = Span(self.schemas[0].sources[0].id, [0])
             none = self._entries_of(0, Batch(TableRows({}, 0), origin.slice(0, 0))).groups
             self._groups.add(self._aggregation.of_no_records(none, ArrayKeys(np.zeros(1, np.int64)), origin))
+        if options.goes_by_time and self.progress.highest:  # the next run may bring a further stdin
+            self.progress.floor = self._after_the_last
         await self._write(None)
 
     async def _write(self, below: bytes | None) -> None:

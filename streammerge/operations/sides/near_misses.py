@@ -101,6 +101,8 @@ class Sides:
             if len(spellings) > 1:  # the inputs mean different things by it
                 return None
             return "differ only in that one is a string. To compare their values, add " + self._option("decimal")
+        if self.folding.apply(a) == self.folding.apply(b):
+            return None
         for extra in _FOLDINGS[1:]:
             if (self.folding | extra).apply(a) == (self.folding | extra).apply(b):
                 what = " and ".join(map(_OVERLOOKED.__getitem__, extra.names))

@@ -73,7 +73,7 @@ class Rows(ABC):
         if type.family:
             return Column(self.convert(name, lambda column: column.levelled(type)), "text", type)
         if (column := self.column(name)).form == "stored":
-            return column
+            return column.with_values(column.typed(column.arrow))  # which has null for its markers
         return column.with_values(column.raw().nulled(self.convert(name, Column.unmarked_cells).nulls()))
 
     def read_member(self, name: str, path: Sequence[str], type: Type | None) -> Column:

@@ -147,7 +147,7 @@ def _instant(wall: int, zone: tzinfo) -> int:
 
 def _amount(text: str, mark: str) -> str:
     found = _matched(_AMOUNTS[mark], text)
-    after = found["after"].removeprefix("-") if found["fraction"] == "" else found["after"]  # 5.- has no cents
+    after = found["after"].lstrip("-") if found["fraction"] == "" else found["after"]  # 5.- has no cents
     signs = re.sub(r"[^-+()]", "", (found["before"] + after).replace("\u2212", "-"))
     if signs not in ("", "+", "-", "()") or not (found["whole"] or found["fraction"]) or mark in found["whole"]:
         raise ValueError(text)

@@ -1,7 +1,7 @@
 """Field types: their names, what they say of a field's values, and how they widen across inputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field, fields, replace
 from datetime import datetime
 from typing import Any, Literal, cast, get_args
@@ -274,12 +274,11 @@ def _nested_in_both(a: Type, b: Type) -> Nested | None:
 def together(a: Type | None, b: Type | None) -> Type | None:
     """As `widen`, for a field that has the records of two inputs. It is `mixed` unless one reading suits both."""
     wide = widen(a, b)
-    if not (a and b and wide):  # the other may have nothing but the usual markers
-        return wide.as_mixed(nulls=None) if wide and wide.spelling.nulls is not None else wide
+    if not wide:
+        return None
+    if not (a and b) or "blank" in (a.basis, b.basis):
+        return _beside_no_values(wide, [each or BLANK for each in (a, b)])
     both = one, other = a.spelling, b.spelling
-    if blanks := [each.spelling for each in (a, b) if each.basis == "blank"]:  # it may have nothing but its markers
-        has_markers = any(each.mixed for each in blanks) or one.nulls != other.nulls
-        return wide.as_mixed(nulls=None) if has_markers else wide
     notations_differ = _notation_of(a) != _notation_of(b)
     markers_differ = one.nulls != other.nulls or (a.family != b.family and a.has_markers != b.has_markers)
     if not (one.mixed or other.mixed or notations_differ or markers_differ):
@@ -297,6 +296,14 @@ def together(a: Type | None, b: Type | None) -> Type | None:
     if is_levelled and reads == "datetime" and one.zone != other.zone:  # so that they are stored as instants
         wide = replace(wide, stored=None, encoding=None).measured(zoned=True)
     return wide.spelt(notation=doubt.notation, example=doubt.example, quoted=all(are_strings))
+
+
+def _beside_no_values(wide: Type, both: Sequence[Type]) -> Type:
+    """An input that shows no value may still have null markers. Unless they are declared, they cost no notation."""
+    blanks = [each.spelling for each in both if each.basis == "blank"]
+    differ = both[0].spelling.nulls != both[1].spelling.nulls
+    matter = wide.spelling.way == "plain" or any(each.nulls for each in blanks)
+    return wide.as_mixed(nulls=None) if (differ and matter) or any(each.mixed for each in blanks) else wide
 
 
 def _notation_of(type: Type) -> tuple[object, ...]:
