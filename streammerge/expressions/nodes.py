@@ -16,7 +16,7 @@ from streammerge.expressions.values import DECIMAL, EXACT, MOMENTS, VERBATIM, Va
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.messages import say
 from streammerge.records.arrays.strings import Array
-from streammerge.records.rows.json_rows import at_path, member_as_spelt
+from streammerge.records.rows.json_rows import at_path, member_as_spelt, read_member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
@@ -122,7 +122,7 @@ class FieldNode:
     def column(self, rows: Rows, type: Type | None) -> Column:
         """Its values, to be read as `type`. Those of inputs that spell them differently come in one spelling."""
         name, own = self.source.name, self.source.type
-        column = rows.read_member(name, self.path, own) if self.path else rows.read(name, own)
+        column = read_member(rows, name, self.path, own) if self.path else rows.read(name, own)
         return column.with_type(type or column.type)
 
     def as_spelt(self, column: Column) -> Column:

@@ -13,7 +13,7 @@ from streammerge.records.keys import key_parts
 from streammerge.records.keys.key_parts import Encoded
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.order_types import Shown, order_type
-from streammerge.records.rows.json_rows import at_path
+from streammerge.records.rows.json_rows import at_path, read_member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, agree, evident_identities, folded, identities
@@ -69,7 +69,7 @@ class BoundPart:
         in_one_format = self.part.type and self.part.type.spelling.format
         type = None if in_one_format else self.field_type
         if self.path and not self.aliases:
-            return self._as_own(rows.read_member(self.field, self.path, type))
+            return self._as_own(read_member(rows, self.field, self.path, type))
         column = rows.read(self.field, type)
         if self.aliases:
             values = rows.convert(self.field, Column.json_cells)

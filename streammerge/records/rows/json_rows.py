@@ -12,9 +12,11 @@ from streammerge.kernel.binding import Mask
 from streammerge.kernel.texts import Texts, joined
 from streammerge.records.arrays import json_values
 from streammerge.records.arrays.lines import columns_in, delimited
+from streammerge.records.arrays.strings import Array
 from streammerge.records.rows.json_members import Members
 from streammerge.records.rows.line_rows import FEW_COLUMNS, LineRows
 from streammerge.records.rows.object_rows import ObjectRows, as_record
+from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.shaped import json_default
 from streammerge.records.schema.column import Column, as_kind
 from streammerge.records.schema.shape import Shape, Slot, places_of
@@ -197,3 +199,20 @@ def member_as_spelt(column: Column, steps: Sequence[str], mixed: Type) -> Column
     """A member has the zone and the null markers of its field in its own input."""
     own = (column.type or TEXT).spelling
     return at_path(column, steps).with_type(mixed.spelt(mixed=False, zone=own.zone, nulls=own.nulls))
+
+
+def read_member(rows: Rows, name: str, path: Sequence[str], type: Type | None) -> Column:
+    """As `Rows.read`, at a path into a field."""
+    if not (type and type.spelling.mixed):
+        return at_path(rows.column(name), path)
+
+    def levelled(column: Column) -> Array:
+        return member_as_spelt(column, path, type).levelled(type)
+
+    def unmarked(column: Column) -> Texts:
+        own = member_as_spelt(column, path, type)
+        return own.json_cells().nulled(own.unmarked_cells().nulls())
+
+    if type.family:
+        return Column(rows.convert(name, levelled), "text", type)
+    return Column(rows.convert(name, unmarked), "json", type)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -75,22 +74,6 @@ class Rows(ABC):
         if (column := self.column(name)).form == "stored":
             return column.with_values(column.typed(column.arrow))  # which has null for its markers
         return column.with_values(column.raw().nulled(self.convert(name, Column.unmarked_cells).nulls()))
-
-    def read_member(self, name: str, path: Sequence[str], type: Type | None) -> Column:
-        """As `read`, at a path into a field."""
-        from streammerge.records.rows.json_rows import at_path, member_as_spelt
-        from streammerge.records.schema.column import Column
-
-        if not (type and type.spelling.mixed):
-            return at_path(self.column(name), path)
-
-        own = partial(member_as_spelt, steps=path, mixed=type)
-        if type.family:
-            return Column(self.convert(name, lambda column: own(column).levelled(type)), "text", type)
-        values = self.convert(
-            name, lambda column: (its := own(column)).json_cells().nulled(its.unmarked_cells().nulls())
-        )
-        return Column(values, "json", type)
 
     def text(self, name: str) -> Array:
         return self.convert(name, lambda column: column.text())
