@@ -1,7 +1,7 @@
 """One connection to a database, and reading through it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from itertools import compress
 from typing import Any, ClassVar
@@ -231,8 +231,8 @@ class Connection:
 
     def read(self, query: str, size: int, columns: Sequence[TableColumn] = ()) -> Iterator[Layout | Rows]:
         """The layout, and then batches of about `size` bytes. Without `columns`, the values show the types."""
-        with self.explained(query.upper()):
-            (cursor := self.streaming_cursor()).execute(query)
+        with self.explained(query.upper()), self.streaming_cursor() as cursor:
+            cursor.execute(query)
             names = self.distinct([each[0] for each in cursor.description or ()])
             known = [{each.name: each for each in columns}.get(name, TableColumn(name, "", None)) for name in names]
             rows = cursor.fetchmany(_FIRST_FETCH)
@@ -247,8 +247,9 @@ class Connection:
                 yield batch
                 rows = cursor.fetchmany(min(size * len(batch) // batch.nbytes // 4 + 1, _MOST_FETCHED))
 
-    def streaming_cursor(self) -> Any:
-        return self.raw.cursor()
+    def streaming_cursor(self) -> AbstractContextManager[Any]:
+        """SQLite keeps its file open while a cursor lives, even after the connection is closed."""
+        return closing(self.cursor())
 
     def distinct(self, names: list[str]) -> list[str]:
         if not names:

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -37,7 +37,6 @@ class MySql(Database):
     options: ClassVar[dict[str, Any]] = {"isolation_level": "AUTOCOMMIT"}
     can_undo_create = False
     drop_temporary = "DROP TEMPORARY TABLE IF EXISTS"
-    _cursor: Any = None
 
     def set_up(self) -> None:
         """Outside the strict mode, the server cuts what does not fit. It also gives up on a client that pauses."""
@@ -55,14 +54,6 @@ class MySql(Database):
     @property
     def _is_mariadb(self) -> bool:
         return "MariaDB" in self.raw.get_server_info()
-
-    def close(self) -> None:
-        """The driver would first fetch all the rows that are left."""
-        if self._cursor and self._cursor._result:
-            self._cursor._result.unbuffered_active = False
-        if self._cursor:
-            self._cursor.connection = self._cursor = None
-        super().close()
 
     def cancel_statement(self) -> None:
         with suppress(OSError, AttributeError):
@@ -99,9 +90,16 @@ class MySql(Database):
         listed = (f"{form} AS {{0}}".format(self.quote(each.name)) for form, each in zip(forms, columns, strict=True))
         return super().read(f"SELECT {', '.join(listed)} FROM {rows}", size, columns)
 
-    def streaming_cursor(self) -> Any:
-        self._cursor = self.raw.cursor(pymysql.cursors.SSCursor)
-        return self._cursor
+    @contextmanager
+    def streaming_cursor(self) -> Iterator[Any]:
+        """It is given up and not closed, since the driver would first fetch all the rows that are left."""
+        cursor = self.raw.cursor(pymysql.cursors.SSCursor)
+        try:
+            yield cursor
+        finally:
+            if cursor._result:
+                cursor._result.unbuffered_active = False
+            cursor.connection = None
 
     def values_of(self, column: TableColumn, values: Sequence[Any]) -> Sequence[Any]:
         convert: Callable[[Any], Any]
