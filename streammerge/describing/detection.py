@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from streammerge.plan.description import Description
 from streammerge.records.rows.rows import Rows
@@ -42,7 +41,7 @@ def with_fields(layout: Layout, names: Iterable[str], input: str, *, late: bool 
 def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: bool) -> Layout:
     """Type the fields that the survey covers, and those that have no type yet. `given` has any stored types."""
 
-    def typed(field: Field, *, beside_commas: bool = False) -> Field:
+    def typed(field: Field) -> Field:
         if field.name in survey.members and (survey.members[field.name] or field.json):
             members = (
                 Field(path, _if_whole(tally.type(), is_whole), json=True)
@@ -53,15 +52,12 @@ def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: 
             return field
         stored = given.by_name.get(field.name, Field("")).type if given else None
         tally = survey.tallies.get(field.name, Tally())
-        return replace(field, type=_type_of(tally, tally.type(beside_commas=beside_commas), stored, is_whole=is_whole))
+        return replace(field, type=_type_of(tally, tally.type(), stored, is_whole=is_whole))
 
     layout = layout.mapped(typed)
-    return layout.mapped(partial(typed, beside_commas=True)) if any(map(_has_decimal_commas, layout)) else layout
-
-
-def _has_decimal_commas(field: Field) -> bool:
-    spelling = field.type and not field.json and field.type.spelling
-    return bool(spelling and spelling.notation and NOTATIONS[spelling.notation].marks[:1] == (",",))
+    if any(field.type and field.type.has_decimal_commas and not field.json for field in layout):
+        return layout.mapped(lambda field: replace(field, type=field.type and field.type.beside_decimal_commas()))
+    return layout
 
 
 def _if_whole(type: Type | None, is_whole: bool) -> Type | None:

@@ -1,13 +1,12 @@
 """Making the nodes of an operation: the step itself, and what goes before and after it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 
 from streammerge.operations.columns.node import selected
+from streammerge.operations.inputs.siblings import with_shared_notations
 from streammerge.operations.merge import MERGE
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.operation import Operation, OperationOptions
@@ -16,8 +15,6 @@ from streammerge.options.selection import Selection
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.nodes import Bound, Port
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field
-from streammerge.records.schema.types import Type
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import NodeContext, Running, Unchanged, WorkNode
 from streammerge.structs import dataclass
@@ -72,7 +69,7 @@ class AsOne(WorkNode):
         if _is_one(inputs):
             return Bound(inputs)
         are_alike = len({input.options for input in inputs}) == 1
-        return self._merge(inputs).bind(_with_shared_notations(inputs) if are_alike else inputs)
+        return self._merge(inputs).bind(with_shared_notations(inputs) if are_alike else inputs)
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         return Unchanged(feeds) if _is_one(node.inputs) else self._merge(node.inputs).start(context, node, feeds)
@@ -80,19 +77,3 @@ class AsOne(WorkNode):
 
 def _is_one(inputs: Sequence[Schema]) -> bool:
     return len(inputs) == 1 and not inputs[0].is_pattern
-
-
-def _with_shared_notations(files: Sequence[Schema]) -> Sequence[Schema]:
-    """A file whose notation is ambiguous takes the one that all the others show."""
-    shown: dict[str, dict[str | None, Type]] = defaultdict(dict)  # by field and notation
-    for field in (field for layout in dict.fromkeys(file.layout for file in files) for field in layout or ()):
-        if field.type and field.type.spelling.way == "read" and not field.type.spelling.strays:
-            shown[field.name][field.type.spelling.notation] = field.type
-
-    def settled(field: Field) -> Field:
-        own, others = field.type, list(shown[field.name].values())
-        if own and own.spelling.way == "ambiguous" and len(others) == 1 and others[0].family == own.family:
-            return replace(field, type=own.spelt(notation=others[0].spelling.notation))
-        return field
-
-    return [replace(file, layout=file.layout and file.layout.mapped(settled)) for file in files] if shown else files

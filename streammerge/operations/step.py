@@ -14,6 +14,7 @@ from streammerge.operations.inputs.binding_keys import BoundKey
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.inputs.keying import Keying
+from streammerge.operations.inputs.siblings import with_doubts
 from streammerge.operations.inputs.turns import Turns
 from streammerge.operations.operation import LayoutOptions, Operation, OperationOptions
 from streammerge.plan.binding import BoundNode
@@ -96,7 +97,7 @@ class StepNode(WorkNode):
                     f"{self.operation.name} needs all of {shown(name, 400)} before it can write, and that never ends."
                 )
                 raise UsageError(problem, self.operation.if_endless)
-        bound: Bound = self.step.bind(self, inputs)
+        bound: Bound = self.step.bind(self, inputs if self.operation.roles else with_doubts(inputs))
         return bound
 
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:

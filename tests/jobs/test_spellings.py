@@ -164,10 +164,40 @@ def test_a_remedy_after_a_join_is_for_the_input_that_has_the_field(files, quick_
 
 
 @pytest.mark.parametrize("count", [1, 1100])
-def test_a_file_of_a_glob_keeps_a_notation_that_it_settles_itself(files, quick_cli, count):
-    files(a1="v" + "|1.250" * count, a2='v|"2,5"', b="v,w|1.25,x|2.5,y|1250,z")
+@pytest.mark.parametrize(("last", "meant"), [("", "z"), ("|2.5", "x")])
+def test_the_other_files_of_a_glob_settle_only_a_point_that_its_own_values_do_not(files, quick_cli, count, last, meant):
+    files(a1="v" + "|1.250" * count + last, a2='v|"3,5"', b="v,w|1.25,x|3.5,y|1250,z")
     paired = quick_cli("join", "a?.csv", "b.csv", "-k", "v", "-c", "w").stdout.split()
-    assert sorted(paired) == ["w", *["x"] * count, "y"]
+    assert sorted(paired) == sorted(["w", *[meant] * count, "y"])
+
+
+@pytest.mark.parametrize("declared", [[], ["--type", "v=decimal"]])
+@pytest.mark.parametrize("words", ["group -c sum(v)", "sort -k v", "merge --where v>2", "dedupe -k v"])
+def test_a_point_is_in_doubt_beside_the_decimal_commas_of_a_file_that_is_read_alike(files, quick_cli, words, declared):
+    files(a="v|1.250|7", b='v|"1.250,00"')
+    done = quick_cli(*words.split(), "a.csv", "b.csv", *declared)
+    assert (done.code, "ambiguous" in done.stderr) == (2, True)
+    assert quick_cli(*words.split(), "a.csv", "b.csv", "--type", "v=decimal(,)").code == 0
+
+
+def test_a_default_is_in_its_fields_notation(files, quick_cli):
+    files(a='id,v|1,"1.234,5"', b="id|2")
+    words = "merge", "a.csv", "b.csv", "--type", "v=decimal", "--to", "jsonl", "--default"
+    assert [each["v"] for each in quick_cli(*words, "v=0,5").records] == [1234.5, 0.5]
+    assert "notation of 1.234,5" in quick_cli(*words, "v=0.5").stderr
+
+
+@pytest.mark.parametrize("day", ["31.01.2024", "01/31/2024", "2024/01/31", "Jan 31 2024", "2024-1-31", "2024-01-31"])
+def test_the_default_of_a_type_is_in_its_fields_notation(files, quick_cli, day):
+    files(a=f"id,v|1,{day}", b="id|2")
+    quick_cli("merge", "a.csv", "b.csv", "--type", "v=date", "--missing", "default", "-o", "o.parquet")
+    assert quick_cli("merge", "o.parquet").stdout.split() == ["id,v", "1,2024-01-31", "2,1600-01-01"]
+
+
+async def test_python_gets_none_for_a_declared_marker_of_json(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"v":"-","w":1}\n{"w":-9}\n{"v":"x"}\n')
+    records = await sm.read(tmp_path / "a.jsonl", nulls=["-", "-9"]).collect()
+    assert [(each.get("v"), each.get("w")) for each in records] == [(None, 1), (None, None), ("x", None)]
 
 
 @pytest.mark.parametrize("other", ["5", "x", '"1,5"'])

@@ -141,7 +141,7 @@ def test_a_value_that_a_column_would_alter_is_an_error(database, quick_cli, file
     ],
 )
 def test_a_second_sync_finds_nothing(database, quick_cli, tmp_path, declared, name, text, options):
-    database.run(f"create table t (id integer, v {declared})", "insert into t values (1, null)")
+    database.run(f"create table t (id integer, v {declared})", "insert into t values (1, '2000-01-01')")
     (tmp_path / name).write_text(text)
     assert "1 changed" in quick_cli("sync", name, database.table(), "-k", "id", *options).stderr
     assert quick_cli("sync", name, database.table(), "-k", "id", "--exit-code", *options).code == 0
@@ -167,6 +167,18 @@ def test_notations_and_markers_are_read_for_the_column(database, quick_cli, file
     assert quick_cli("sync", "a.csv", database.table(), "-k", "id", "--exit-code").code == 0
     files(a_csv="id;code\n1;NA\n2;1.1\n")
     assert "1 changed" in quick_cli("sync", "a.csv", database.table(), "-k", "id").stderr
+
+
+@pytest.mark.parametrize("others", [[], ["b.csv"]])
+def test_a_marker_is_null_in_a_field_that_is_text_only_for_its_notation(database, quick_cli, files, others):
+    files(a_csv="id;price;day\n1;1.234,50;31.01.2024\n2;NA;NULL\n", b_csv="id;price;day\n3;NA;soon\n4;free;NA\n")
+    words = "sync", "[ab].csv" if others else "a.csv", database.table(), "-k", "id"
+    assert quick_cli(*words).code == 0
+    rest = [(3, "NA", "soon"), (4, "free", "NA")] if others else []
+    assert database.rows() == [(1, "1.234,50", "31.01.2024"), (2, None, None), *rest]
+    assert quick_cli(*words, "--exit-code").code == 0
+    files(a_csv="id;price;day\n1;1234,5;31.01.2024\n2;NA;NULL\n")
+    assert "1 changed" in quick_cli(*words).stderr
 
 
 def test_odd_names_stay_names(database, quick_cli, tmp_path):

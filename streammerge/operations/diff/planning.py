@@ -87,8 +87,11 @@ def _side(input: Schema, other: Schema, layout: Layout, options: DiffOptions, as
         "objects" if input.objects and other.objects else _form(input if input.layout else other)
     )
     for name in as_spelt:
-        nulls = (types.get(name) or TEXT).spelling.nulls
-        types[name] = Type("text", Spelling(nulls=nulls if form == "text" else nulls or ()), basis="declared")
+        type = types.get(name) or TEXT
+        nulls = type.spelling.nulls if form == "text" else type.spelling.nulls or ()
+        # Where only the rows can tell which cells are null markers, they are asked, as for a mixed field.
+        has_own_markers = form == "text" and type.kind == "text" and (type.has_markers or type.spelling.mixed)
+        types[name] = Type("text", Spelling(nulls=nulls, mixed=has_own_markers), basis="declared")
     return Side(input.name, form, types, Shape(slots, extras=True, pad=False) if renames else None)
 
 

@@ -12,6 +12,7 @@ from streammerge.operations.inputs.intake import Fitting
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, Policy, combine, differences, locate, loose, match
+from streammerge.records.schema.notations import FORMS, form_of, respelt
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
 from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, FAMILIES, TEXT, Type
@@ -160,10 +161,11 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
     if given is not None:
         try:
             if given and not field.guessed:
-                read_value(given, type if type.spelling.format else Type(type.kind))
+                read_value(_plainly(given, type), type if type.spelling.format else Type(type.kind))
         except ValueError:
+            what = f"in the notation of {type.spelling.notation}" if type.spelling.way == "read" else type
             raise UsageError(
-                say("{--default}: {} does not fit {}, which is {}.", shown(given), shown(field.name), type),
+                say("{--default}: {} does not fit {}, which is {}.", shown(given), shown(field.name), what),
                 say("Give another value, or use {--type:{}=text}.", field.name),
             ) from None
         return given if given or type.kind == "text" else None
@@ -173,7 +175,19 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
         return "0"
     if type.spelling.format and type.kind in (*DATES, "time"):
         return datetime(1600, 1, 1).strftime(type.spelling.format)
+    if type.kind in DATES and (example := type.spelling.notation) and not respelt(DEFAULTS[type.kind], example):
+        return example.replace("31", "01").replace("2024", "1600")
     return DEFAULTS[type.kind]
+
+
+def _plainly(given: str, type: Type) -> str:
+    """A default is read as its field's own values are, so a number or a date must be in their notation."""
+    form = form_of(given)
+    if type.spelling.way != "read" or not form or FORMS[form].family != type.family:
+        return given
+    if (plain := respelt(given, type.spelling.notation or "")) is None:
+        raise ValueError(given)
+    return plain
 
 
 def _type_for(shared: Field, own: Field | None) -> Type | None:

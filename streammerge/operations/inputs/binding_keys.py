@@ -132,16 +132,16 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     if declared := [type for type in owns if type.basis == "declared"]:
         _refuse_ambiguous(sides)
         return Comparison(Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared"))
-    if purpose == "tell apart":
-        are_integers = all(each.field_type.kind == "int" and not any(s.live for s in i.sources) for i, each in sides)
-        if not are_integers:  # which need no more than a match does
-            return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=False), untyped=True)
     if purpose in ("match", "tell apart"):
         # Two sides in one ambiguous notation match as text, whichever it is.
         types = [each.field_type for _, each in sides if each.field_type.basis != "blank"]
         if len({type.family for type in types}) == 1 and len({type.spelling.notation for type in types}) > 1:
             _refuse_ambiguous(sides)
-        return Comparison(None, untyped=True, by_text=True)
+        # To tell integers apart needs no more than to match them.
+        are_integers = all(each.field_type.kind == "int" and not any(s.live for s in i.sources) for i, each in sides)
+        if purpose == "match" or are_integers:
+            return Comparison(None, untyped=True, by_text=True)
+        return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=False), untyped=True)
     # A sender's first record must not be able to stop a daemon, so the other inputs decide if they can.
     sides = [side for side in sides if not side[1].from_sender and side[1].field_type.basis != "blank"] or sides
     refuses = not any(each.from_sender for _, each in sides)

@@ -18,6 +18,7 @@ from streammerge.records.rows.line_rows import FEW_COLUMNS, LineRows
 from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.shaped import json_default
+from streammerge.records.schema import spelling
 from streammerge.records.schema.column import Column, as_kind
 from streammerge.records.schema.shape import Shape, Slot, places_of
 from streammerge.records.schema.types import TEXT, Type
@@ -102,6 +103,11 @@ class JsonRows(LineRows):
     def shaped_objects(self, shape: Shape) -> list[Any]:
         records = JsonRows(self.shaped_json(shape)).objects()
         for slot in shape.slots:
+            if slot.source is not None and slot.type and slot.type.spelling.nulls:
+                cells = self.column(slot.source).cells()
+                marked = spelling.marked(cells, slot.type.spelling.nulls, usual=False)
+                for index in () if marked is None else np.flatnonzero(marked).tolist():
+                    records[index][slot.name] = None
             if slot.type and slot.type.kind in ("decimal", "float"):
                 having = [record for record in records if slot.name in record]
                 values = as_kind([record[slot.name] for record in having], slot.type.kind)

@@ -127,8 +127,8 @@ class Tally:
     def has_only_integers(self) -> bool:
         return list(+self.forms) == ["12"] and not (self.strings or self.spaced)
 
-    def type(self, *, beside_commas: bool = False) -> Type | None:
-        """None if there has been no value. `beside_commas` says that another field of its input has decimal commas."""
+    def type(self) -> Type | None:
+        """None if there has been no value."""
         if self.members and self.openings in ({"{"}, {"["}):
             return Type("text", nested=tuple((name, tally.member_type()) for name, tally in self.members.items()))
         forms = +self.forms
@@ -144,9 +144,11 @@ class Tally:
         notation = max(fits, key=fits.__getitem__)
         strays = fits[notation] < total or notation == "007"
         doubted = next((form for form in reversed(NOTATIONS[notation].forms) if form in self.examples), None)
+        undecided = False
         if doubted in TWO_FACED:
             first, second = (any(forms[form] for form in showing) for showing in _SHOWING[doubted])
-            if first == second and (first or beside_commas or doubted != "1.250"):
+            undecided = doubted == "1.250" and not (first or second)
+            if first == second and not undecided:
                 notation = doubted
         reads = self._kind(family)
         as_date = COMPACT_FORMATS.get(self.measures.digits) if self.compact_dates == total else None
@@ -157,6 +159,7 @@ class Tally:
                 notation=notation,
                 strays=strays,
                 quoted=2 * self.strings > count,
+                undecided=undecided,
                 example=self.examples.get(doubted or "", ""),
             ),
             reads=reads,

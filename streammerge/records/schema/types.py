@@ -50,6 +50,7 @@ class Spelling:
     notation: str | None = None  # a name in `NOTATIONS`
     strays: bool = False  # some values are not in it
     quoted: bool = False  # most are strings in a format that could have stored them as numbers
+    undecided: bool = False  # it has numbers such as 1.250, and no other value shows that the point is a decimal one
     example: str = field(default="", compare=False)  # of a value that has two readings, or none that we know
     cells: bool = False  # the values are a workbook's, which are held as JSON is, but have markers as CSV has
     mixed: bool = False  # they are of inputs that spell them differently, so each record's own rows tell how
@@ -113,6 +114,17 @@ class Type:
     def has_markers(self) -> bool:
         """Whether NA and its like are null, as they are unless the field is text."""
         return self.kind in FAMILIES or bool(self.reads and not self.spelling.strays)
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        own = self.spelling
+        return own.way == "read" and NOTATIONS[own.notation or ""].marks[:1] == (",",)
+
+    def beside_decimal_commas(self) -> "Type":
+        """Its writer has used them elsewhere, so 1.250 may well be over a thousand."""
+        if not self.spelling.undecided:
+            return self
+        return replace(self, kind=self.kind if self.certain else "text").spelt(notation="1.250", undecided=False)
 
     def spelt(self, **changes: Any) -> "Type":
         return replace(self, spelling=replace(self.spelling, **changes))
@@ -217,7 +229,10 @@ def declared_over(declared: Type, found: Type | None) -> Type:
     digits = shown.digits + (shown.scale if format == "," else 0)  # 1.250 was measured as a fraction
     measures = Measures(digits, shown.scale, shown.least_scale, zoned=shown.zoned or "%z" in (format or ""))
     notation = None if format else found.spelling.notation
-    return replace(declared, measures=measures).spelt(notation=notation, example=found.spelling.example)
+    undecided = found.spelling.undecided and not format
+    return replace(declared, measures=measures).spelt(
+        notation=notation, undecided=undecided, example=found.spelling.example
+    )
 
 
 def widen(a: Type | None, b: Type | None) -> Type | None:
@@ -241,6 +256,7 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         format=one.format if one.format == other.format else None,
         notation=one.notation if alike else None,
         strays=one.strays or other.strays,
+        undecided=one.undecided and other.undecided,
     )
     return Type(
         kind,
