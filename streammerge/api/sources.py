@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
 from streammerge.api.keywords import Path, ReadKeywords
-from streammerge.api.stream import Stream
+from streammerge.api.stream import Frame, LazyFrame, Stream, is_frame
 from streammerge.connectors.connector import DeclaredInput, input_spec
 from streammerge.connectors.http.settings import ServerOptions, server_options
 from streammerge.connectors.python.iterable import IterableInput
 from streammerge.describing.input import Input, ReadContext
+from streammerge.formats.options import InputOptions
 from streammerge.jobs.hold_ups import HoldUps
 from streammerge.options.declare import declared, read_values
 from streammerge.options.wording import LIBRARY, speaking
@@ -19,23 +20,40 @@ from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
+_OF_FRAMES = "rename", "types", "nulls", "timezone"
 
 
 @overload
 def read(path: Path, *, query: str | None = None, **options: Unpack[ReadKeywords]) -> Stream[dict[str, Any]]: ...
 @overload
+def read(path: Frame | LazyFrame, **options: Unpack[ReadKeywords]) -> Stream[dict[str, Any]]: ...
+@overload
 def read(*, connector: str, server: Mapping[str, Any] | None = None, **keys: Any) -> Stream[dict[str, Any]]: ...
 @speaking(LIBRARY)
-def read(path: Path | None = None, *, server: Mapping[str, Any] | None = None, **keys: Any) -> Stream[dict[str, Any]]:
-    """The records of a file, a named pipe, `-` or a glob. As an input to a merge, each match is an input.
+def read(
+    path: Path | Frame | LazyFrame | None = None, *, server: Mapping[str, Any] | None = None, **keys: Any
+) -> Stream[dict[str, Any]]:
+    """The records of a file, a named pipe, `-`, a glob or a data frame. As an input to a merge, each match is an input.
 
     With `connector=` it is any input of a job file, and takes that input's keys. `server` is the table of that name.
     """
     of_run = declared(RunOptions)
     own = {name: value for name, value in keys.items() if name not in of_run}
-    spec = input_spec(own if path is None else {"path": path, **own})
-    port = spec.port(partial(_Served, server=server_options(server or {})) if spec.settings.served else DeclaredInput)
+    if is_frame(path) and not isinstance(path, Stream):
+        port = _port_of_frame(path, own)
+    else:
+        spec = input_spec(own if path is None else {"path": path, **own})
+        served = partial(_Served, server=server_options(server or {})) if spec.settings.served else None
+        port = spec.port(served)
     return Stream(port, read_values(of_run, {name: keys[name] for name in keys.keys() - own.keys()}), is_input=True)
+
+
+def _port_of_frame(frame: object, given: Mapping[str, Any]) -> Port:
+    """It takes only the options that say what its values mean."""
+    from streammerge.connectors.python.frames import FrameInput
+
+    known = {name: each for name, each in declared(InputOptions).items() if name in _OF_FRAMES}
+    return Port(FrameInput(frame=frame, options=InputOptions(**read_values(known, given))))
 
 
 def from_batches(batches: AsyncIterable[Sequence[T]] | Iterable[Sequence[T]]) -> Stream[T]:

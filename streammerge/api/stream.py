@@ -212,7 +212,7 @@ def as_port(source: Source[Any]) -> Port:
         return replace(source._own, node=source._own.node.copied())
     if isinstance(source, str | bytes | os.PathLike):
         raise UsageError(f"{source!r} is not a stream of records.", f"To read a file, use sm.read({source!r}).")
-    if hasattr(type(source), "__arrow_c_stream__") or hasattr(type(source), "collect_batches"):
+    if is_frame(source):
         from streammerge.connectors.python.frames import FrameInput
 
         return Port(FrameInput(frame=source))
@@ -222,6 +222,10 @@ def as_port(source: Source[Any]) -> Port:
             "An input is a Stream, a data frame, an async iterable, or a collection such as a list.",
         )
     return Port(IterableInput(items=source))
+
+
+def is_frame(source: object) -> bool:
+    return hasattr(type(source), "__arrow_c_stream__") or hasattr(type(source), "collect_batches")
 
 
 def settings_of(sources: Iterable[object]) -> dict[str, Any]:

@@ -5,26 +5,30 @@ options    a digest of the rest   outputs    each sink's state
 files      its files' marks       rejects    the state of the rejects file
 begun      a record has moved     first      `outputs` and `rejects` before any record
 finished   the summary of a job that has published its whole output
+home       where the state folder was, since the signature's paths start there
 publishing the summary, the drafts and the signature of a job that is about to commit its tables
 failed     the last run ended on bad data or a bad option
 running    the job went on after this checkpoint, so its outputs may be longer
 """
 
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from streammerge.connectors.connector import InputSpec, OutputSpec, output_spec
 from streammerge.connectors.files.growing_file import through_a_full_disk
 from streammerge.connectors.files.sinks import Drafts
-from streammerge.daemon import publishing
+from streammerge.daemon import publishing, replaced
 from streammerge.daemon.folder import FORMAT, StateFolder
 from streammerge.daemon.record_files import RecordFiles
 from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.signature import (
+    after_a_move,
     fingerprints,
     keeps_senders,
     options_digest,
@@ -48,11 +52,11 @@ class Keeper:
     def __init__(self, job: Job, env: Environment, folder: StateFolder) -> None:
         self.state = State()
         self.last: dict[str, Any] = {}
-        self.replaced: list[tuple[OutputSpec, Any]] = []  # file outputs that it no longer has, and their states
         self.count = 0
         self.taken_at: float | None = None
         self.rejects: DurableRejects | None = None
         self._job, self._env, self._folder = job, env, folder
+        self._replaced: list[tuple[OutputSpec, Any]] = []  # file outputs that it no longer has, and their states
         self._files = RecordFiles(folder.folder / "records", env.disk, env.run.spool)
 
     def load(self) -> None:
@@ -62,6 +66,7 @@ class Keeper:
             "job": signature(job),
             "options": options_digest(job),
             "files": fingerprints(job, self._env.places),
+            "home": os.path.abspath(self._folder.folder),
         }
         start: dict[str, Any] = {
             "begun": False,
@@ -73,6 +78,7 @@ class Keeper:
         }
         self.last = now | start | {"first": None}
         if saved := self._read():
+            saved["job"] = after_a_move(saved["job"], saved.get("home", now["home"]), now["job"], now["home"])
             self.last = self._continued(saved, now, start) | now | {"failed": False}
             if saved["job"]["outputs"] == now["job"]["outputs"] and (saved["outputs"] or saved["begun"]):
                 self._env.resume()
@@ -124,7 +130,7 @@ class Keeper:
         if is_corrected and may_start_over:
             first = saved["first"] or saved
             if saved["failed"] or saved.get("running"):  # else what is in those files now is not the job's
-                self.replaced = of_other_outputs(first["outputs"])
+                self._replaced = of_other_outputs(first["outputs"])
             return (
                 saved
                 | start
@@ -135,7 +141,7 @@ class Keeper:
             for index, output in new["outputs"].items():  # one file cannot go on in another format
                 if (before := old["outputs"][index]).get("path") == output.get("path") and "path" in output:
                     refuse_changed(_form(before), _form(output), str(self._folder.folder))
-            self.replaced = of_other_outputs(saved["outputs"])
+            self._replaced = of_other_outputs(saved["outputs"])
             keys = {name: key for name, key in new["operation"].items() if name.startswith("key") and saved["failed"]}
             old = old | {"outputs": new["outputs"], "operation": old["operation"] | keys}
             saved = saved | {"outputs": of_kept_outputs(saved["outputs"])}
@@ -143,6 +149,13 @@ class Keeper:
         if saved["finished"] or job.resumes:
             refuse_replaced(saved["files"], now["files"])
         return saved
+
+    async def close_replaced(self) -> None:
+        """Unless the last run stopped cleanly, those outputs may have more than the checkpoint, or an open part."""
+        states = zip_longest(self._job.outputs, self.last["outputs"])
+        new = [output for output, state in states if output and not state and self.last.get("running")]
+        for output, state in self._replaced:
+            await replaced.close(self._env, output, state, new)
 
     def _as_output(self, signed: Mapping[str, Any]) -> OutputSpec:
         roll = {"roll": "1G"} if NUMBER_MARK in signed["path"] else {}  # any size, since it gets no more records

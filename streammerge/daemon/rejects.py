@@ -1,6 +1,7 @@
 """A daemon's rejects file: each record once through crashes, and a quota for each input.
 
-The file may be moved or removed at any time. A new one is then begun, and the quotas are free again.
+The file may be moved or removed at any time. A new one is then begun, and the quotas are free again. It may hold the
+only copy of a record, so it is cut back only after a crash, and only if it is as the checkpoint has left it.
 """
 
 import asyncio
@@ -9,14 +10,16 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from streammerge.connectors.files.growing_file import through_a_full_disk
+from streammerge.connectors.files.growing_file import CHECKED, bytes_before, through_a_full_disk
 from streammerge.errors import shown
 from streammerge.options.values import size_text
 from streammerge.records.faults import FAULTS
 from streammerge.records.origin import BadRecord, InputId
+from streammerge.runtime.disk import DiskFull, attempt
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.obstacles import Obstacle, held_by
 from streammerge.runtime.rejects import as_line
@@ -35,22 +38,34 @@ class DurableRejects:
         self._sizes: Counter[str] = Counter()  # by input; these count what is on its way to the file
         self._start = 0  # the file's length before those
         self._on_disk = 0
+        self._tail = b""  # the last bytes of the file, with what is on its way
+        self._after_stop: list[tuple[str, bytes]] | None = None  # rejects that the next run will meet again
         self._unsynced = False
         # The input, line and checksum of rejects that a restart meets again, as those of a lookup's table:
         self._repeats: set[tuple[str, int, int]] = set()
 
     def recover(self, saved: Any) -> None:
         """Take back what was rejected after the checkpoint, since it will be read again. This blocks."""
-        self._on_disk = self._start = self._size()
-        if saved and self._on_disk >= (length := saved["start"] + sum(saved["sizes"].values())):
-            self._start, self._sizes = saved["start"], Counter(saved["sizes"])
-            if self._on_disk > length:
-                self._on_disk = length
+        length = saved["start"] + sum(saved["sizes"].values()) if saved else 0
+        if saved and self._size() >= length and saved.get("checksum") in (None, zlib.crc32(self._bytes_before(length))):
+            self._sizes = Counter(saved["sizes"])
+            if self._size() > length and not saved.get("stopped"):
                 self._use(lambda file: self._disk.truncate(file, length))
+        self._go_on_from(self._size())
         self._repeats = set(map(tuple, saved["repeats"])) if saved else set()
 
     def snapshot(self) -> Any:
-        return {"start": self._start, "sizes": dict(self._sizes), "repeats": sorted(self._repeats)}
+        """Nothing is written after that of a stop, so whatever the file gains then is someone else's."""
+        held, self._after_stop = self._after_stop or (), [] if self._env.stopped else None
+        for name, line in held:
+            self._queue(name, line)
+        return {
+            "start": self._start,
+            "sizes": dict(self._sizes),
+            "checksum": zlib.crc32(self._tail),
+            "stopped": self._env.stopped,
+            "repeats": sorted(self._repeats),
+        }
 
     def add(self, records: Sequence[BadRecord]) -> None:
         for index, record in enumerate(records):
@@ -60,18 +75,25 @@ class DurableRejects:
                 continue
             if self._resumes and not self._env.inputs.of(input).resumes:
                 self._repeats.add(mark)
-            self._lines.append(line := as_line(record))
-            self._sizes[input.name] += len(line)
+            if self._after_stop is not None:
+                self._after_stop.append((input.name, as_line(record)))
+                continue
+            self._queue(input.name, as_line(record))
             if index < _LOGGED_AT_ONCE:  # not the reason, which may quote the record
                 log.warning(
                     "%s: the record was rejected, as %s; see %s.", record.place, FAULTS[record.kind].meaning, self._path
                 )
 
+    def _queue(self, input: str, line: bytes) -> None:
+        self._lines.append(line)
+        self._sizes[input] += len(line)
+        self._tail = (self._tail + line)[-CHECKED:]
+
     async def flush(self) -> None:
         if not self._lines:
             return
         async with self._lock:
-            self._notice_removal()
+            self._notice_change()
             lines = list(self._lines)
             if data := b"".join(lines):
                 write = partial(self._use, partial(self._add, data))
@@ -93,7 +115,7 @@ class DurableRejects:
             while self._sizes[input.name] >= self._quota:
                 await asyncio.sleep(0.5)
                 async with self._lock:
-                    self._notice_removal()
+                    self._notice_change()
 
     async def sync(self) -> None:
         await self.flush()
@@ -103,18 +125,35 @@ class DurableRejects:
                 await in_thread(partial(self._disk.sync_folder, os.path.dirname(self._path) or "."))
             self._unsynced = False
 
-    def _notice_removal(self) -> None:
+    def _notice_change(self) -> None:
         if (size := self._size()) < self._on_disk:
-            on_their_way = self._start + self._sizes.total() - self._on_disk
-            self._start, self._sizes, self._on_disk = size + on_their_way, Counter(), size
+            self._sizes = Counter()
+        if size != self._on_disk:
+            self._go_on_from(size)
+
+    def _go_on_from(self, size: int) -> None:
+        tail = self._bytes_before(size)
+        if tail and not tail.endswith(b"\n") and self._lines[:1] != [b"\n"]:
+            self._lines.insert(0, b"\n")
+        on_their_way = b"".join(self._lines)
+        self._on_disk, self._start = size, size + len(on_their_way) - self._sizes.total()
+        self._tail = (tail + on_their_way)[-CHECKED:]
+
+    def _bytes_before(self, offset: int) -> bytes:
+        with attempt(f"read {self._path}"), suppress(FileNotFoundError):
+            return bytes_before(self._path, offset) if offset else b""
+        return b""
 
     def _size(self) -> int:
         return os.path.getsize(self._path) if os.path.exists(self._path) else 0
 
     def _add(self, data: bytes, file: Any) -> None:
-        if file.size > self._on_disk:  # a full disk took a part of it
-            self._disk.truncate(file, self._on_disk)
-        self._disk.write(file, data)
+        before = file.size
+        try:
+            self._disk.write(file, data)
+        except DiskFull:  # which may have taken a part of it
+            self._disk.truncate(file, before)
+            raise
 
     def _use(self, action: Any) -> None:
         file = self._disk.open(self._path)

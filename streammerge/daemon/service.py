@@ -8,19 +8,18 @@ import os
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from streammerge.connectors.connector import DeclaredInput, OutputSpec
+from streammerge.connectors.connector import DeclaredInput
 from streammerge.connectors.files.encoded import existing, refuse_foreign_file
 from streammerge.connectors.files.growing_file import through_a_full_disk
 from streammerge.connectors.reports import DiscardedRejects, report_sink
-from streammerge.connectors.sink import OutputContext
 from streammerge.daemon.rejects import DurableRejects
 from streammerge.daemon.status import Status
-from streammerge.errors import DataError, ResourceError, UsageError
+from streammerge.errors import DataError, UsageError
 from streammerge.formats.options import OutputOptions
 from streammerge.jobs.execution import Execution, guessing_once, reserve_outputs, rewritten
 from streammerge.jobs.job import REJECTS, Job
@@ -146,8 +145,8 @@ class Service:
         await execution.wire(keeper.last["outputs"] if keeper else (), may_start_again=not self._job.is_daemon)
         if self._job.resumes:
             await self._recover_rejects()
-        for output, state in keeper.replaced if keeper else ():
-            await _close(self._env, output, state)
+        if keeper:
+            await keeper.close_replaced()
         await execution.open()
         if keeper and not self._job.resumes:
             outputs = zip(self._job.outputs, execution.pumps, strict=False)
@@ -212,15 +211,3 @@ class Service:
         while (seen != (seen := keeper.state.snapshot()) or not env.run.is_still) and time.monotonic() < deadline:
             await asyncio.sleep(0.15)
         env.stop()
-
-
-async def _close(env: Environment, output: OutputSpec, saved: Any) -> None:
-    """End a file that the job no longer writes at its last checkpoint, where the new output begins."""
-    with suppress(ResourceError, UsageError):  # it may have been removed, or closed by an earlier start
-        context = OutputContext(env, output.name, output.options, output.folder, resumes=True, saved=saved)
-        sink = output.connector.load("sink")(output.settings, context)
-        await sink.open(saved)
-        await sink.end()
-        await sink.prepare()
-        await sink.sync()
-        await sink.commit()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from os.path import join, normpath
 from typing import Any
 
 from streammerge.connectors.connector import InputSpec, OutputSpec
@@ -45,6 +46,15 @@ def signature(job: Job) -> dict[str, Any]:
     return plain
 
 
+def after_a_move(saved: Any, was_in: str, now: Any, is_in: str) -> Any:
+    """A `saved` signature with the paths of `now`, where those differ only since the state folder has moved."""
+    if was_in == is_in or type(saved) is not type(now):
+        return saved
+    if isinstance(saved, dict):
+        return {name: after_a_move(each, was_in, now.get(name), is_in) for name, each in saved.items()}
+    return now if isinstance(saved, str) and normpath(join(was_in, saved)) == normpath(join(is_in, now)) else saved
+
+
 def options_digest(job: Job) -> str:
     """Differs if any option of the operation or of how the inputs are parsed does."""
     parsing = (options for input in job.inputs for options in (input.options, *input.of_files.values()))
@@ -59,6 +69,7 @@ def fingerprints(job: Job, places: Places) -> dict[str, Any]:
 
 def refuse_changed(saved: Mapping[str, Any], now: Mapping[str, Any], state: str) -> None:
     if change := _first_change(saved, now, []):
+        change += ", as seen from that folder" * (f" {os.pardir}{os.sep}" in change)
         raise UsageError(
             f"the job has changed, and the state {shown(state, 400)} no longer applies to it: {change}.",
             "Undo the change, or give the job a new state, with which it starts from the beginning.",

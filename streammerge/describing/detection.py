@@ -112,7 +112,8 @@ def fits(column: Column, sampled: Tally, passed: Tally, nulls: tuple[str, ...] |
 
     If it is `measured`, they must also leave a typed column as it is.
     """
-    if not sampled.has_only_integers and (type := sampled.type()) and not type.family:
+    is_mostly_filled = 2 * sampled.fillers > sampled.forms.total()  # so that a few probes would show nothing
+    if not (sampled.has_only_integers or is_mostly_filled) and (type := sampled.type()) and not type.family:
         return not looks_typed(column.with_type(Type("text", Spelling(nulls=nulls))))
     column.count(tally := Tally(), nulls)
     both = Tally()

@@ -76,14 +76,20 @@ def _common_type(nodes: Sequence[Node], *, orders: bool) -> Type | None:
                 f"{node.place} has durations, which an expression sees as text such as 90s.",
                 "Compare their numbers, as in toInteger(extract('-?[0-9]+', x)).",
             )
-        if isinstance(node, FieldNode) and node.type and node.type.spelling.way == "unread" and not node.type.certain:
-            name, format = node.source.name, "time(%H:%M %Z)" if node.type.family == "time" else "date(%d-%m-%Y)"
-            raise node.place.refusal(
-                f"{shown(name)} has {node.type.family}s such as {shown(node.type.spelling.example)}, "
-                "in a notation that has to be declared.",
-                say("Give its type, as in {--type:{}={}}, or declare it as text.", name, format),
-            )
+        require_known_order(node)
     return type and (DECIMAL if type.kind in EXACT else Type(type.kind, Spelling(zone=type.spelling.zone)))
+
+
+def require_known_order(node: Node) -> None:
+    """Dates in a notation that cannot be read count as text, but are never ordered so."""
+    if (type := node.type) and type.kind == "text" and type.spelling.way == "unread" and type.basis != "declared":
+        name = node.source.name if isinstance(node, FieldNode) else "FIELD"
+        format = "time(%H:%M %Z)" if type.family == "time" else "date(%d-%m-%Y)"
+        raise node.place.refusal(
+            f"{node.place} has {type.family}s such as {shown(type.spelling.example)}, "
+            "in a notation that has to be declared.",
+            say("Give its type, as in {--type:{}={}}, or declare it as text.", name, format),
+        )
 
 
 def _ordered_against(node: Node, other: Node) -> Node:

@@ -20,7 +20,7 @@ from streammerge.records.rows.json_rows import at_path, member_as_spelt, read_me
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
-from streammerge.records.schema.scalars import type_that_reads
+from streammerge.records.schema.scalars import advice_on_filler, type_that_reads
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
@@ -122,6 +122,8 @@ class FieldNode:
     def column(self, rows: Rows, type: Type | None) -> Column:
         """Its values, to be read as `type`. Those of inputs that spell them differently come in one spelling."""
         name, own = self.source.name, self.source.type
+        if own and own.meant == "date" and type and type.kind == "datetime":  # each input's day begins in its zone
+            own = own.read_as("datetime")
         column = read_member(rows, name, self.path, own) if self.path else rows.read(name, own)
         return column.with_type(type or column.type)
 
@@ -144,7 +146,7 @@ class FieldNode:
         # A live input's first integers or dates are no promise that the rest has no fractions or times.
         if not own.certain and own.kind == "int":
             own = replace(own, kind="decimal")
-        elif not own.certain and own.kind == "date" and wanted.kind == "datetime":
+        elif (own.spelling.mixed or not own.certain) and own.kind == "date" and wanted.kind == "datetime":
             own = replace(own, kind="datetime")
         if own.kind in EXACT and (numbers := frame.plain_numbers(self, own)) is not None:
             return _converted(frame, self.place, numbers, own, wanted)
@@ -165,7 +167,8 @@ class FieldNode:
                 f"{name} has {own.family}s such as {shown(own.spelling.example)}, in a notation that is ambiguous.",
                 say("Give its type with {--type:{}=TYPE}, as {}.", self.source.name, choices),
             )
-        fitting = own.certain and type_that_reads(text[int(bad.argmax())].as_py(), own)
+        value = text[int(bad.argmax())].as_py()
+        fitting = own.certain and type_that_reads(value, own)
         declaration = f"{self.source.name}={fitting or 'TYPE'}"
         remedy = say(
             "Correct the value, or declare what the field holds with {--type:{}}. "
@@ -173,7 +176,7 @@ class FieldNode:
             declaration,
         )
         what = "a number" if own.kind == "decimal" and not own.spelling.format else f"a valid {own}"
-        frame.check(bad, self.place, f"is not {what}.", remedy, text)
+        frame.check(bad, self.place, f"is not {what}.", say("{}{}", advice_on_filler(value), remedy), text)
 
     def json(self, frame: Frame) -> Array:
         return frame.spelt(self, Column.json)

@@ -52,6 +52,8 @@ class Places:
                 compiled.fullmatch(_real(each)) for each in self._written.values()
             ):
                 raise _twice(path)
+            elif input := next((each for each in self._read.values() if compiled.fullmatch(_real(each))), None):
+                raise _both(path, input)
             else:
                 self._patterns.append(compiled)
             return

@@ -155,6 +155,13 @@ def test_the_records_in_envelopes_are_found_wherever_the_data_is_cut(cuts):
     assert not any(each.bad for each in results)
 
 
+def test_an_envelope_with_odd_names(tmp_path, quick_cli):
+    (tmp_path / "a.json").write_bytes(b'{"data":[{"id":1}],"caf\xe9":1}')
+    assert quick_cli("merge", "a.json#data", "--to", "jsonl").records == [{"id": 1}]
+    (tmp_path / "a.json").write_text('{"data":[{"id":1}],"data":[{"id":2}]}')
+    quick_cli("merge", "a.json#data", "-o", "o.csv").assert_error(3, "member data twice")
+
+
 def test_an_envelope_that_is_not_as_its_path_says(tmp_path, quick_cli):
     (tmp_path / "a.json").write_text(PAGE)
     quick_cli("merge", "a.json#data.itmes").assert_error(3, "no member data.itmes", "items?")

@@ -59,3 +59,22 @@ def test_a_field_may_be_named_n(files, quick_cli, tmp_path):
     files(a_csv="n\n1\n")
     assert quick_cli("merge", "a.csv", "-o", "{n}.csv").code == 0
     assert (tmp_path / "1.csv").read_text() == "n\n1\n"
+
+
+def test_a_numbered_route_does_not_overwrite_an_input(tmp_path, quick_cli):
+    (tmp_path / "north-00000.csv").write_text(text := "id,k,more\n1,north,a\n")
+    done = quick_cli("split", "north-00000.csv", "-s", "blocks", "--size", "2", "-o", "{k}-{n}.csv", "-c", "k")
+    assert (done.code, (tmp_path / "north-00000.csv").read_text()) == (3, text)
+
+
+@pytest.mark.parametrize("value", ["-", "std::vec"])
+def test_an_odd_value_has_a_file_and_a_partition_like_any_other(tmp_path, quick_cli, value):
+    (tmp_path / "a.csv").write_text(text := f"id,k\n1,{value}\n")
+    assert not quick_cli("merge", "a.csv", "-o", "./{k}", "--to", "csv").stdout
+    quick_cli("merge", "a.csv", "-o", "k={k}/p.parquet")
+    assert (tmp_path / value).read_text() == quick_cli("merge", "k=*/p.parquet").stdout == text
+
+
+def test_a_value_whose_folder_is_a_file_is_a_bad_record(tmp_path, quick_cli):
+    (tmp_path / "a.csv").write_text("k\nx\na.csv\n")
+    quick_cli("merge", "a.csv", "-o", "{k}/o.csv").assert_error(3, "line 3", "is a file")

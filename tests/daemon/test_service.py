@@ -189,6 +189,21 @@ def test_a_lookup_reads_its_table_again_and_its_stream_once(tmp_path):
         assert daemon.until(2) == [{"n": 1, "name": "one"}, {"n": 2, "name": "dos"}]
 
 
+def test_a_right_lookup_refuses_a_table_that_has_other_keys_now(tmp_path):
+    (tmp_path / "names.csv").write_text("n,name\n1,one\n2,two\n,none\n")
+    inputs = [WEB | {"allow_end": True}, {"path": "names.csv"}]
+    job = {"join": {"key": "n", "lookup": True, "how": "right", "max_rejects": 9}, "inputs": inputs, "outputs": OUT}
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start().ready().post("web", numbers(1))
+        daemon.until(1)
+        daemon.stop()
+        (tmp_path / "names.csv").write_text("n,name\n0,zero\n1,one\n,none\n")
+        assert daemon.start().wait() == 2 and "B has changed" in daemon.log
+        (tmp_path / "names.csv").write_text("n,name\n2,dos\n1,uno\n,none\n")
+        daemon.start().ready().request("POST", "/inputs/web/end")
+        assert [each["name"] for each in daemon.until(3)] == ["one", "dos", "none"]
+
+
 def test_a_sort_starts_again_and_publishes_once(tmp_path):
     job = {"sort": {"key": "n"}, "inputs": [WEB | {"allow_end": True}], "outputs": OUT}
     with Daemon(tmp_path, job) as daemon:

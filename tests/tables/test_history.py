@@ -1,7 +1,10 @@
 """A history has, for any time, the last snapshot up to then."""
 
+import sqlite3
+from contextlib import closing
 from datetime import date
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -89,3 +92,15 @@ def test_a_changed_value_advances_its_sequence(postgres, sync):
     for day, n in ((1, 5), (2, 90)):
         assert sync(postgres, f"id,n\n1,{n}\n", *at(day, "-k", "id")).code == 0
     assert postgres.run("insert into t (id) values (2) returning n") == [(91,)]
+
+
+@pytest.mark.parametrize("opened", ["'2024-01-05 08:00:00-05:00'", "'2024-01-05T13:00:00'", "1704459600"])
+def test_sqlite_orders_the_times_of_another_program_by_their_meaning(quick_cli, tmp_path, opened):
+    with closing(sqlite3.connect(tmp_path / "h.db")) as connection, connection:
+        connection.execute("create table t (id integer, v text, valid_from timestamp, valid_to timestamp)")
+        connection.execute(f"insert into t values (1, 'a', {opened}, null)")
+    (tmp_path / "a.csv").write_text("id,v\n1,b\n")
+    words = "sync", "a.csv", "h.db#t", "-k", "id", "--history", "--snapshot-time"
+    quick_cli(*words, "2024-01-05T10:00:00Z").assert_error(3, "later snapshot")
+    quick_cli(*words, "2024-01-05T13:00:00Z").assert_error(3, "different snapshot")
+    assert "1 changed" in quick_cli(*words, "2024-01-05T14:00:00Z").stderr

@@ -194,9 +194,10 @@ def test_a_refusal_that_undoes_the_transaction_loses_no_other_row(sqlite, write)
     assert sqlite.rows() == [(1, 1), (4, 4)]
 
 
-def sync_all(database, quick_cli, files, **texts):
+def sync_all(database, quick_cli, files, appended="", **texts):
     inputs = [{"name": name, "path": f"{name}.csv"} for name in texts]
-    outputs = [{"input": name, "path": database.table(name), "write": "sync"} for name in texts]
+    writes = {name: "append" if name in appended else "sync" for name in texts}
+    outputs = [{"input": name, "path": database.table(name), "write": writes[name]} for name in texts]
     files(job_toml=toml({"inputs": inputs, "outputs": outputs}), **{f"{name}_csv": texts[name] for name in texts})
     return quick_cli("run", "job.toml")
 
@@ -209,6 +210,34 @@ def test_a_cascade_through_another_table_takes_no_row_that_stays(database, quick
     sync_all(database, quick_cli, files, a="id\n2\n", c="id\n1\n2\n").assert_error(3, "still refer")
     assert sync_all(database, quick_cli, files, a="id\n2\n", c="id\n2\n").code == 0
     assert database.rows("b") == database.rows("c") == [(2,)]
+
+
+def test_a_cascade_that_comes_back_takes_no_row_that_stays(database, quick_cli, files):
+    to_b = "foreign key (b) references b (id) on delete cascade"
+    is_sqlite = database.kind == "sqlite"
+    database.run(
+        f"create table a (id integer primary key, b integer{f', {to_b}' * is_sqlite})",
+        "create table b (id integer primary key, a integer, foreign key (a) references a (id) on delete cascade)",
+        "insert into a values (1, null), (3, null), (4, null)",
+        "insert into b values (10, 1)",
+        "insert into a values (2, 10)",
+        *[f"alter table a add {to_b}"] * (not is_sqlite),
+    )
+    sync_all(database, quick_cli, files, a="id,b\n2,10\n3,\n4,\n").assert_error(3, "still refer")
+    assert sync_all(database, quick_cli, files, a="id,b\n3,\n4,\n").code == 0
+    assert (database.rows("a"), database.rows("b")) == ([(3, None), (4, None)], [])
+
+
+@pytest.mark.parametrize("action", ["cascade", "set null"])
+def test_a_cascade_takes_no_record_that_the_run_appends(database, quick_cli, files, action):
+    database.run(
+        "create table a (id integer primary key)",
+        f"create table b (id integer, a integer, foreign key (a) references a (id) on delete {action})",
+        "insert into a values (1), (2), (3)",
+    )
+    sync_all(database, quick_cli, files, "b", a="id\n1\n2\n", b="id,a\n10,1\n11,3\n").assert_error(3, "b, line 3")
+    assert sync_all(database, quick_cli, files, "b", a="id\n1\n2\n4\n", b="id,a\n10,1\n11,4\n").code == 0
+    assert database.rows("b") == [(10, 1), (11, 4)]
 
 
 def test_a_change_moves_only_the_children_that_are_to_move(database, quick_cli, files):

@@ -181,6 +181,22 @@ def test_a_marker_is_null_in_a_field_that_is_text_only_for_its_notation(database
     assert "1 changed" in quick_cli(*words).stderr
 
 
+def test_a_code_that_is_declared_as_text_fits_no_column_of_numbers(database, quick_cli, files):
+    database.run("create table t (zip integer)")
+    files(a_csv="zip\n0123\n")
+    words = "merge", "a.csv", "-o", database.table(), "--write", "append", "--type"
+    quick_cli(*words, "zip=text").assert_error(3, "does not fit")
+    assert (quick_cli(*words, "zip=int").code, database.rows()) == (0, [(123,)])
+
+
+def test_a_sync_adds_and_removes_a_member_that_is_null(database, quick_cli, tmp_path):
+    database.run(f"create table t (id integer primary key, j {'jsonb' if database.kind == 'postgres' else 'text'})")
+    for value in ('{"a":1}', '{"a":1,"b":null}', '{"a":1}'):
+        (tmp_path / "a.jsonl").write_text(f'{{"id":1,"j":{value}}}\n')
+        assert [quick_cli("sync", "a.jsonl", database.table(), "--exit-code").code for _ in "12"] == [1, 0]
+        assert ("b" in database.rows()[0][1]) == ("b" in value)
+
+
 def test_odd_names_stay_names(database, quick_cli, tmp_path):
     table, names = 'my "t" `x`; drop %s #@', ["select", 'a"b`c', "100%", "%s ?", ":x", "é'); --", "t.n", "n", "marks"]
     for number, write in enumerate(["merge", "sync", "sync"]):

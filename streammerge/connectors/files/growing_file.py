@@ -17,7 +17,7 @@ from streammerge.runtime.run import Run
 from streammerge.runtime.threads import in_thread
 
 log = logging.getLogger("streammerge")
-_CHECKED = 256  # bytes before the saved length
+CHECKED = 256  # bytes before the saved length
 _MOVABLE = "Only the complete parts of an output with roll can be moved."
 _RETRY = 0.25  # a full disk does not say when it has room
 
@@ -46,7 +46,7 @@ class GrowingFile:
         size = os.path.getsize(path) if os.path.exists(path) else 0
         self.length = saved["length"] if saved else size
         with attempt(f"read {path}"):
-            self._tail = _bytes_before(path, self.length) if 0 < self.length <= size else b""
+            self._tail = bytes_before(path, self.length) if 0 < self.length <= size else b""
         if saved and saved != self.state():
             raise ResourceError(
                 f"the output {shown(path, 400)} is shorter than the job's last checkpoint says, or has been changed.",
@@ -62,7 +62,7 @@ class GrowingFile:
         if size := sum(map(len, chunks)):
             await through_a_full_disk(partial(run.compute, partial(self._use, partial(self._write, chunks)), size))
             self.length += size
-            self._tail = (self._tail + b"".join(bytes(chunk[-_CHECKED:]) for chunk in chunks[-_CHECKED:]))[-_CHECKED:]
+            self._tail = (self._tail + b"".join(bytes(chunk[-CHECKED:]) for chunk in chunks[-CHECKED:]))[-CHECKED:]
 
     async def sync(self) -> None:
         length = self.length
@@ -93,7 +93,7 @@ class GrowingFile:
             self._disk.close(file)
 
 
-def _bytes_before(path: str, offset: int) -> bytes:
+def bytes_before(path: str, offset: int) -> bytes:
     with open(path, "rb") as file:
-        file.seek(max(offset - _CHECKED, 0))
-        return file.read(min(offset, _CHECKED))
+        file.seek(max(offset - CHECKED, 0))
+        return file.read(min(offset, CHECKED))

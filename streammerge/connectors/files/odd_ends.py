@@ -10,7 +10,7 @@ from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.rows.csv_rows import CsvRows
 from streammerge.records.schema.layout import loose
-from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is_marker
+from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is_filler, is_marker
 
 log = logging.getLogger("streammerge")
 
@@ -41,18 +41,15 @@ class OddEnds:
     def _look_at_first(self, first: Batch) -> None:
         place, names = first.place(0), first.rows.fields()
         if cell := self._odd_cell(first, 0):
-            remedy = say(
-                "{--skip-rows:{}} {--names:{}}", place.number, ",".join(names) if len(names) <= 30 else "NAMES"
-            )
+            listed = ",".join(names) if len(names) <= 30 else "NAMES"
+            remedy = say("{--skip-rows:{}} {--names:{}}", place.number, listed, about=place.input.name)
             self._tell(first, 0, say("{}. If it is a row of units, leave it out with {}.", cell, remedy))
 
     def look_at_last(self) -> None:
         """It may have had all the records."""
         if (last := self._last) and (cell := self._odd_cell(last, len(last) - 1)):
-            footer = self._options.skip_footer + 1
-            self._tell(
-                last, -1, say("{}. If it is a row of totals, leave it out with {--skip-footer:{}}.", cell, footer)
-            )
+            remedy = say("{--skip-footer:{}}", self._options.skip_footer + 1, about=last.place(0).input.name)
+            self._tell(last, -1, say("{}. If it is a row of totals, leave it out with {}.", cell, remedy))
 
     def end(self) -> None:
         self.look_at_last()
@@ -76,7 +73,7 @@ class OddEnds:
         return None
 
     def _is_word(self, cell: str) -> bool:
-        if not cell or cell == ALWAYS_NULL or cell in (self._options.nulls or ()) or VALUE.fullmatch(cell):
+        if is_filler(cell) or cell == ALWAYS_NULL or cell in (self._options.nulls or ()) or VALUE.fullmatch(cell):
             return False
         return not (is_marker(cell) or cell.lower().lstrip("+-") in ("inf", "infinity") or _has_form(cell))
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from streammerge.formats.parsed import Parsed
 from streammerge.kernel.texts import Texts
+from streammerge.options.urls import is_url
 from streammerge.records.batch import beside
 from streammerge.records.rows.stored_rows import StoredRows
 from streammerge.records.rows.table_rows import TableRows
@@ -18,7 +19,8 @@ HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def partition_of(path: str, pattern: str) -> dict[str, str | None]:
     """Of the folders from the pattern's first wildcard on. Those before it only say where the dataset is."""
-    path, pattern = path.partition("::")[0], pattern.partition("::")[0]
+    if is_url(pattern):  # which may be a chain, as for an archive in a store
+        path, pattern = path.partition("::")[0], pattern.partition("::")[0]
     parts = [part for part in pattern.split("/") if part]
     first = next((index for index, part in enumerate(parts) if re.search(r"[*?]|\[.+\]", part)), len(parts))
     folders = [part for part in path.split("/") if part][first:-1]

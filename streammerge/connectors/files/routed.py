@@ -76,7 +76,7 @@ class Routed(Sink):
 
     async def open(self, saved: Any) -> None:
         for path, state in saved or ():
-            await self._add(os.path.normpath(os.path.join(self._routes.folder, path)), state)
+            await self._add(self._normal(os.path.join(self._routes.folder, path)), state)
         self._saved = len(self._files)
 
     def check(self, layout: Layout, format: str) -> None:
@@ -176,7 +176,8 @@ class Routed(Sink):
         return self._rolls and any(getattr(file, ability) for file in self._files)
 
     def _normal(self, path: str) -> str:
-        return path if self._is_url else os.path.normpath(path)
+        path = path if self._is_url else os.path.normpath(path)
+        return "./-" if path == "-" else path  # which would be standard output
 
     async def _number(self, path: str) -> None:
         if (path := self._normal(path)) in self._numbers:
@@ -185,6 +186,8 @@ class Routed(Sink):
             raise UsageError(f"the output would have more than {MOST_FILES:,} files.", _REMEDY)
         if not self._is_url and max(map(len, os.fsencode(path).split(b"/"))) > _LONGEST_NAME:
             raise UsageError(f"the name {shown(os.path.basename(path))} is too long for a file.", _REMEDY)
+        if not self._is_url and (file := next((each for each in Path(path).parents if each.is_file()), None)):
+            raise UsageError(f"{shown(str(file), 400)} is a file, where this record needs a folder.", _REMEDY)
         await self._add(path, None)
 
     async def _add(self, path: str, saved: Any) -> None:

@@ -43,7 +43,7 @@ class Routes:
     def others(self, paths: Collection[str]) -> list[str]:
         """The files that the pattern could have made, and that are not among these. This blocks."""
         found = glob.glob("*".join(map(glob.escape, self._mark.split(self._pattern))))
-        return sorted({os.path.normpath(path) for path in found}.difference(paths))
+        return sorted({os.path.normpath(path) for path in found}.difference(map(os.path.normpath, paths)))
 
     @property
     def folder(self) -> str:

@@ -15,6 +15,7 @@ from streammerge.connectors.python.one_shot import claim
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import DataError
 from streammerge.formats.batches import BatchCutter, layout_of
+from streammerge.formats.options import InputOptions
 from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
@@ -29,6 +30,7 @@ _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FrameInput(InputNode):
     frame: Any
+    options: InputOptions | None = None
 
     @property
     def repeatable(self) -> bool:  # type: ignore[override]
@@ -50,7 +52,9 @@ class _FrameSource(Input):
         self._run, self._frame, env = context.run, node.frame, context.env
         self._counts = env.inputs.add(f"input {len(env.inputs.counts)}", "record", context.options)
         id, pace = self._counts.id, Pace.STORED if node.repeatable else Pace.PIPED
-        super().__init__(Description(id, pace, format="arrow"), self._run.channel(id.name, live=not node.repeatable))
+        super().__init__(
+            Description(id, pace, node.options, "arrow"), self._run.channel(id.name, live=not node.repeatable)
+        )
         self._queries = queries = env.shared(_Queries) if _library(node.frame) == "duckdb" else _Queries()
         queries.count += 1
         self._run.let_spill(self.channel, lambda: queries.count > 1, starved=lambda: False)

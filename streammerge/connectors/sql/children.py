@@ -16,7 +16,7 @@ def guards_of(held: Held, tables: Mapping[str, Held]) -> Iterator[Guard]:
     writer = held.writer
     for path in _cascades(writer.database, writer.table, tables, [writer.table.id]) if held.count(DELETED) else ():
         child = tables[path[-1].child]
-        if _is_stated(child) and (path[-1].on_delete == "CASCADE" or _writes(child, path[-1])):
+        if is_stated(child) and (path[-1].on_delete == "CASCADE" or _writes(child, path[-1])):
             yield Guard("deleted", path, child.writer.judge, frozenset())
     for reference in writer.table.references if held.count(CHANGED) else ():
         moved = tables.get(reference.child)
@@ -32,12 +32,12 @@ def _cascades(
     for reference in (each for each in parent.references if each.alters_child):
         if reference.child in tables:
             yield [reference]
-        elif reference.on_delete == "CASCADE" and reference.child not in seen and len(tables) > 1:
+        elif reference.on_delete == "CASCADE" and reference.child not in seen:
             for rest in _cascades(database, database.describe(reference.child), tables, [*seen, reference.child]):
                 yield [reference, *rest]
 
 
-def _is_stated(child: Held) -> bool:
+def is_stated(child: Held) -> bool:
     """Whether the run says which rows it is to have, and does not only add some."""
     return bool(child.writer.target.keys or child.writer.target.clears)
 

@@ -108,6 +108,10 @@ class Database(Connection):
         """An expression for a staged value as its column would hold it, and a condition that its sizes lose nothing."""
         return value, "1 = 1"
 
+    def as_moment(self, value: str) -> str:
+        """What is in the order of the times in a column of them."""
+        return value
+
     def differs(self, column: TableColumn, value: str, staged: str) -> str:
         """A condition that holds unless two values are exactly the same, or both null."""
         raise NotImplementedError

@@ -6,12 +6,13 @@ row, and what is refused then is tried again for as long as that gets any more i
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 import numpy as np
 
-from streammerge.connectors.sql.children import guards_of
+from streammerge.connectors.sql.children import guards_of, is_stated
 from streammerge.connectors.sql.failures import Refused
 from streammerge.connectors.sql.held import CHANGED, DELETED, LEFT_OUT, NEW, Held
 from streammerge.connectors.sql.ordering import ordering_of
@@ -42,15 +43,19 @@ class Ending:
         self.left: list[Ints] = []  # the changes that could not be made table by table
         ids = {held.writer.table.id for held in tables}
         parents = [held for held in self._tables if any(each.child in ids for each in held.writer.table.references)]
+        last = _only_added_to(self._tables)
         self._turns = [
             *((held, DELETED) for held in self._tables if held not in parents),
             *(
                 (held, flag)
                 for held in self._tables
+                if held not in last
                 for flag in ((NEW, CHANGED) if held in parents else (CHANGED, NEW))
             ),
             *((held, DELETED) for held in reversed(parents)),
+            *((held, NEW) for held in last),  # which no deletion must cascade to
         ]
+        self._first_of_last = len(self._turns) - len(last)
         self._turn_of = np.full(
             sum(len(held.flags) for held in tables), len(self._turns), np.min_scalar_type(len(self._turns))
         )
@@ -90,14 +95,19 @@ class Ending:
             raise not_replaceable(error.problem)
 
     async def _write_all(self, name: str) -> None:
-        transaction, self._refused = self._transaction, {}
+        transaction, self._refused, self._cycles = self._transaction, {}, {}
         if transaction.is_strict:
             self.left = [np.flatnonzero(self._turn_of < len(self._turns))]
         else:
             transaction.waiting += self._by_table()
             await transaction.call(name, transaction.flush)
-        if any(map(len, self.left)):
-            await self._send(name, *await transaction.call(name, self._ordered))
+        left = np.sort(np.concatenate([np.zeros(0, np.int64), *self.left]))
+        are_last = self._turn_of[left] >= self._first_of_last
+        for changes in filter(len, (left[~are_last], left[are_last])):
+            await self._write_in_order(name, changes)
+
+    async def _write_in_order(self, name: str, changes: Ints) -> None:
+        await self._send(name, *await self._transaction.call(name, partial(self._ordered, changes)))
         count = -1
         while 0 < len(self._refused) != count:  # each time backwards, which undoes a chain of any length at once
             count, again, self._refused = len(self._refused), np.array(list(self._refused)[::-1]), {}
@@ -117,12 +127,11 @@ class Ending:
         self._transaction.waiting += (_Changes(self, changes[a:b], knots[a:b]) for a, b in pairwise(bounds))
         await self._transaction.call(name, self._transaction.flush)
 
-    def _ordered(self) -> tuple[Ints, Ints, Sequence[int]]:
-        """The changes that are left, their knots, and where a level begins that needs statements of its own."""
-        changes = np.sort(np.concatenate(self.left))
+    def _ordered(self, changes: Ints) -> tuple[Ints, Ints, Sequence[int]]:
+        """These changes, their knots, and where a level begins that needs statements of its own."""
         found = ordering_of(self._tables, changes, defers=not self._transaction.is_strict)
         tied = np.flatnonzero(np.isin(found.knots, list(found.cycles)))
-        self._cycles = {int(changes[at]): found.cycles[found.knots[at]] for at in tied}
+        self._cycles |= {int(changes[at]): found.cycles[found.knots[at]] for at in tied}
         order = np.lexsort((found.knots, found.levels))
         changes, turns = changes[order], self._turn_of[changes[order]]
         starts = np.flatnonzero(np.diff(found.levels[order], prepend=-1))
@@ -203,6 +212,15 @@ class _Changes:
 
     def refuse(self, error: Refused) -> None:
         self.ending.refuse(self.changes, error)
+
+
+def _only_added_to(tables: Sequence[Held]) -> list[Held]:
+    """Of tables that are parents first: those that only get more rows, as do all their children among them."""
+    others = {held.writer.table.id for held in tables if is_stated(held)}
+    for held in reversed(tables):
+        if any(each.child in others for each in held.writer.table.references):
+            others.add(held.writer.table.id)
+    return [held for held in tables if held.writer.table.id not in others]
 
 
 def _parents_first(tables: Sequence[Held]) -> list[Held]:

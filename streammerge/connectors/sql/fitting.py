@@ -72,11 +72,16 @@ def _as_numbers(column: Column, text: Array, target: TableColumn) -> Array:
     type, numbers = column.type or TEXT, column.read_as("decimal")
     is_ambiguous = numbers.type and numbers.type.spelling.way == "ambiguous"
     values = _numbers(_matching(text, "-?[0-9]+") if is_ambiguous else numbers.plain(), target)
-    if type.basis != "declared":
+    if not _is_declared_number(type):
         values = _where(pc.invert(strings.fullmatch(text, _WITH_ZEROS)), values)
     if target.kind != "int" and values.null_count > text.null_count:
         values = pc.coalesce(values, _matching(text, "-?Infinity" if target.floats else _NOT_FINITE))
     return values
+
+
+def _is_declared_number(type: Type) -> bool:
+    """Else 007 may be a code."""
+    return type.basis == "declared" and type.kind in NUMBERS
 
 
 def _as_moments(column: Column, text: Array, target: TableColumn) -> Array:
@@ -102,7 +107,7 @@ def misfit(column: Column, name: str, target: TableColumn) -> tuple[str, str]:
         choices = ("decimal(.)", "decimal(,)") if target.kind in NUMBERS else ("date(%d/%m/%Y)", "date(%m/%d/%Y)")
         remedy = say("Give its type, as in {--type:{}={}|{}={}}.", name, choices[0], name, choices[1])
         return f"{shown(name)} {shown(value)} is in a notation that is ambiguous.", remedy
-    if target.kind in NUMBERS and re.fullmatch(_WITH_ZEROS, value) and type.basis != "declared":
+    if target.kind in NUMBERS and re.fullmatch(_WITH_ZEROS, value) and not _is_declared_number(type):
         return (
             problem,
             say("If it is a code, make the column text. If it is a number, say so with {--type:{}=decimal}.", name),

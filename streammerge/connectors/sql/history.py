@@ -98,7 +98,8 @@ class HistoryWriter(Writer):
     def _close(self, rows: Rows) -> None:
         def close(_: object, count: int) -> int:
             stage, (start, end) = self.staged(rows.slice(0, count), self._period(count))
-            is_older = f"({self.own(self._from)} < {start} OR {self.own(self._from)} IS NULL)"
+            opened = self.database.as_moment(self.own(self._from))
+            is_older = f"({opened} < {start} OR {self.own(self._from)} IS NULL)"
             closed = self.database.update(
                 self.table, stage, f"{self.judge.matching} AND {is_older}", kept | {self._to.name: end}
             )
@@ -136,7 +137,7 @@ class HistoryWriter(Writer):
         """Another program may have written them."""
         times = self._period(1)
         stage = self.database.stage(self.table, list(times), list(times.values()))
-        start, end = (self.database.quote(column.name) for column in times)
+        start, end = (self.database.as_moment(self.database.quote(column.name)) for column in times)
         last = f"(SELECT MAX({start}) AS opened, MAX({end}) AS closed FROM {self.table.id}) AS t"
         query = f"SELECT 1 FROM {stage.sql}, {last} WHERE t.opened > s.c0 OR t.closed > s.c1"
         return bool(self.database.fetch(query, stage.bound))

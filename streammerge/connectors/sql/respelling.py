@@ -102,11 +102,11 @@ class Respelling(Running):
 
 
 def _as_json(rows: Rows, name: str, before: Texts, after: Texts) -> Texts:
-    """A member that is absent stays so, and an object or an array is compared by its meaning in any case."""
+    """A member that is absent stays so."""
 
     def as_it_is(column: Column) -> Texts:
         return column.raw() if column.form == "json" else column.verbatim().fill_null("null")
 
     values = as_texts(rows.sparse().convert(name, as_it_is))
-    is_respelt = before.differ(after) & ~np.isin(values.first_bytes(), list(b"{["))
+    is_respelt = before.differ(after)
     return values.patched(is_respelt, json.strings(after.filter(is_respelt)))

@@ -19,6 +19,7 @@ from streammerge.kernel.texts import Texts
 from streammerge.records.schema.types import NUMBERS, Type
 
 _STEPS_BETWEEN_LOOKS = 1_000_000  # of a statement, which is some milliseconds
+_TO_THE_SECOND = "????-??-?? ??:??:??"
 _BUSY_STEP = 20  # milliseconds
 _FAILURES: dict[int, type[Error]] = {
     **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL), Unavailable),
@@ -138,6 +139,13 @@ class Sqlite(Database):
         if column.kind in NUMBERS:
             return int if column.kind == "int" else float if column.kind == "float" else _number
         return super().binder(column)
+
+    def as_moment(self, value: str) -> str:
+        """Spelt as a history's own are. Another program may have given an offset, a T, or a count of seconds."""
+        is_own = f"{value} GLOB '{_TO_THE_SECOND}' OR {value} GLOB '{_TO_THE_SECOND}.{'[0-9]' * 6}'"
+        origin = f"CASE typeof({value}) WHEN 'integer' THEN 'unixepoch' ELSE '+0 days' END"
+        respelt = f"replace(strftime('%Y-%m-%d %H:%M:%f000', {value}, {origin}), '.000000', '')"
+        return f"CASE WHEN {is_own} THEN {value} ELSE coalesce({respelt}, {value}) END"
 
     def differs(self, column: TableColumn, value: str, staged: str) -> str:
         return f"{value} IS NOT {staged} COLLATE BINARY"

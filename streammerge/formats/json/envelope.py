@@ -52,9 +52,12 @@ class Envelope:
             if _UNFINISHED.fullmatch(data, at):
                 return None
             raise ValueError("the JSON around the records is malformed.", "Correct it, or export it again.")
-        name, at = json.texts(Texts.of([named[1]])).to_strings()[0], named.end()
-        if name == self.steps[self.depth - 1] and not self.is_found:
-            return self._enter(data[at : at + 1], at + 1, shown(".".join(self.steps[: self.depth])))
+        name, at = (json.texts(Texts.of([named[1]]))[0] or b"").decode(errors="replace"), named.end()
+        if name == self.steps[self.depth - 1]:
+            path = shown(".".join(self.steps[: self.depth]))
+            if self.is_found:
+                raise ValueError(f"the document has the member {path} twice.", "Correct it, or export it again.")
+            return self._enter(data[at : at + 1], at + 1, path)
         self.names = [*self.names[-99:], name]
         if data[at] in b"{[":
             values = json.documents(data[at:], 0, 0, most=1)[0]
@@ -78,7 +81,7 @@ def path_to_records(record: Texts) -> str | None:
         owners, level = level, {}
         for path, value in owners.items():
             members = Members(value)
-            level |= {f"{path}.{name}": members.column(name) for name in members.names[:100]}
+            level |= {f"{path}.{name}": members.column(name) for name in members.names[:100] if "." not in name}
         found |= {
             path: len(items)
             for path, own in level.items()

@@ -5,6 +5,7 @@ import sys
 from functools import reduce
 from typing import NamedTuple
 
+TOTAL = ...  # stands for each cell in a table's row of totals, which is no value but is a line of a footer
 _RANGE = re.compile(r"\$?([A-Z]{1,3})(?:\$?([1-9][0-9]{0,6}))?(?::\$?([A-Z]{1,3})(?:\$?([1-9][0-9]{0,6}))?)?")
 
 

@@ -17,6 +17,7 @@ from streammerge.formats.csv.header import Header, read_header
 from streammerge.formats.decoding import Ahead
 from streammerge.formats.file_decoder import FileDecoder
 from streammerge.formats.parsed import Parsed
+from streammerge.formats.workbook.areas import TOTAL
 from streammerge.records.arrays.lines import csv_cell
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord, InputId, Place, Span
@@ -34,7 +35,7 @@ class WorkbookDecoder(FileDecoder):
             return
         with closing(_loaded(self.file, input.name, "rows", *filter(None, [self.part]))) as loaded:  # type: ignore[type-var]
             rows = self._filled(islice(enumerate(loaded, 1), self.options.skip_rows, None))
-            rows = _but_last(rows, self.options.skip_footer)
+            rows = self._filled(map(_without_totals, _but_last(rows, self.options.skip_footer)))
             if not (first := list(islice(rows, _LOOKED_AT))):
                 return
             margin = min(next(at for at, cell in enumerate(cells) if cell is not None) for _, cells in first)
@@ -100,6 +101,11 @@ def _but_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
     for row in rows:
         held.append(row)
         yield held.popleft()
+
+
+def _without_totals(row: Row) -> Row:
+    number, cells = row
+    return (number, [None if cell is TOTAL else cell for cell in cells]) if TOTAL in cells else row
 
 
 def _text(cell: Any) -> str:

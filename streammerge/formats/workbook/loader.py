@@ -33,7 +33,7 @@ from python_calamine import (
 )
 
 from streammerge.errors import DataError, Error, UsageError, listed, shown, suggest
-from streammerge.formats.workbook.areas import Area, area_of
+from streammerge.formats.workbook.areas import TOTAL, Area, area_of
 from streammerge.formats.workbook.package import (
     SUMMARY,
     SheetTable,
@@ -157,7 +157,7 @@ def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
 
 
 def _within(sheet: CalamineSheet, area: Area, tables: Sequence[SheetTable]) -> Iterator[list[Any]]:
-    """The rows from the first on, with the columns of an area. What is above it, and a table's totals, are empty."""
+    """The rows from the first on, with the columns of an area. What is above it is empty."""
     assert sheet.start and sheet.end
     margin, right = [""] * sheet.start[1], min(area.right, sheet.end[1] + 1)
     totals = [(table.area.bottom - 1, table.area) for table in tables if table.totals]
@@ -167,7 +167,7 @@ def _within(sheet: CalamineSheet, area: Area, tables: Sequence[SheetTable]) -> I
     for number, cells in enumerate(islice(sheet.iter_rows(preserve_errors=True), area.bottom)):
         row: list[Any] = [*margin, *cast("list[Any]", cells)] if number >= area.top else [""] * right
         for each in (each for last, each in totals if last == number):
-            row[each.left : each.right] = [""] * len(row[each.left : each.right])
+            row[each.left : each.right] = [TOTAL] * len(row[each.left : each.right])
         yield names if names and number == area.top - 1 else row[area.left : right] or [""]
 
 

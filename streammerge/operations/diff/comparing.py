@@ -103,8 +103,11 @@ class Comparer:
             if not len(found):
                 continue
             pairs, a, b = pairs[found], a.take(found), b.take(found)
-            if _has_objects(a, b) or self.chosen.reaches_into(Path(name)):
-                changes |= {path: pairs[some] for path, some in self._in_members(name, a, b)}
+            if (reached := self.chosen.reaches_into(Path(name))) or _has_objects(a, b):
+                in_members = {path: pairs[some] for path, some in self._in_members(name, a, b)}
+                if rule.is_of_declared_text and not reached:  # in which a null member is not an absent one
+                    in_members |= _rest(Path(name), pairs, in_members)
+                changes |= in_members
                 continue
             changes[Path(name)] = pairs
             if name not in said and (note := rule.explain(a, b)):
@@ -188,6 +191,12 @@ class Comparer:
                     if not same(a, b, self.tolerances.get(path)):
                         changes[path].append(index)
         return {path: np.array(indices) for path, indices in changes.items()}
+
+
+def _rest(path: Path, pairs: Ints, in_members: Changes) -> Changes:
+    """The whole field has changed in each pair in which none of its members has."""
+    others = [indices for member, indices in in_members.items() if member != path]
+    return {path: rest} if len(rest := np.setdiff1d(pairs, np.concatenate([pairs[:0], *others]))) else {}
 
 
 def _has_objects(*columns: Column) -> bool:

@@ -63,6 +63,11 @@ class Rule:
             return True
         return all(a.notation == b.notation for a, b in self.ways)
 
+    @property
+    def is_of_declared_text(self) -> bool:
+        reading = self.ways[0][0]
+        return reading.declared and reading.type.kind == "text"
+
     def changed(self, a: Column, b: Column, *, by_any_type: bool) -> Ints | None:
         """The pairs that are not equal. It may be unknown if it has to hold `by_any_type` that the field may have."""
         cells = self._cells(a), self._cells(b)
@@ -118,10 +123,10 @@ class Rule:
         differs = as_texts(first).differ(as_texts(second))
         if self.tolerance is not None:
             _excuse(differs, differs, first, second, partial(self._is_close, self.tolerance))
-        if differs.any() and (a.form, b.form) != ("text", "text"):
+        if differs.any() and (a.form, b.form) != ("text", "text") and not self.is_of_declared_text:
             # Members may come in any order, and one side may hold as text what the other holds nested.
             closer = _is_nested(a) | _is_nested(b)
-            if a.form == b.form == "json" and readings[0].type.kind == "text" and not readings[0].declared:
+            if a.form == b.form == "json" and readings[0].type.kind == "text":
                 closer |= a.raw().first_bytes() != ord('"')
             _excuse(differs, differs & closer, a.text(), b.text(), _same_structure)
         return differs | (unlike & strings.to_mask(pc.and_(first.is_valid(), second.is_valid())))

@@ -45,9 +45,9 @@ def _is_number(field: Field) -> bool:
     type = field.type
     if not type or type.basis == "blank":
         return True
-    return type.family == "number" and (
-        type.spelling.way == "read" or (type.kind != "text" and type.spelling.way == "plain")
-    )
+    own = type.spelling
+    are_codes = type.kind == "text" and (own.quoted or own.strays)
+    return type.family == "number" and (own.way == "read" or (own.way == "plain" and not are_codes))
 
 
 class Totals:

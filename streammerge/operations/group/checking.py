@@ -14,6 +14,7 @@ from streammerge.expressions import arithmetic
 from streammerge.expressions.checker import Checker
 from streammerge.expressions.errors import Place, Side
 from streammerge.expressions.functions import AGGREGATES
+from streammerge.expressions.logic import require_known_order
 from streammerge.expressions.nodes import Node, kind_of, require_number
 from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import parse
@@ -75,6 +76,9 @@ class GroupChecker(Checker):
             case "avg":
                 total, count = (self._aggregate(place, each, written, argument) for each in ("sum", "count"))
                 return arithmetic.operate(place, "/", total, count)
+            case "min" | "max":
+                require_known_order(node)
+                return self._result(place, Chosen(name, argument, function))
             case _:
                 return self._result(place, Chosen(name, argument, function))
 

@@ -76,6 +76,9 @@ def bind_key(
     for index, comparison in enumerate(comparisons if purpose != "count" else ()):
         sides = [(input, own[index]) for input, own in zip(inputs, parts, strict=True)]
         comparison.take_from(_decided(purpose, sides))
+        if any(each.own_type().meant == "datetime" for _, each in sides):
+            for own in parts:
+                own[index] = _beside_times(own[index])
         for own, reading in zip(parts, _agreed_readings(sides) if folding is not None else (), strict=False):
             own[index] = replace(own[index], reading=reading)
     if purpose == "tell apart":
@@ -84,6 +87,12 @@ def bind_key(
     nulls = sorted({repr(input.options.nulls) for input in inputs if input.options} - {"None"})
     unseen = [name for key, input in zip(keys, inputs, strict=True) for name in unseen_names(key_names(key), [input])]
     return BoundKey(purpose, keys, folding, comparisons, parts, shared, nulls, unseen)
+
+
+def _beside_times(part: BoundPart) -> BoundPart:
+    """A date is then the instant at which its day begins, in the zone of the input that it is from."""
+    type = part.field_type
+    return replace(part, field_type=type.read_as("datetime")) if type.spelling.mixed and type.meant == "date" else part
 
 
 def _folded(key: Key | None, folding: Folding | None) -> Key | None:
@@ -172,7 +181,10 @@ def _refuse_ambiguous(sides: Sequence[tuple[Schema, BoundPart]]) -> None:
 def _shown(sides: Sequence[tuple[Schema, BoundPart]]) -> list[Shown]:
     from streammerge.records.keys.order_types import Shown
 
-    return [Shown(i.name, each.own_type(), sum(source.sampled for source in i.sources) or 1) for i, each in sides]
+    return [
+        Shown(input.name, each.own_type(), sum(source.sampled for source in input.sources) or 1, each.part.field)
+        for input, each in sides
+    ]
 
 
 def bind_newest(key: Key, inputs: Sequence[Schema], layout: Layout | None) -> BoundKey:

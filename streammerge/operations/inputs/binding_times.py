@@ -8,7 +8,7 @@ from streammerge.messages import say
 from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refuse_compact_dates
 from streammerge.operations.operation import Key, key_names
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Layout, locate
+from streammerge.records.keys.order_types import UnreadableKey
 from streammerge.records.schema.types import Type
 
 TOO_FAR = "Correct the sender's clock. If the time counts milliseconds, give it the type datetime(epoch-ms)."
@@ -23,15 +23,10 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
                 say("Give this step a {--lateness} that is at least as long as the range of that join."),
             )
     names = [key_names(time)[0] if key_names(time) else "" for time in times]
-    remedy = say(
-        "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms).", names[0]
-    )
     try:
         key = bind_key("order", times, inputs)
-    except UsageError as error:  # whose remedy is for a key, if it is about a notation
-        if all(locate(name, input.layout or Layout())[0] for name, input in zip(names, inputs, strict=True)):
-            raise UsageError(error.problem, remedy) from None
-        raise
+    except UnreadableKey as error:  # whose remedy is for a key
+        raise UsageError(error.problem, _remedy_for(error.shown.field, error.shown.input)) from None
     refuse_compact_dates(key)
     if not (type := key.first_type):
         return key
@@ -39,9 +34,14 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
     if type.family not in ("number", "date", "time"):
         if is_declared or not any(input.from_senders for input in inputs):
             problem = f"the time {shown(names[0])} is {type}, not a datetime, a date or a number of seconds."
-            raise UsageError(problem, remedy)
+            raise UsageError(problem, _remedy_for(names[0]))
         return key.ordered_as(None)
     if type.kind == "float":  # whose keys do not give their values back
         return key.ordered_as(Type("decimal"))
     # The other side may have times.
     return key.ordered_as(replace(type, kind="datetime")) if type.kind == "date" and is_declared else key
+
+
+def _remedy_for(name: str, input: str | None = None) -> str:
+    notations = "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms)."
+    return say(notations, name, about=input)

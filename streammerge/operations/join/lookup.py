@@ -19,8 +19,10 @@ from streammerge.operations.sides.ties import refuse_rekeying
 from streammerge.operations.sort.sorter import Sorter
 from streammerge.options.values import size_text
 from streammerge.records.batch import Batch
+from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.matching import Finder, grouped
+from streammerge.records.keys.time_keys import are_void
 from streammerge.records.slabs import Slabs
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.pile import Pile
@@ -46,6 +48,13 @@ class Table:
     @cached_property
     def by_key(self) -> Ints:
         return np.asarray(self.keys.order(), np.int64)
+
+    @cached_property
+    def checksum(self) -> int | None:
+        """Of its keys in their order, but for the null ones, which are numbered as they come."""
+        if not isinstance(keys := self.keys.take(self.by_key), ArrayKeys):
+            return None
+        return zlib.crc32(keys.widened().filter(~are_void(keys)).buffer().data)
 
     def mark(self, starts: Ints, stops: Ints) -> None:
         """These runs of equal keys have been matched."""
@@ -172,11 +181,12 @@ class LookupJoin:
             "seen": self._seen.snapshot(),
             "matched": self._matched,
             "size": len(self),
+            "checksum": self._table and self._table.checksum,
         }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         table, pairing = self._table, self._pairing
-        if saved["size"] == len(self):
+        if saved["size"] == len(self) and saved.get("checksum") in (None, table and table.checksum):
             if table:
                 bits = np.unpackbits(np.frombuffer(zlib.decompress(saved["matched"]), np.uint8), count=saved["size"])
                 table.matched[table.by_key] = bits

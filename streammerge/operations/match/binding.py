@@ -26,11 +26,13 @@ from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.keys.time_keys import TimeKeyer
 from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.measures import Measures
+from streammerge.records.schema.scalars import SECOND
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
 _ADDED = Field("flag", TEXT, role="flag"), Field("pass", Type("int")), Field("match", Type("int"))
 _DIFFERENCE = "difference"
+_DAY, _DIGITS_OF_A_DAY = 86_400 * SECOND, 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
         added.append(Field(_DIFFERENCE, _type_of_difference(keys["amount"])))
     if options.times:
         keys["time"] = bind_times(options.times, inputs, needs_order=False)
+        _refuse_counts_of_days(keys["time"], options)
     for input in inputs:
         for own in filter(None, ((input.layout or Layout()).find(field.name) for field in added)):
             remedy = say("Give it another name, as in {--rename:{}=old_{}}.", own.name, own.name, about=input.name)
@@ -96,6 +99,18 @@ def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
             )
             raise UsageError(f"{problem}, whose notation has to be declared.", remedy)
     return bind_key("count", amounts, inputs).ordered_as(Type("decimal"))
+
+
+def _refuse_counts_of_days(times: BoundKey, options: MatchOptions) -> None:
+    """A spreadsheet's 46112 or 260331 would count as seconds, and so be within days of any other."""
+    goes_by_days = any(end and not end % _DAY for each in options.each_pass for end in each.within or ())
+    for part, *_ in times.parts if goes_by_days and times.comparisons[0].untyped else ():
+        if part.field_type.family == "number" and 0 < part.field_type.measures.digits <= _DIGITS_OF_A_DAY:
+            name = part.part.field
+            raise UsageError(
+                f"the numbers in {shown(name)} would count as seconds, but are small enough to stand for days.",
+                say("Give its type, as in {--type:{}=date(%y%m%d)}, or for seconds {--type:{}=int}.", name, name),
+            )
 
 
 def _type_of_difference(amounts: BoundKey) -> Type:

@@ -21,7 +21,7 @@ from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.scalars import DAY, NUMBER, SECOND, type_that_reads
+from streammerge.records.schema.scalars import DAY, NUMBER, SECOND, advice_on_filler, type_that_reads
 from streammerge.records.schema.types import NUMBERS, TEXT, Type
 from streammerge.structs import dataclass
 
@@ -165,7 +165,11 @@ def _explain_misfit(each: BoundPart, value: str) -> tuple[str, str]:
     as_text = str(replace(each.part, type=TEXT))
     return (
         f"{name} {shown(value)} is not {noun}, as this key's other values are.",
-        say("Correct the record, or order the key as text ({}).", mention(each.part.flag, as_text)),
+        say(
+            "{}Correct the record, or order the key as text ({}).",
+            advice_on_filler(value),
+            mention(each.part.flag, as_text),
+        ),
     )
 
 

@@ -24,12 +24,19 @@ class Shown(NamedTuple):
     input: str
     type: Type
     records: int = 1  # in its sample
+    field: str = ""  # as this input names it
 
     @property
     def family(self) -> Family | None:
         """None for text. Booleans are in the order of their text, and the JSON string "7" is no number."""
         type = self.type
         return None if type.family == "bool" or (type.spelling.quoted and type.spelling.way == "plain") else type.family
+
+
+class UnreadableKey(UsageError):
+    """One input's values are in a notation that is ambiguous, or has to be declared."""
+
+    shown: Shown
 
 
 def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) -> Type | None:
@@ -43,7 +50,10 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
         return inputs[0].type
     kinds = {each.type.kind for each in inputs}
     if len(kinds) == 1 and all(each.type.basis == "stored" for each in inputs) and kinds <= {"float", "bool", "binary"}:
-        return Type(kinds.pop(), basis="stored")
+        # A float of four bytes is the number that it is written as, and not the one that it would widen to.
+        widths = {each.type.stored for each in inputs}
+        is_by_text = kinds == {"float"} and (len(widths) > 1 or None in widths)
+        return Type(kinds.pop(), basis="detected" if is_by_text else "stored")
     weights = Counter[Family | None]()
     for each in inputs:
         weights[each.family] += each.records
@@ -54,15 +64,15 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
     for each in typed if refuses else ():
         refuse_unreadable(part, each)
         if each.family != typed[0].family:
-            numbers = next((one.input for one in typed if one.family == "number"), each.input)
+            numbers = next((one for one in typed if one.family == "number"), each)
             raise UsageError(
                 f"the key {shown(part.field)} has {typed[0].family}s in {typed[0].input} "
                 f"and {each.family}s in {each.input}, which have no common order.",
                 say(
                     "Declare what one of them holds, as in {--type:{}=datetime(epoch-ms)} "
                     "or datetime(%s) or date(%Y%m%d).",
-                    part.field,
-                    about=numbers,
+                    numbers.field or part.field,
+                    about=numbers.input,
                 ),
             )
     family = weights.most_common(1)[0][0]
@@ -74,12 +84,12 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
 
 
 def refuse_unreadable(part: KeyPart, each: Shown) -> None:
-    type, field, flag = each.type, part.field, part.flag
+    type, field, flag = each.type, each.field or part.field, part.flag
     if type.family and type.spelling.way in ("ambiguous", "unread"):
         why = "is ambiguous" if type.spelling.way == "ambiguous" else "has to be declared"
         as_text, formats = say("take it as text ({})", mention(flag, f"{field}:text")), _FORMATS[type.family]
         typed = mention(flag, *(f"{field}:{format}" for format in formats))
-        raise UsageError(
+        error = UnreadableKey(
             f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.spelling.example)}, "
             f"in a notation that {why}.",
             say("No type reads a percent sign. Remove it with a computed column, or {}.", as_text)
@@ -87,3 +97,5 @@ def refuse_unreadable(part: KeyPart, each: Shown) -> None:
             else say("Give the type, as in {}, or {}. ", typed, as_text)
             + say("To give this input's alone, use {--type:{}={}}.", field, formats[0], about=each.input),
         )
+        error.shown = each
+        raise error

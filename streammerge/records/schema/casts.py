@@ -63,8 +63,9 @@ def cast(text: Array, type: Type, target: pa.DataType) -> Array:
 
 
 def widened(values: Array, target: pa.DataType) -> Array | None:
-    """Stored integers or decimals in another such type, if that holds them all."""
-    if all(is_.is_integer(each) or is_.is_decimal(each) for each in (values.type, target)):
+    """Stored integers, decimals or durations in another such type, if that holds them all."""
+    both = values.type, target
+    if all(is_.is_integer(each) or is_.is_decimal(each) for each in both) or all(map(is_.is_duration, both)):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return values.cast(target)
     return None

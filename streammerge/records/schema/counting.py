@@ -10,7 +10,7 @@ from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array, as_array, as_texts
 from streammerge.records.schema import casts
 from streammerge.records.schema.measures import Measures
-from streammerge.records.schema.notations import FORMS, MAY_HAVE_FORM, PLAIN_FORMS, any_of
+from streammerge.records.schema.notations import FILLER, FORMS, MAY_HAVE_FORM, PLAIN_FORMS, any_of
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.spelling import FEW, marked
 from streammerge.records.schema.tally import COMPACT_FORMATS, SHOWN, Tally
@@ -89,6 +89,7 @@ def _without_words(tally: Tally, values: Array) -> Array:
     others = values.filter(strings.fullmatch(values, f" *(?:{MAY_HAVE_FORM})(?s:.*)"))
     others = others.filter(strings.fullmatch(others, f" *(?:{any_of(*FORMS)}) *"))
     tally.forms[None] += len(values) - len(others)
+    tally.fillers += strings.fullmatch(values, FILLER).true_count
     return others
 
 

@@ -7,6 +7,7 @@ an equivalence. The identity is the value's own text, but for these:
     a number            is spelt plainly, without an exponent or a fraction of zeros. Other zeros that end a fraction
                         go too, unless both sides are text in one notation, where 1.1 and 1.10 may be two codes.
     a boolean           is in lower case. Beside a table's column of them, so are 1, 0, t and f.
+    a duration          that some side stores is in the largest unit that gives a whole number
     a date or a time    is in ISO 8601, in UTC, without a fraction's last zeros, and without the time at midnight
 
 Beside a field of text, only ISO 8601 is read, since `1E5` or `TRUE` may be a code there. Zeros and signs before a
@@ -17,6 +18,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 
@@ -64,6 +66,7 @@ class Reading:
     keeps_zeros: bool = False
     date_zone: str = "UTC"  # whose midnight a date is
     bits: bool = False  # 1, 0, t and f are booleans, as databases export them
+    durations: bool = False  # some side stores them, so 9000ms is 9s
 
     @property
     def declared(self) -> bool:
@@ -93,6 +96,7 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     notations = {type.spelling.notation for type in shown if type.family == "number"}
     zones = {type.spelling.zone for type in types if type}
     bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
+    durations = not declared and any(type.is_duration for type in shown)
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
@@ -103,7 +107,7 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
         read = replace(read, basis="declared" if declared else "detected").spelt(strays=not follows.has_markers)
         keeps_zeros = not (declared or valued) and len(notations) < 2
         date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
-        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits))
+        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations))
     return readings
 
 
@@ -133,6 +137,9 @@ def identities(column: Column, reading: Reading) -> Array:
         text = pc.if_else(text.is_valid(), pc.coalesce(respelt, text), NULL)
     if reading.bits:
         text = spelt_as_booleans(text)
+    elif reading.durations:
+        for fine, coarse in pairwise(("ns", "us", "ms", "s")):
+            text = pc.replace_substring_regex(text, f"^(?:(0)|(-?[0-9]+)000){fine}$", rf"\1\2{coarse}")
     elif type.kind == "decimal":
         text = pc.coalesce(as_array(spelling.json_numbers(as_texts(text))), text) if reading.declared else text
         text = _numbers(text, reading)
@@ -156,7 +163,7 @@ def spelt_as_booleans(text: Array) -> Array:
 def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | None]:
     """The identities of the values that most fields have, which depend on no notation, and which values are others."""
     type, found = reading.type, plain.classified(cells)
-    if type.spelling.nulls or type.spelling.format or reading.bits:
+    if type.spelling.nulls or type.spelling.format or reading.bits or reading.durations:
         return cells, np.ones(len(cells), np.bool_)
     own = [plain.EMPTY, *plain.INTEGERS]
     if not reading.folding:

@@ -19,6 +19,7 @@ Family = Literal["number", "bool", "date", "time"]
 BITS = {"1": "true", "t": "true", "0": "false", "f": "false"}  # booleans as databases export them
 ALWAYS_NULL = "\\N"
 MARKERS = r"(?i:#?n/a|na|null|none|nan)"  # null too, unless the field is text
+FILLER = " *(?:-+|\u2013|\u2014)? *"  # what people put for nothing or for zero, which says nothing of a field's family
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = _MONTH_NAMES.split()
@@ -176,6 +177,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def is_marker(value: str) -> bool:
     return bool(_compiled(MARKERS).fullmatch(value))
+
+
+def is_filler(value: str) -> bool:
+    return bool(_compiled(FILLER).fullmatch(value))
 
 
 def form_of(value: str) -> str | None:

@@ -8,7 +8,8 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
 
-from streammerge.records.schema.notations import ANY_NUMBER, ZONE, respelt
+from streammerge.messages import say
+from streammerge.records.schema.notations import ANY_NUMBER, ZONE, is_filler, respelt
 from streammerge.records.schema.types import EPOCHS, NUMBERS, Spelling, Type
 
 SECOND = 10**9
@@ -168,6 +169,11 @@ def _since_epoch(text: str, unit: int) -> int:
 
 
 _DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d", "%d.%m.%y"
+
+
+def advice_on_filler(value: str) -> str:
+    """The start of a remedy for a value that does not fit its type."""
+    return say("If it stands for no value, give {--null:{}}. ", value) if is_filler(value) else ""
 
 
 def type_that_reads(value: str, declared: Type) -> Type | None:

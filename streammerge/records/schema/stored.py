@@ -140,6 +140,8 @@ def to_text(values: Array, scale: int | None = None) -> Array:
     """Spell stored values. Decimals show at least `scale` digits after the point."""
     values = decoded(values)
     arrow, kind = values.type, kind_of(values.type)
+    if getattr(arrow, "extension_name", None) == "pandas.period":  # which stores a count of its periods
+        return pc.if_else(values.is_valid(), pa.array(list(map(str, values.to_pandas())), STRING), NULL)
     if isinstance(arrow, pa.BaseExtensionType):
         return strings.each(str)(values) if arrow == pa.uuid() else to_text(values.storage)
     if is_.is_interval(arrow):

@@ -2,7 +2,7 @@
 
 Counts only add up, so the type does not depend on the order of the values or on how they were cut into batches.
 
-    family      the one that more than half of the values have, leaving nulls and markers aside; else the field is text
+    family      the one that more than half of the values have, leaving nulls and fillers aside; else the field is text
     notation    the one of that family that fits the most values
     ambiguous   if some value has two readings, and the others show both of them, or neither; but 1.250 alone is plain
     kind        that of the family if every value is spelt plainly; else text
@@ -23,6 +23,7 @@ from streammerge.records.schema.notations import (
     ZONE,
     Family,
     form_of,
+    is_filler,
     is_marker,
     respelt,
 )
@@ -45,6 +46,7 @@ class Tally:
     examples: dict[str, str] = field(default_factory=dict)  # for the forms in `SHOWN`, a value that is in doubt
     strings: int = 0  # numbers and booleans that JSON or Parquet holds as text
     markers: int = 0  # NA and its like
+    fillers: int = 0  # those of the words that are only dashes or spaces
     stored: int = 0  # values in a column that has a type of its own, whatever they spell
     compact_dates: int = 0  # integers such as 20240131
     spaced: bool = False  # some value has outer spaces
@@ -63,6 +65,7 @@ class Tally:
                 continue
             form = form_of(bare)
             self.forms[form] += count
+            self.fillers += count * (not form and is_filler(value))
             if not (form and (family := FORMS[form].family)):
                 continue
             self.spaced |= bare != value
@@ -98,6 +101,7 @@ class Tally:
         self.examples = other.examples | self.examples
         self.strings += other.strings
         self.markers += other.markers
+        self.fillers += other.fillers
         self.compact_dates += other.compact_dates
         self.stored += other.stored
         self.spaced |= other.spaced
@@ -134,11 +138,11 @@ class Tally:
         forms = +self.forms
         if not (total := forms.total()):
             return None
-        families = Counter[Family | None]()
+        families = Counter[Family | None]({None: -self.fillers})
         for form, count in forms.items():
             families[FORMS[form].family if form else None] += count
         family, count = families.most_common(1)[0]
-        if not family or 2 * count <= total:
+        if not family or 2 * count <= total - self.fillers:
             return TEXT
         fits = {name: sum(filter(None, map(forms.get, n.forms))) for name, n in NOTATIONS.items() if n.family == family}
         notation = max(fits, key=fits.__getitem__)

@@ -265,10 +265,17 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         reads=a.reads if alike else None,
         by_value=a.by_value or b.by_value or are_values,
         measures=measures,
-        stored=a.stored if b.stored is not None and a.stored == b.stored else None,
+        stored=_stored_in_both(a, b),
         encoding=a.encoding if a.encoding == b.encoding else None,
         nested=_nested_in_both(a, b),
     )
+
+
+def _stored_in_both(a: Type, b: Type) -> Any:
+    """Only its Arrow type says that a field has durations, so those of two units get the finer."""
+    if a.is_duration and b.is_duration:
+        return max(a.stored, b.stored, key=lambda arrow: ("s", "ms", "us", "ns").index(arrow.unit))
+    return a.stored if b.stored is not None and a.stored == b.stored else None
 
 
 def _nested_in_both(a: Type, b: Type) -> Nested | None:

@@ -1,0 +1,87 @@
+"""What an operator does to a job's files between its runs loses nothing."""
+
+import pytest
+
+from tests.daemon.job_rig import Daemon, append, eventually, records_of
+
+INPUTS = [{"path": "in.csv", "follow": True}]
+JOB = {
+    "rejects": "r.jsonl",
+    "checkpoint_interval": "20ms",
+    "merge": {},
+    "inputs": INPUTS,
+    "outputs": [{"path": "out.jsonl"}],
+}
+
+
+def run(daemon, count, *, kill=False):
+    """Until it has written so many records."""
+    daemon.start().ready()
+    eventually(lambda: daemon.status()["outputs"][0]["written"] == count)
+    if kill:
+        daemon.checkpointed()
+        daemon.kill()
+    else:
+        daemon.stop()
+
+
+@pytest.mark.parametrize(
+    ("edit", "kill"),
+    [
+        (lambda text: text.replace("2,b,x", "2,bravo,x"), True),
+        (lambda text: text.replace("2,b,x", "2,bravo,x"), False),
+        (lambda text: text + text.replace("in.csv", "other.csv"), False),
+        (lambda text: text.removesuffix("\n"), True),
+    ],
+)
+def test_a_rejects_file_that_has_been_edited_is_kept(tmp_path, edit, kill):
+    append(tmp_path / "in.csv", "id,v\n2,b,x\n3,c,x\n1,a\n")
+    rejects = tmp_path / "r.jsonl"
+    with Daemon(tmp_path, JOB) as daemon:
+        run(daemon, 1, kill=kill)
+        rejects.write_text(edited := edit(rejects.read_text()))
+        append(tmp_path / "in.csv", "4,d,x\n5,e\n")
+        run(daemon, 2)
+    assert rejects.read_text().startswith(edited)
+    assert [each["record"] for each in records_of(rejects)[len(edited.splitlines()) :]] == ["4,d,x"]
+
+
+def test_a_rejects_file_may_be_put_back(tmp_path):
+    append(tmp_path / "in.csv", "id,v\n2,b,x\n1,a\n")
+    with Daemon(tmp_path, JOB) as daemon:
+        run(daemon, 1)
+        (tmp_path / "r.jsonl").rename(tmp_path / "away")
+        run(daemon, 1)
+        (tmp_path / "away").rename(tmp_path / "r.jsonl")
+        run(daemon, 1)
+    assert [each["record"] for each in records_of(tmp_path / "r.jsonl")] == ["2,b,x"]
+
+
+@pytest.mark.parametrize("output", [{"path": "p{n}.jsonl", "roll": "1h"}, {"path": "a.jsonl"}, {"path": "{v}.jsonl"}])
+def test_an_output_that_was_moved_after_a_crash_is_refused(tmp_path, output):
+    def writing_to(folder):
+        return JOB | {"outputs": [output | {"path": f"{folder}/{output['path']}"}]}
+
+    append(tmp_path / "in.csv", "id,v\n9,9,9\n1,a\n")
+    (tmp_path / "old").mkdir()
+    with Daemon(tmp_path, writing_to("old")) as daemon:
+        run(daemon, 1, kill=True)
+        (tmp_path / "old").rename(tmp_path / "new")
+        daemon.configure(writing_to("new"))
+        assert daemon.start().wait() and "did not stop cleanly" in daemon.log
+        (tmp_path / "new").rename(tmp_path / "old")
+        daemon.configure(writing_to("old"))
+        run(daemon, 1)
+    assert records_of(*tmp_path.glob("old/*.jsonl")) == [{"id": 1, "v": "a"}]
+
+
+def test_a_state_folder_may_be_moved_alone(tmp_path):
+    append(tmp_path / "in.csv", "id,v\n1,a\n")
+    with Daemon(tmp_path, JOB) as daemon:
+        run(daemon, 1, kill=True)
+        (tmp_path / "var").mkdir()
+        (tmp_path / "job.state").rename(tmp_path / "var/job.state")
+        daemon.configure(JOB | {"state": "var/job.state"})
+        append(tmp_path / "in.csv", "2,b\n")
+        run(daemon, 2)
+    assert [each["id"] for each in records_of(tmp_path / "out.jsonl")] == [1, 2]

@@ -1,0 +1,128 @@
+"""Every operation gives one meaning to a value, however its input stores or spells it."""
+
+from datetime import timedelta
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streammerge as sm
+from tests.clock import run_virtually
+
+# For each family: its values in rising order, and Arrow types that hold them all.
+STORED = [
+    ([0.1, 0.2, 9.5, 100.25], [pa.float32(), pa.float64()]),
+    ([timedelta(seconds=each) for each in (0, 9, 100, 1000)], [pa.duration(unit) for unit in ("s", "ms", "us", "ns")]),
+    ([-3, 9, 10, 100], [pa.int8(), pa.int64(), pa.decimal128(9, 2), pa.float32()]),
+]
+
+
+@given(st.data(), st.sampled_from(STORED), st.booleans())
+def test_the_width_of_a_stored_value_changes_no_answer(data, family, is_merged_first):
+    values, types = family
+    ranks = [data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=4)) for _ in "ab"]
+    a, b = (
+        pa.table({"rank": own, "v": pa.array([values[rank] for rank in own], data.draw(st.sampled_from(types)))})
+        for own in ranks
+    )
+    every, shared = sorted(ranks[0] + ranks[1]), set(ranks[0]) & set(ranks[1])
+
+    def found(stream, name="rank"):
+        return [each[name] for each in run_virtually(stream.collect())]
+
+    def both():
+        return [sm.merge_left_to_right(a, b)] if is_merged_first else [a, b]
+
+    assert found(sm.sort(*both(), key="v")) == every
+    assert sorted(found(sm.dedupe(*both(), key="v"))) == sorted(set(every))
+    assert found(sm.group(*both(), key="v", columns={"rank": "min(rank)"})) == sorted(set(every))
+    assert found(sm.group(*both(), columns={"n": "countDistinct(v)"}), "n") == [len(set(every))]
+    assert set(found(sm.join(a, b, key="v"))) == shared
+    assert not found(sm.diff(a, b, key="rank", duplicates="first", only="changed"))
+    least = sm.join(sm.group(*both(), columns={"v": "min(v)"}), sm.merge_left_to_right(a, b), key="v")
+    assert set(found(least)) == {every[0]}
+
+
+def test_durations_of_two_units_are_stored_in_the_finer(quick_cli, tmp_path):
+    for unit, count in (("s", 9), ("ms", 1500)):
+        pq.write_table(pa.table({"d": pa.array([count], pa.duration(unit))}), tmp_path / f"{unit}.parquet")
+    quick_cli("merge", "s.parquet", "ms.parquet", "--strategy", "left-to-right", "-o", "o.parquet")
+    assert pq.read_table(tmp_path / "o.parquet")["d"].cast(pa.int64()).to_pylist() == [9000, 1500]
+
+
+async def test_a_period_of_pandas_is_no_count():
+    frame = pd.DataFrame({"m": pd.PeriodIndex(["2024-01", None], freq="M")})
+    assert await sm.merge_greedy(frame).collect() == [{"m": "2024-01"}, {"m": None}]
+
+
+async def test_a_frame_takes_a_zone_and_types():
+    frame = pd.DataFrame({"t": pd.date_range("2024-10-27", periods=25, freq="1h", tz="Europe/Berlin"), "v": "1,5"})
+    read = sm.read(frame, timezone="Europe/Berlin", types={"v": "decimal(,)"}, rename={"t": "at"})
+    (day,) = await sm.group(read, time="at", every="1d", columns=["count()", "sum(v)"]).collect()
+    assert (day["count"], day["sum_v"]) == (25, 37.5)
+    with pytest.raises(sm.UsageError, match="delimiter"):
+        sm.read(frame, delimiter=";")
+
+
+async def test_a_date_begins_in_its_inputs_zone_after_a_merge(tmp_path):
+    (tmp_path / "day.csv").write_text("t\n2024-03-13\n")
+    (tmp_path / "rates.csv").write_text("t,p\n2024-03-12T14:00Z,1\n2024-03-12T16:00Z,2\n2024-03-13T03:00Z,3\n")
+
+    def both():
+        zones = "Asia/Tokyo", "America/New_York"
+        return sm.merge_left_to_right(*(sm.read(tmp_path / "day.csv", timezone=zone) for zone in zones))
+
+    joined = await sm.join(both(), sm.read(tmp_path / "rates.csv"), time="t", asof=True).collect()
+    assert [each["p"] for each in joined] == [1, 3]
+    assert len(await both().where("t < '2024-03-12T20:00:00Z'").collect()) == 1
+    assert await sm.group(both(), key="t").collect() == [{"t": "2024-03-13", "count": 2}]
+
+
+@pytest.mark.parametrize("words", ["group -c min(v)", "group -c m=max(nvl(v,v))", "sort -k v", "merge --where v>w"])
+def test_dates_that_cannot_be_read_are_never_ordered_as_text(quick_cli, tmp_path, words):
+    (tmp_path / "a.csv").write_text("v,w\n28-01-2026,x\n15-12-2025,y\n")
+    quick_cli(*words.split(), "a.csv").assert_error(2, "has to be declared")
+    assert quick_cli(*words.split(), "a.csv", "--type", "v=text").code == 0
+
+
+@pytest.mark.parametrize("filler", ["-", " ", "--", "\u2013"])
+@pytest.mark.parametrize("words", ["group -c max(v)", "sort -k v", "merge -c sum=v+v"])
+@pytest.mark.parametrize("count", [3, 2500])
+def test_numbers_among_many_fillers_are_never_taken_for_text(quick_cli, tmp_path, filler, words, count):
+    (tmp_path / "a.csv").write_text("id,v\n" + f"1,{filler}\n" * count + "2,900.00\n3,1200.00\n")
+    quick_cli(*words.split(), "a.csv", "-o", "o.csv").assert_error(3, "--null")
+    assert quick_cli(*words.split(), "a.csv", f"--null={filler}").stdout.endswith(("1200.00\n", "2400.00\n"))
+
+
+def test_a_match_by_days_refuses_the_day_numbers_of_a_spreadsheet(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("d,a\n46112,5\n")
+    (tmp_path / "b.csv").write_text("d,a\n46200,5\n")
+    words = "match", "a.csv", "b.csv", "--amount", "a", "--time", "d", "--within"
+    quick_cli(*words, "3d").assert_error(2, "would count as seconds")
+    assert quick_cli(*words, "90s", "--exit-code").code == 0
+    assert quick_cli(*words, "3d", "--exit-code", "--type", "d=int").code == 0
+
+
+def test_the_totals_of_a_sheets_table_are_a_line_of_its_footer(quick_cli, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        columns = [{"header": "who", "total_string": "Total"}, {"header": "v", "total_value": 15}]
+        book.add_worksheet().add_table("A1:B4", {"data": [["A", 10], ["B", 5]], "total_row": True, "columns": columns})
+    sums = [quick_cli("group", "t.xlsx", "-c", "sum(v)", "--skip-footer", count).stdout for count in "012"]
+    assert sums == ["sum_v\n15\n", "sum_v\n15\n", "sum_v\n10\n"]
+
+
+def test_the_remedy_for_a_row_of_totals_is_for_its_input_alone(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("r,a\n1,10\n2,5\nTotal,15\n")
+    (tmp_path / "b.csv").write_text("r,a\n1,10\n2,5\n3,99\n")
+    assert "--for a.csv --skip-footer 1" in quick_cli("match", "a.csv", "b.csv", "-k", "r", "--amount", "a").stderr
+
+
+def test_the_remedy_for_a_time_names_the_field_of_its_own_side(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("ts\n2024-10-27T01:00:00Z\n")
+    (tmp_path / "b.csv").write_text("ms\n1729984140000\n")
+    done = quick_cli("join", "a.csv", "b.csv", "--time-a", "ts", "--time-b", "ms", "--asof")
+    done.assert_error(2, "--for b.csv --type 'ms=datetime(epoch-ms)'")
