@@ -99,7 +99,8 @@ class Checker:
         first, *path = steps = list(map(unbracketed, tokens[bool(side) :]))
         if not path or self._found(side, ".".join(steps), sure=True):
             return self.field(place, side, ".".join(steps))
-        if self.sources.sides and not (side or self._found(None, first, sure=True)):
+        are_known = all(layout.fields for layout in self.sources.layouts.values())
+        if self.sources.sides and are_known and not (side or self._found(None, first, sure=True)):
             raise self._token(tokens[0]).refusal(
                 f"{shown(first)} is not a side of the join.",
                 "Write in_a.NAME or in_b.NAME. A name with a dot goes in brackets: [a.b].",

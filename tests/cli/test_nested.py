@@ -155,6 +155,14 @@ def test_the_records_in_envelopes_are_found_wherever_the_data_is_cut(cuts):
     assert not any(each.bad for each in results)
 
 
+def test_a_path_needs_no_side_in_a_join_if_only_one_has_its_field(tmp_path, quick_cli):
+    (tmp_path / "a.jsonl").write_text('{"id":1,"it":{"q":5}}\n')
+    (tmp_path / "b.csv").write_text("id,j\n1,2\n")
+    for inputs in (["a.jsonl", "b.csv"], ["b.csv", "a.jsonl"]):
+        assert quick_cli("join", *inputs, "-k", "id", "-c", "q=it.q+j", "--to", "jsonl").records == [{"q": 7}]
+        quick_cli("join", *inputs, "-k", "id", "-c", "q=a.j").assert_error(2, "not a side")
+
+
 def test_an_envelope_with_odd_names(tmp_path, quick_cli):
     (tmp_path / "a.json").write_bytes(b'{"data":[{"id":1}],"caf\xe9":1}')
     assert quick_cli("merge", "a.json#data", "--to", "jsonl").records == [{"id": 1}]

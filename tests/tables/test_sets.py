@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import zipfile
 
 import openpyxl
 import pytest
@@ -203,3 +204,12 @@ def test_a_remedy_names_the_table(folder, quick_cli):
 def test_an_output_does_not_replace_a_table_that_only_its_folder_has(folder, quick_cli):
     quick_cli("diff", "old", "new", "-o", "old/gone.csv").assert_error(2, "both an input and an output")
     assert [quick_cli("diff", "old", "new", "-o", "old/_counts.csv").code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["u.zip", "u.csv.zip"])
+def test_a_zipped_file_is_a_table_of_its_folder(quick_cli, tmp_path, name):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        with zipfile.ZipFile(tmp_path / folder / name, "w") as archive:
+            archive.writestr("u.csv", f"id,v\n1,{folder}\n")
+    assert quick_cli("diff", "old", "new", "-k", "id").stdout.split()[1:] == ["u,0,0,1,0"]

@@ -197,6 +197,18 @@ def test_a_sync_adds_and_removes_a_member_that_is_null(database, quick_cli, tmp_
         assert ("b" in database.rows()[0][1]) == ("b" in value)
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+@pytest.mark.parametrize(
+    "keys", [["31.01.2024", "1.2.2024", "01.02.2024"], ["1:05 PM", "2:05 PM"], ["1,5", "1,50"], ["31 Jan 2024"]]
+)
+def test_a_sync_knows_its_own_rows_by_a_key_of_text(database, quick_cli, tmp_path, name, keys):
+    line = '{{"id":"{}"}}\n' if name == "a.jsonl" else '"{}"\n'
+    (tmp_path / name).write_text("id\n" * (name == "a.csv") + "".join(map(line.format, keys)))
+    words = "sync", name, database.table(), "-k", "id", "--duplicates", "last", "--exit-code"
+    assert [quick_cli(*words).code for _ in "12"] == [1, 0]
+    assert sorted(database.rows()) == sorted((key,) for key in keys)
+
+
 def test_odd_names_stay_names(database, quick_cli, tmp_path):
     table, names = 'my "t" `x`; drop %s #@', ["select", 'a"b`c', "100%", "%s ?", ":x", "é'); --", "t.n", "n", "marks"]
     for number, write in enumerate(["merge", "sync", "sync"]):

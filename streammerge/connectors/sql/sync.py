@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from streammerge.connectors.connector import DeclaredInput, InputSpec, OutputSpec, output_spec
@@ -100,6 +101,7 @@ class FitsTable(WorkNode):
             raise UsageError(f"{source.name} has the field {shown(field.name)}, which is for the history.", remedy)
         key, source = self._key(table, given, source.identity), replace(source, identity=())
         if not ((columns := table.layout) and source.layout):
+            source = replace(source, layout=source.layout and source.layout.mapped(partial(_as_new_column, key)))
             return BoundFit([replace(table, identity=key), source])
         names = match(given, columns)
         added = given.without(names.values()).names
@@ -138,6 +140,13 @@ class FitsTable(WorkNode):
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         return Respelling(context, node, feeds, self._table)
+
+
+def _as_new_column(key: Sequence[str], field: Field) -> Field:
+    """A key that is to be a column of text tells its records apart as that column will."""
+    if field.name in key and (type := field.type) and type.kind == "text" and not type.spelling.mixed:
+        return replace(field, type=type.read_as("text"))
+    return field
 
 
 def _with_fields(table: Schema, added: Sequence[str]) -> Schema:

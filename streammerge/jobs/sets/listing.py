@@ -118,13 +118,22 @@ def _folder(spec: InputSpec, given: str, path: str, places: Places) -> TableSet:
     subfolders = [name for name in names if os.path.isdir(os.path.join(path, name))]
     tables, outputs = list[Table](), list[Table]()
     for name in names:
-        format, compression = from_name(name)
-        if format and FORMATS[format].decoder and name not in subfolders:
-            stem = os.path.splitext(os.path.splitext(name)[0] if compression else name)[0]
+        if (stem := _table_in(name)) and name not in subfolders:
             own = replace(spec, name=os.path.join(spec.name, name), settings=FileInput(path=os.path.join(given, name)))
             (outputs if places.output_at(os.path.join(path, name)) else tables).append(Table(unquote(stem), own))
     subfolders = [name for name in subfolders if not name.startswith(_HIDDEN)]
     return TableSet(spec, tables, folder=path, subfolders=subfolders, outputs=outputs)
+
+
+def _table_in(name: str) -> str | None:
+    """The name of a file without its extensions, if those show that it can be read."""
+    stem, extension = os.path.splitext(name)
+    if extension.lower() == ".zip":
+        return _table_in(stem) or stem
+    format, compression = from_name(name)
+    if not (format and FORMATS[format].decoder):
+        return None
+    return os.path.splitext(stem)[0] if compression else stem
 
 
 def _workbook(spec: InputSpec, path: str) -> TableSet:

@@ -87,9 +87,7 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     """
     shown = [type for type in types if type and type.basis != "blank"]
     declared = next((type for type in shown if type.basis == "declared"), None)
-    valued = [
-        t for t, holds in zip(types, stored, strict=True) if holds and t and _is_read(t) and not t.spelling.quoted
-    ]
+    valued = [type for type, holds in zip(types, stored, strict=True) if holds and type and _is_value(type)]
     leader = declared or next(iter(valued or [type for type in shown if _is_read(type)]), Type("decimal"))
     if not (declared or valued) and not all(map(_is_read, shown)):
         leader = TEXT
@@ -109,6 +107,11 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
         date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
         readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations))
     return readings
+
+
+def _is_value(type: Type) -> bool:
+    """Of a format that stores values: whether these are such, and not strings such as "7" or "31.01.2024"."""
+    return _is_read(type) and not type.spelling.quoted and (type.family == "number" or type.spelling.way == "plain")
 
 
 def _is_read(type: Type) -> bool:
