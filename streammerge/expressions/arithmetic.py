@@ -60,12 +60,14 @@ def plus(place: Place, left: Node, right: Node) -> Computed:
         return Computed(place, None, lambda frame: _untyped_sum(frame, place, left, right), fielded=True)
     if "text" not in kinds:
         return operate(place, "+", left, right)
-    if left.fielded and right.fielded and any(kind in NUMBERS for kind in kinds):
-        words, number = (left, right) if kinds[0] == "text" else (right, left)
-        raise place.refusal(
-            f"{words.place} is text and {number.place} is a number, so + could add or concatenate.",
-            say("To add, declare the text field with {--type:FIELD=decimal}. To concatenate, use concat(a, b)."),
-        )
+    words, other = (left, right) if kinds[0] == "text" else (right, left)
+    remedy = say("To add, declare the text field with {--type:FIELD=decimal}. To concatenate, use concat(a, b).")
+    codes = [node.type for node in (left, right) if node.type and node.type.is_code]
+    if kind_of(other) in NUMBERS and (codes or (left.fielded and right.fielded)):
+        problem = f"{words.place} is text and {other.place} is a number, so + could add or concatenate."
+        raise place.refusal(problem, remedy)
+    if len(codes) == 2 and any(each.measures.scale for each in codes):
+        raise place.refusal("both sides are text such as +1.50, so + could add or concatenate.", remedy)
     return text.concat(place, left, right)
 
 

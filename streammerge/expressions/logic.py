@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -21,12 +21,13 @@ from streammerge.expressions.nodes import (
     kind_of,
     require,
 )
-from streammerge.expressions.untyped import dated_pairs, numeric_pairs
+from streammerge.expressions.untyped import dated_pairs, numbers_among, numeric_pairs
 from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
 from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
+from streammerge.records.schema.notations import ANY_NUMBER
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Spelling, Type, widen
 
@@ -120,6 +121,13 @@ def _is_words(node: Node) -> bool:
     return isinstance(node, Constant) and kind_of(_as_any_moment(node)) == "text"
 
 
+def _ordered_codes(name: str, left: Node, right: Node, frame: Frame) -> Array:
+    """As numbers, in each record where both are."""
+    texts = left.read(frame, TEXT), right.read(frame, TEXT)
+    a, b = (numbers_among(text, ANY_NUMBER) for text in texts)
+    return pc.if_else(a.valid & b.valid, _compared(name, a, b, DECIMAL), _compared(name, *texts, TEXT))
+
+
 def _compared(name: str, a: Values, b: Values, type: Type | None) -> Array:
     if type is None:
         numeric, left, right = numeric_pairs(a, b)
@@ -144,6 +152,8 @@ def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
     if any(_is_words(node) for node in (left, *others)):  # as in code = 'B7', where most codes are numbers
         left, others = as_text(left), tuple(map(as_text, others))
     type = _common_type([left, *others], orders=orders)
+    if orders and all(node.type and node.type.is_code for node in (left, *others)):
+        return Computed(place, BOOL, partial(_ordered_codes, COMPARISONS[operator], left, others[0]))
 
     def compute(frame: Frame) -> Array:
         subject = left.read(frame, type or TEXT)

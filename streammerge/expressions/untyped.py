@@ -11,11 +11,14 @@ from streammerge.records.schema.notations import JSON_NUMBER, MARKERS
 from streammerge.records.schema.types import Type
 
 
+def numbers_among(text: Array, pattern: str) -> Exact:
+    """Null for each value that is not spelt so."""
+    return exact.parse(pc.if_else(strings.fullmatch(text, pattern), text, NULL), DECIMAL)
+
+
 def numeric_pairs(a: Array, b: Array) -> tuple[Mask, Exact, Exact]:
     """A mask of the records in which both texts are numbers, null or null markers, and each side as numbers."""
-    left, right = (
-        exact.parse(pc.if_else(strings.fullmatch(text, JSON_NUMBER), text, NULL), DECIMAL) for text in (a, b)
-    )
+    left, right = (numbers_among(text, JSON_NUMBER) for text in (a, b))
     null_a, null_b = (~values.present(text) for text in (a, b))
     marked_a, marked_b = (strings.to_mask(strings.fullmatch(text, MARKERS)) for text in (a, b))
     # Two markers are text, as nothing shows that their fields hold numbers.

@@ -98,11 +98,36 @@ def test_numbers_among_many_fillers_are_never_taken_for_text(quick_cli, tmp_path
     assert quick_cli(*words.split(), "a.csv", f"--null={filler}").stdout.endswith(("1200.00\n", "2400.00\n"))
 
 
+@given(st.lists(st.tuples(st.integers(-300, 12000), st.integers(-300, 12000)), min_size=1, max_size=5))
+def test_amounts_with_a_plus_are_in_the_order_of_their_values(quick_cli, tmp_path, pairs):
+    (tmp_path / "a.csv").write_text("n,a,b\n" + "".join(f"{n},{a:+.2f},{b:+.2f}\n" for n, (a, b) in enumerate(pairs)))
+    if len({2 * sum(each >= 0 for each in side) > len(side) for side in zip(*pairs, strict=True)}) == 1:
+        kept = quick_cli("merge", "a.csv", "--where", "a > b", "-c", "n").stdout.split()[1:]
+        assert kept == [str(n) for n, (a, b) in enumerate(pairs) if a > b]
+    least, most = quick_cli("group", "a.csv", "-c", "min(a)", "-c", "max(a)").stdout.split()[1].split(",")
+    assert (float(least), float(most)) == (min(pairs)[0], max(pairs)[0])
+
+
+@pytest.mark.parametrize("column", ["x=ref+1", "x=net+net", "x=10+net"])
+def test_a_code_is_not_concatenated_where_a_sum_may_be_meant(quick_cli, tmp_path, column):
+    (tmp_path / "a.csv").write_text("ref,net\n0001,+1.50\n")
+    quick_cli("merge", "a.csv", "-c", column).assert_error(2, "could add or concatenate")
+    assert quick_cli("merge", "a.csv", "-c", "x=ref+ref+'!'").stdout == "x\n00010001!\n"
+
+
+def test_a_workbook_has_the_amounts_and_times_of_a_match_as_values(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("d;v;w\n13.03.2024;1.163,15;1,5\n14.03.2024;NA;2,5\n")
+    (tmp_path / "b.csv").write_text("d,v\n2024-03-13,1163.15\n")
+    quick_cli("match", "a.csv", "b.csv", "--amount", "v", "--time", "d", "--within", "1d", "-o", "o.xlsx")
+    records = quick_cli("merge", "o.xlsx", "-c", "d", "-c", "v", "-c", "w", "--to", "jsonl").records
+    assert records == [{"d": "2024-03-13", "v": 1163.15, "w": "1,5"}, {"d": "2024-03-14", "v": None, "w": "2,5"}]
+
+
 def test_a_match_by_days_refuses_the_day_numbers_of_a_spreadsheet(quick_cli, tmp_path):
     (tmp_path / "a.csv").write_text("d,a\n46112,5\n")
     (tmp_path / "b.csv").write_text("d,a\n46200,5\n")
     words = "match", "a.csv", "b.csv", "--amount", "a", "--time", "d", "--within"
-    quick_cli(*words, "3d").assert_error(2, "would count as seconds")
+    quick_cli(*words, "3d").assert_error(2, "would count as seconds", "1899-12-30")
     assert quick_cli(*words, "90s", "--exit-code").code == 0
     assert quick_cli(*words, "3d", "--exit-code", "--type", "d=int").code == 0
 

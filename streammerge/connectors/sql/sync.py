@@ -143,10 +143,10 @@ class FitsTable(WorkNode):
 
 
 def _as_new_column(key: Sequence[str], field: Field) -> Field:
-    """A key that is to be a column of text tells its records apart as that column will."""
-    if field.name in key and (type := field.type) and type.kind == "text" and not type.spelling.mixed:
-        return replace(field, type=type.read_as("text"))
-    return field
+    """A key tells its records apart as the column that is made for it will, on every later run."""
+    if field.name not in key or not (type := field.type) or type.spelling.mixed:
+        return field
+    return replace(field, type=type.read_as("text") if type.kind == "text" else replace(type, by_value=True))
 
 
 def _with_fields(table: Schema, added: Sequence[str]) -> Schema:

@@ -1,15 +1,19 @@
 """Values as the cells of a sheet. One that a typed cell would alter is written as text."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
 from streammerge.errors import UnfitValue, shown
+from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
+from streammerge.records.schema.types import TEXT
 
 _LONGEST_TEXT = 32_767
 _DIGITS = 15  # that a spreadsheet keeps of a number
@@ -28,7 +32,10 @@ def write_text(sheet: Any, row: int, column: int, text: str, format: Any) -> Non
 def cells_of(batch: Batch, field: Field) -> list[Cell]:
     """Each is what it would be in JSON, or a date or a time."""
     kind, cells = field.type.kind if field.type else "text", list[Cell]()
-    views = (Column.json_cells, Column.cells, Column.plain_cells if kind in _MOMENTS else Column.cells)
+    as_json: Callable[[Column], Texts] = Column.json_cells
+    if field.role == "measure" and field.type and field.type.family:  # a match has read it, in whatever notation
+        kind, as_json = field.type.meant, _numbers if field.type.family == "number" else as_json
+    views = (as_json, Column.cells, Column.plain_cells if kind in _MOMENTS else Column.cells)
     for json, text, plain in zip(*(batch.rows.convert(field.name, view).to_strings() for view in views), strict=True):
         if json is None or not text:
             cells.append((None, ""))
@@ -42,6 +49,10 @@ def cells_of(batch: Batch, field: Field) -> list[Cell]:
             typed = _moment(plain or "", kind) if kind in _MOMENTS else None if json[0] in '"[{' else as_number(json)
             cells.append(typed or (text, ""))
     return cells
+
+
+def _numbers(column: Column) -> Texts:
+    return column.with_type(replace((column.type or TEXT).read_as("decimal"), basis="declared")).json_cells()
 
 
 def as_number(text: str) -> Cell | None:

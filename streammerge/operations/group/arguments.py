@@ -70,6 +70,8 @@ class Argument:
             return self._untyped_order(column)
         if type.family == "number" and (numbers := exact.of_plain(column)) is not None:
             return exact.comparable(numbers)
+        if type.is_code:
+            return _ranks(self._by_value(column, Type("decimal")), column)
         if type.kind != "text":
             return _ranks(self._by_value(column, type), column)
         encode = key_parts.by_duration if type.is_duration else key_parts.by_text

@@ -26,6 +26,8 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
     try:
         key = bind_key("order", times, inputs)
     except UnreadableKey as error:  # whose remedy is for a key
+        if error.shown.type.family == "number":
+            raise
         raise UsageError(error.problem, _remedy_for(error.shown.field, error.shown.input)) from None
     refuse_compact_dates(key)
     if not (type := key.first_type):

@@ -19,6 +19,7 @@ from streammerge.operations.sides.fields import advice_on_number, alike_keys, re
 from streammerge.operations.step import BoundStep
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
+from streammerge.records.keys.bound_part import BoundPart
 from streammerge.records.keys.column_keyer import ColumnKeyer
 from streammerge.records.keys.keyer import Keyer
 from streammerge.records.keys.keyspec import KeyPart
@@ -32,7 +33,7 @@ from streammerge.structs import dataclass
 
 _ADDED = Field("flag", TEXT, role="flag"), Field("pass", Type("int")), Field("match", Type("int"))
 _DIFFERENCE = "difference"
-_DAY, _DIGITS_OF_A_DAY = 86_400 * SECOND, 8
+_DAY, _DIGITS_OF_A_SERIAL, _DIGITS_OF_A_DAY = 86_400 * SECOND, 5, 8
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
         for own in filter(None, ((input.layout or Layout()).find(field.name) for field in added)):
             remedy = say("Give it another name, as in {--rename:{}=old_{}}.", own.name, own.name, about=input.name)
             raise UsageError(f"{input.name} has a field {shown(own.name)}, and a match adds one of that name.", remedy)
+    measures = [keys[name].parts for name in ("amount", "time") if name in keys]
+    a, b = (_with_measures(input, [each[side][0] for each in measures]) for side, input in enumerate(inputs))
     layout, parts = side_by_side(a, b, {})
     assembler = assembler_of(parts, {"a": a, "b": b}, (), Sources({}))
     output = Schema.after(inputs, name, replace(layout, fields=(*layout, *added)))
@@ -101,15 +104,29 @@ def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
     return bind_key("count", amounts, inputs).ordered_as(Type("decimal"))
 
 
+def _with_measures(input: Schema, parts: Sequence[BoundPart]) -> Schema:
+    names = {part.field for part in parts if not part.path}
+
+    def marked(field: Field) -> Field:
+        return replace(field, role="measure") if field.name in names else field
+
+    return replace(input, layout=input.layout and input.layout.mapped(marked))
+
+
 def _refuse_counts_of_days(times: BoundKey, options: MatchOptions) -> None:
     """A spreadsheet's 46112 or 260331 would count as seconds, and so be within days of any other."""
     goes_by_days = any(end and not end % _DAY for each in options.each_pass for end in each.within or ())
     for part, *_ in times.parts if goes_by_days and times.comparisons[0].untyped else ():
         if part.field_type.family == "number" and 0 < part.field_type.measures.digits <= _DIGITS_OF_A_DAY:
             name = part.part.field
+            if part.field_type.measures.digits > _DIGITS_OF_A_SERIAL:
+                remedy = say("Give its type, as in {--type:{}=date(%y%m%d)}.", name)
+            else:
+                column = f"{name}=dateAdd('1899-12-30', [{name}], 'day')"
+                remedy = say("If they are a spreadsheet's days, give their input {-c:*} {-c:{}}.", column)
             raise UsageError(
                 f"the numbers in {shown(name)} would count as seconds, but are small enough to stand for days.",
-                say("Give its type, as in {--type:{}=date(%y%m%d)}, or for seconds {--type:{}=int}.", name, name),
+                say("{} For seconds, give {--type:{}=int}.", remedy, name),
             )
 
 

@@ -27,7 +27,7 @@ class Field:
     part: int = 0  # after a join, which of the records that were joined it comes from
     members: tuple["Field", ...] | None = None  # by path: those that are used, and their siblings. None if unknown
     verbatim: bool = False  # it keeps each value as that is spelt, so another spelling is another value
-    role: Literal["key", "generated", "flag", "changes"] | None = None  # in a table, a match or a diff
+    role: Literal["key", "generated", "flag", "measure", "changes"] | None = None  # in a table, a match or a diff
     numbered: bool = False  # a table's column that gives a number in the place of a null
     respelt: Literal["values", "keys"] | None = None  # only its database can say which of those are the same
     is_column: bool = False  # of a table or a sheet, whose name holds in any letter case though it is `json`

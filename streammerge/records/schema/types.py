@@ -116,6 +116,11 @@ class Type:
         return self.kind in FAMILIES or bool(self.reads and not self.spelling.strays)
 
     @property
+    def is_code(self) -> bool:
+        """Whether most values are such as 007 or +44, which are ordered as numbers and are otherwise text."""
+        return self.kind == "text" and self.spelling.notation == "007"
+
+    @property
     def has_decimal_commas(self) -> bool:
         own = self.spelling
         return own.way == "read" and NOTATIONS[own.notation or ""].marks[:1] == (",",)

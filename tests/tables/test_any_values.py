@@ -1,0 +1,52 @@
+"""Whatever a source's values are and however it holds them, a second sync finds nothing to do."""
+
+import csv
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+# The values of one field each. A few of another field's may stray among them.
+FIELDS = [
+    ["1", "7", "-12", "9007199254740993"],
+    ["1.1", "1.10", "2", "2.0", "1e3", "1000"],
+    ["1,5", "1,50", "1.234,5", "12"],
+    ["007", "7", "+44", "01067"],
+    ["31.01.2024", "1.2.2024", "01.02.2024"],
+    ["2024-01-31", "2024-01-31T00:00:00", "2024-02-01T01:00:00+01:00"],
+    ["31 Jan 2024", "Jan 31, 2024", "1:05 PM", "13:05"],
+    ["TRUE", "true", "false"],
+    ["ana", "ANA", "ana ", "é", '{"a":1}', '{"a": 1, "b": null}'],
+]
+NULLS = ["NA", "NULL", "\\N", "-", ""]
+
+
+@st.composite
+def columns(draw, count, strays):
+    own, other = draw(st.sampled_from(FIELDS)), draw(st.sampled_from(FIELDS))
+    return draw(st.lists(st.sampled_from([*own, *own, other[0], *strays]), min_size=count, max_size=count))
+
+
+def write(path, records):
+    if path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(records), path)
+    elif path.suffix == ".jsonl":
+        path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    else:
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([records[0], *(record.values() for record in records)])
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(data=st.data(), count=st.integers(1, 5), format=st.sampled_from(["csv", "jsonl", "parquet"]))
+def test_a_second_sync_finds_nothing(database, quick_cli, tmp_path, data, count, format):
+    database.run("drop table if exists t")
+    pairs = zip(data.draw(columns(count, [])), data.draw(columns(count, NULLS)), strict=True)
+    write(tmp_path / f"a.{format}", [{"k": key, "v": value} for key, value in pairs])
+    words = "sync", f"a.{format}", database.table(), "-k", "k", "--duplicates", "last", "--exit-code"
+    first = quick_cli(*words)
+    assert first.code == 1, first.stderr
+    rows, second = database.rows(), quick_cli(*words)
+    assert (second.code, database.rows()) == (0, rows), second.stderr
