@@ -98,7 +98,8 @@ def refuse_replaced(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
             what = "was replaced or changed" if name in saved and name in now else "has come or gone"
             raise ResourceError(
                 f"the input {shown(name, 400)} {what} since the job's last checkpoint.",
-                "Put it back as it was, or remove the state to start afresh. To read a file as it grows, follow it.",
+                "Put it back as it was, or to start afresh, remove the state and the outputs. "
+                "To read files as they grow or come, follow them.",
             )
 
 

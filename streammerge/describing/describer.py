@@ -89,8 +89,10 @@ class Describer(Feed):
     def can_see_all(self) -> bool:
         """Else the input is live, and what it has shown so far has to do."""
         description = self.description
-        if description.objects or description.pace > Pace.PIPED:
-            return description.objects and self.input.rereadable
+        if description.objects:  # which are held only for the sake of typed columns
+            return self.input.rereadable or (self.context.uses().nested and self.context.urgency().can_wait)
+        if description.pace > Pace.PIPED:
+            return False
         return not self.input.channel.live or self.context.urgency().can_wait
 
     @property

@@ -65,9 +65,10 @@ def _if_whole(type: Type | None, is_whole: bool) -> Type | None:
     return replace(type, nested=None) if type and type.nested and not is_whole else type
 
 
-def with_nested(layout: Layout, survey: Survey) -> Layout:
-    """For Python objects, whose other values show their types themselves."""
-    types = {name: type for name, tally in survey.tallies.items() if (type := tally.type()) and type.nested}
+def with_objects(layout: Layout, survey: Survey) -> Layout:
+    """For Python objects, whose values show their types themselves, but for what is nested in them."""
+    types = {name: type for name, type in survey.of_objects.items() if type}
+    types |= {name: type for name, tally in survey.tallies.items() if (type := tally.type()) and type.nested}
     return layout.mapped(lambda field: replace(field, type=types.get(field.name, field.type)))
 
 
@@ -75,7 +76,8 @@ def _type_of(tally: Tally, seen: Type | None, stored: Type | None, *, is_whole: 
     """A stored type stands, but text in it gains its notation. A column without values decides no type."""
     seen = _if_whole(seen, is_whole)
     if stored is None or stored.basis == "blank":
-        return seen or stored
+        has_fractions = stored and stored.stored is None and stored.kind == "decimal" and seen and seen.kind == "int"
+        return replace(seen, kind="decimal", reads="decimal") if seen and has_fractions else seen or stored
     if stored.basis == "declared" or stored.is_of_a_table:
         return stored
     if not (seen or tally.stored):

@@ -11,7 +11,7 @@ from streammerge.describing.detection import (
     types_in,
     was_misread,
     with_fields,
-    with_nested,
+    with_objects,
     without_values,
 )
 from streammerge.describing.input import Input
@@ -74,7 +74,7 @@ class Examination:
             layout = layout.mapped(lambda field: replace(field, type=field.type or rows.detect(field.name)))
             if description.complete and self.sample.nests:
                 self.sample.add(rows)
-                layout = with_nested(layout, self.sample)
+                layout = with_objects(layout, self.sample)
         else:
             self.sample = replace(self.sample, only=set(map(loose, layout.names)), skips_others=True)
             self.sample.add(rows)
@@ -170,7 +170,7 @@ class Examination:
         description = self.description
         layout = with_fields(self._layout, survey.tallies, description.id.name, late=True)
         layout = (
-            with_nested(layout, survey) if description.objects else typed_by(survey, layout, self.given, is_whole=True)
+            with_objects(layout, survey) if description.objects else typed_by(survey, layout, self.given, is_whole=True)
         )
         self.description = replace(description, layout=replace(layout, open=False), complete=survey.only is None)
 

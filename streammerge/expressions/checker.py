@@ -97,7 +97,10 @@ class Checker:
     def _field(self, place: Place, tokens: list[Token]) -> Node:
         side = self.sources.sides.get(tokens[0].lower()) if len(tokens) > 1 and tokens[1].type != "INDEX" else None
         first, *path = steps = list(map(unbracketed, tokens[bool(side) :]))
-        if not path or self._found(side, ".".join(steps), sure=True):
+        # A field may have dots in its name. Brackets around a step say that a member is meant, if there is one.
+        owners = self._found(side, first, sure=True).values() if any(t.type == "BRACKETED" for t in tokens) else ()
+        is_member = any(each.json or _is_nested(each) for each in owners)
+        if not path or (not is_member and self._found(side, ".".join(steps), sure=True)):
             return self.field(place, side, ".".join(steps))
         are_known = all(layout.fields for layout in self.sources.layouts.values())
         if self.sources.sides and are_known and not (side or self._found(None, first, sure=True)):

@@ -130,8 +130,13 @@ def _marker(value: Any) -> str:
     return "" if value == "" else _text(value)
 
 
+_NAME = re.compile(r"\s*\[([^\[\],]*,[^\[\]]*)\]\s*,|([^,]*),")
+
+
 def _names(value: Any) -> tuple[str, ...]:
-    return tuple(_text(name.strip()) for item in _several(value) for name in _text(item).split(","))
+    """A name that has a comma goes in [square brackets]."""
+    found = (each for item in _several(value) for each in _NAME.findall(f"{_text(item)},"))
+    return tuple(_text(bracketed or plain.strip()) for bracketed, plain in found)
 
 
 NAMES = Value("A,B", "field names separated by commas", _names, _STRINGS, repeated=True)

@@ -6,11 +6,13 @@ from dataclasses import field
 from streammerge.records.rows.json_members import Members
 from streammerge.records.rows.json_rows import member
 from streammerge.records.rows.nested import count_nested
+from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import check_field_count, loose, steps_of
 from streammerge.records.schema.stored import is_string, kind_of
 from streammerge.records.schema.tally import Tally
+from streammerge.records.schema.types import Type, widen
 from streammerge.structs import dataclass
 
 _MOST_SIBLINGS = 1000  # of the members on a path, which are only there to be offered for a misspelt one
@@ -27,6 +29,7 @@ class Survey:
     nests: bool = False  # and what objects and arrays hold
     tallies: dict[str, Tally] = field(default_factory=dict)  # by field, in the order in which they turned up
     members: dict[str, dict[str, Tally]] = field(default_factory=dict)  # by field, and by the path within it
+    of_objects: dict[str, Type | None] = field(default_factory=dict)  # if it `nests`, the types of Python's values
     sampled: Collection[str] = ()  # the fields whose first values another survey has counted
 
     def blank(self) -> "Survey":
@@ -55,6 +58,8 @@ class Survey:
                 column.count(self.tallies[name], self.nulls)
             if self.nests and column.form == "json":
                 count_nested(self.tallies[name], column.raw())
+        for name in names if self.nests and isinstance(rows, ObjectRows) else ():
+            self.of_objects[name] = widen(self.of_objects.get(name), rows.detect(name))
         fields = {loose(name): name for name in rows.fields()} if self.paths else {}
         for path in self.paths:
             steps = steps_of(path)

@@ -85,3 +85,29 @@ def test_a_state_folder_may_be_moved_alone(tmp_path):
         append(tmp_path / "in.csv", "2,b\n")
         run(daemon, 2)
     assert [each["id"] for each in records_of(tmp_path / "out.jsonl")] == [1, 2]
+
+
+def test_what_an_output_gains_after_a_stop_is_not_cut_off(tmp_path):
+    append(tmp_path / "in.csv", "id,v\n1,a\n")
+    with Daemon(tmp_path, JOB) as daemon:
+        run(daemon, 1)
+        append(tmp_path / "out.jsonl", '{"id":2}\n')
+        assert daemon.start().wait() == 4 and "has been added to" in daemon.log
+    assert [each["id"] for each in records_of(tmp_path / "out.jsonl")] == [1, 2]
+
+
+@pytest.mark.parametrize("is_started_first", [True, False])
+def test_a_job_leaves_the_open_part_of_another_alone(tmp_path, is_started_first):
+    job = JOB | {"outputs": [{"path": "../p{n}.jsonl", "roll": "1h"}]}
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        append(tmp_path / name / "in.csv", "id\n")
+    with Daemon(tmp_path / "a", job) as first, Daemon(tmp_path / "b", job) as second:
+        if is_started_first:
+            second.start().ready()
+        append(tmp_path / "a/in.csv", "1\n")
+        first.start().ready().until(1, "../.p00000.jsonl.draft")
+        append(tmp_path / "b/in.csv", "2\n")
+        assert (second if is_started_first else second.start()).wait() == 4 and "another job" in second.log
+        first.stop()
+    assert records_of(*tmp_path.glob("p*.jsonl")) == [{"id": 1}]

@@ -151,3 +151,21 @@ def test_the_remedy_for_a_time_names_the_field_of_its_own_side(quick_cli, tmp_pa
     (tmp_path / "b.csv").write_text("ms\n1729984140000\n")
     done = quick_cli("join", "a.csv", "b.csv", "--time-a", "ts", "--time-b", "ms", "--asof")
     done.assert_error(2, "--for b.csv --type 'ms=datetime(epoch-ms)'")
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+async def test_pythons_values_are_typed_by_all_of_them(kind, tmp_path):
+    records = [{"late": None, "wider": 1}] * 1500 + [{"late": 5, "wider": 1.5, "new": b"x"}]
+    await sm.merge_left_to_right(kind(records)).write(tmp_path / "o.parquet")
+    assert pq.read_table(tmp_path / "o.parquet").to_pylist()[-1] == records[-1]
+
+
+def test_a_member_can_be_reached_beside_a_field_of_its_name(quick_cli, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a.b":1,"a":{"b":2}}\n')
+    done = quick_cli("merge", "a.jsonl", "-c", "a.*", "-c", "x=[a].[b]", "-c", "y=[a.b]", "-c", "z=a.b")
+    assert done.records == [{"b": 2, "x": 2, "y": 1, "z": 1}]
+
+
+def test_a_name_with_a_comma_goes_in_brackets_in_a_list(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text('id,"size, cm",[x],y\n1,5,6,7\n')
+    assert quick_cli("merge", "a.csv", "--drop", "[x], [size, cm],y").stdout == "id\n1\n"

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -207,6 +209,24 @@ def test_a_sync_knows_its_own_rows_by_a_key_of_text(database, quick_cli, tmp_pat
     words = "sync", name, database.table(), "-k", "id", "--duplicates", "last", "--exit-code"
     assert [quick_cli(*words).code for _ in "12"] == [1, 0]
     assert sorted(database.rows()) == sorted((key,) for key in keys)
+
+
+def test_an_empty_file_of_a_glob_deletes_no_row(database, quick_cli, files):
+    files(a1_csv="id\n1\n2\n3\n", a2_csv="id\n4\n")
+    words = "sync", "a?.csv", database.table(), "-k", "id"
+    assert quick_cli(*words).code == 0
+    files(a2_csv="")
+    quick_cli(*words).assert_error(3, "a2.csv", "failed export")
+    assert "1 deleted" in quick_cli(*words, "--allow-empty").stderr
+
+
+def test_a_copy_of_an_sqlite_table_has_room_for_what_its_columns_declare(database, quick_cli, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "from.db")) as source:
+        source.execute("create table t (id integer primary key, amount decimal(10,2), n integer)")
+        for row in ("1, 10.00, null", "2, 1.25, 5"):
+            source.executescript(f"insert into t values ({row})")
+            assert quick_cli("sync", "from.db#t", database.table(), "-k", "id").code == 0
+    assert database.rows() == [(1, 10, None), (2, 1.25, 5)]
 
 
 def test_odd_names_stay_names(database, quick_cli, tmp_path):

@@ -13,7 +13,7 @@ from streammerge.connectors.files.growing_file import GrowingFile, through_a_ful
 from streammerge.connectors.files.settings import Roll
 from streammerge.connectors.files.widening import fitting, with_growth
 from streammerge.connectors.sink import OutputContext, records_in
-from streammerge.errors import DataError, UsageError, listed, shown
+from streammerge.errors import DataError, ResourceError, UsageError, listed, shown
 from streammerge.formats.names import FORMATS
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Field, Layout, layout_from_json, layout_to_json
@@ -53,14 +53,25 @@ class _DurableSink(EncodedSink):
 class Appended(_DurableSink):
     def __init__(self, path: str, context: OutputContext) -> None:
         super().__init__(path, context)
+        self._has_ended = False
         self.continues = (
             self._header is None and not context.saved and bool((status := existing(path)) and status.st_size)
         )
 
     async def open(self, saved: Any) -> None:
+        if saved and saved.get("ended"):
+            self._refuse_additions(saved["file"]["length"])
         self._file = await in_thread(partial(GrowingFile, self.context.env.disk, self.path, saved and saved["file"]))
         self.has_header = bool(self._file.length)
         self.continues = self.has_header and self._header is None
+
+    def _refuse_additions(self, length: int) -> None:
+        """The job has written nothing since its last checkpoint, so what is past that is not for it to cut off."""
+        if (status := existing(self.path)) and status.st_size > length:
+            raise ResourceError(
+                f"the output {shown(self.path, 400)} has been added to since the job stopped, or the state is older.",
+                f"Move what follows its first {length} bytes to another file, or use the state that belongs to it.",
+            )
 
     def check(self, layout: Layout, format: str) -> None:
         if not FORMATS[format].appendable:
@@ -72,10 +83,15 @@ class Appended(_DurableSink):
     async def begin(self, layout: Layout, format: str) -> None:
         await super().begin(self._under_header(layout, format), format)
 
+    async def end(self) -> None:
+        await super().end()
+        self._has_ended = True
+
     async def prepare(self) -> Any:
         assert self._file
         await self._make_whole()
-        return {"file": self._file.state(), "header": self._header if self._file.length else None}
+        header = self._header if self._file.length else None
+        return {"file": self._file.state(), "header": header, "ended": self._has_ended}
 
     async def sync(self) -> None:
         assert self._file
@@ -254,6 +270,8 @@ class Rolled(_DurableSink):
             if saved["file"]:
                 self._file = GrowingFile(self.context.env.disk, self._draft(self._number), saved["file"])
                 self.has_header = bool(self._file.length)
+        elif self.context.resumes and not self.context.env.resumed:
+            self._refuse_foreign_draft()
         stale = self._number + bool(self._file)
         while os.path.exists(self._draft(stale)):
             self.context.env.disk.unlink(self._draft(stale))
@@ -262,7 +280,7 @@ class Rolled(_DurableSink):
     def _open_draft(self) -> None:
         with writing(self.path):  # a folder may have been moved with its finished parts
             os.makedirs(os.path.dirname(self._draft(self._number)) or ".", exist_ok=True)
-        self.context.env.disk.unlink(self._draft(self._number))
+        self._refuse_foreign_draft()
         self._file, self._since = GrowingFile(self.context.env.disk, self._draft(self._number), None), time.time()
 
     def _rename(self, numbers: list[int]) -> None:
@@ -276,6 +294,13 @@ class Rolled(_DurableSink):
         if os.path.lexists(path := self._name(self._number)):
             raise UsageError(
                 f"the part {shown(path, 400)} is there already, from another run.", "Move it, or change the path."
+            )
+
+    def _refuse_foreign_draft(self) -> None:
+        if os.path.exists(path := self._draft(self._number)) and os.path.getsize(path):
+            raise ResourceError(
+                f"the open part {shown(path, 400)} is there already, from another job or an earlier state.",
+                "Give each job its own path. If no job has it open, move or remove it.",
             )
 
     def _name(self, number: int) -> str:

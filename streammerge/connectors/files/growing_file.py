@@ -50,7 +50,7 @@ class GrowingFile:
         if saved and saved != self.state():
             raise ResourceError(
                 f"the output {shown(path, 400)} is shorter than the job's last checkpoint says, or has been changed.",
-                f"Put it back as it was, or remove the state to start afresh. {_MOVABLE}",
+                f"Put it back as it was, or to start afresh, remove the state and the outputs. {_MOVABLE}",
             )
         self._use(lambda file: disk.truncate(file, self.length) if size > self.length else None)
         self._synced = -1

@@ -72,10 +72,15 @@ class Sqlite(Database):
         return described(self, table)
 
     def type_of(self, column: TableColumn) -> Type | None:
-        """The others are as their values show, which is how a column of text can be one of dates."""
-        return (
-            column.type if column.kind in ("bool", "binary") or (column.kind == "text" and self.text_is_text) else None
-        )
+        """The others are as their values show, which is how a column of text can be one of dates.
+
+        A column of numbers has its kind until they show another.
+        """
+        if column.kind in ("bool", "binary") or (column.kind == "text" and self.text_is_text):
+            return column.type
+        if column.kind == "decimal" and not re.search(r", *[1-9]", column.declared):  # it may be meant for integers
+            return None
+        return Type(column.kind, basis="blank") if column.kind in NUMBERS else None
 
     def begin(self, *, guarded: bool) -> None:
         self.run("BEGIN IMMEDIATE")  # there is one writer at a time, so the others wait

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from streammerge.errors import UsageError, shown
+from streammerge.errors import DataError, UsageError, shown
 from streammerge.messages import say
 from streammerge.operations.diff.comparing import Comparer
-from streammerge.operations.diff.options import DiffOptions
+from streammerge.operations.diff.options import DiffOptions, SyncOptions
 from streammerge.operations.diff.planning import comparer_for, key_fields
 from streammerge.operations.inputs.alignment import align, declared_among
 from streammerge.operations.inputs.binding_keys import Purpose, bind_key, bind_newest
@@ -47,6 +47,8 @@ def bind_diff(name: str, options: DiffOptions, inputs: Sequence[Schema]) -> Boun
     if not options.allow_empty:
         refuse_failed_export(inputs[1], "deleted")
         refuse_failed_export(inputs[0], "new")
+        if isinstance(options, SyncOptions) and "deleted" in options.only and inputs[0].layout:
+            _refuse_empty_files(inputs[1])
     aligned = align(options, inputs, needs_fields=True)
     own = replace(aligned.combined, ragged=options.layout == "keep")
     purpose: Purpose = "order" if options.sorted else "match"
@@ -95,6 +97,16 @@ def bind_diff(name: str, options: DiffOptions, inputs: Sequence[Schema]) -> Boun
         warnings=aligned.warnings,
         unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(named, inputs)],
     )
+
+
+def _refuse_empty_files(source: Schema) -> None:
+    """Of a glob. The rows that one of them had would be deleted."""
+    for file in (each for each in source.sources if each.is_failed_export and len(each.id.key) > 1):
+        raise DataError(
+            "it is empty, as a failed export leaves it, so the rows that it had would be deleted.",
+            say("Export it again. If it is meant to be empty, remove it, or give the sync {--allow-empty}."),
+            input=file.id.name,
+        )
 
 
 def _as_they_apply(options: DiffOptions, inputs: Sequence[Schema]) -> DiffOptions:
