@@ -121,6 +121,11 @@ class Sink(ABC):
         """The last call, however the run ends. Let go of connections, and of whatever no checkpoint has."""
 
     @property
+    def awaits_checkpoint(self) -> bool:
+        """Whether it can take no more records before the next checkpoint."""
+        return False
+
+    @property
     def due(self) -> bool:
         """It has something to publish, and asks for a checkpoint."""
         return False

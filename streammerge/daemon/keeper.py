@@ -12,6 +12,7 @@ running    the job went on after this checkpoint, so its outputs may be longer
 """
 
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -56,6 +57,7 @@ class Keeper:
         self.taken_at: float | None = None
         self.rejects: DurableRejects | None = None
         self._job, self._env, self._folder = job, env, folder
+        self._writing, self._has_failed = threading.Lock(), False
         self._replaced: list[tuple[OutputSpec, Any]] = []  # file outputs that it no longer has, and their states
         self._files = RecordFiles(folder.folder / "records", env.disk, env.run.spool)
 
@@ -166,7 +168,8 @@ class Keeper:
     async def _store(self, **changes: Any) -> None:
         def write() -> None:
             parts = self._files.dump([[name, part] for name, part in checkpoint["parts"].items()])
-            self._folder.write(checkpoint | {"parts": parts})
+            with self._writing:
+                self._folder.write(checkpoint | {"parts": parts, "failed": self._has_failed})
             self._files.tidy()
 
         checkpoint = self.last | changes
@@ -216,11 +219,13 @@ class Keeper:
         return None
 
     async def note_failure(self) -> None:
-        """The last checkpoint stands as it is on disk, but for saying so."""
+        """The last checkpoint stands as it is on disk, but for saying so. So does one that is still being written."""
 
         def write() -> None:
-            if found := self._folder.read():
-                self._folder.write(found[1] | {"failed": True}, found[0])
+            with self._writing:
+                self._has_failed = True
+                if found := self._folder.read():
+                    self._folder.write(found[1] | {"failed": True}, found[0])
 
         with suppress(ResourceError):  # the failure itself is the error to report
             await in_thread(write)
@@ -230,16 +235,20 @@ class Keeper:
         return bool(self.state.snapshot() != self.last["parts"])
 
     @contextmanager
-    def cut(self, *, has_moved: bool) -> Iterator[Save]:
+    def cut(self, *, has_moved: bool, is_last: bool) -> Iterator[Save]:
         async def save(outputs: list[Any], finished: Summary | None) -> None:
             if self.rejects:
                 await self.rejects.sync()
             files = {"outputs": outputs, "rejects": rejects}
-            first, running = self.last["first"] or files, not self._env.stopped
+            first = self.last["first"] or files
             self.last["publishing"] = None
-            await self._store(parts=parts, begun=begun, finished=finished, first=first, running=running, **files)
+            await self._store(parts=parts, begun=begun, finished=finished, first=first, running=not is_last, **files)
 
-        run, parts, rejects = self._env.run, self.state.snapshot(), self.rejects and self.rejects.snapshot()
+        run, parts, rejects = (
+            self._env.run,
+            self.state.snapshot(),
+            self.rejects and self.rejects.snapshot(is_last=is_last),
+        )
         begun = self.last["begun"] or has_moved or any(counts.rejected for counts in self._env.inputs)
         tickets = [each for each in saved_records(list(parts.values())) if isinstance(each, Ticket)]
         for ticket in tickets:

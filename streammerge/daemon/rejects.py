@@ -39,31 +39,35 @@ class DurableRejects:
         self._start = 0  # the file's length before those
         self._on_disk = 0
         self._tail = b""  # the last bytes of the file, with what is on its way
-        self._after_stop: list[tuple[str, bytes]] | None = None  # rejects that the next run will meet again
+        self._is_closed = False  # the next run will meet any further rejects again
         self._unsynced = False
         # The input, line and checksum of rejects that a restart meets again, as those of a lookup's table:
         self._repeats: set[tuple[str, int, int]] = set()
+
+    @property
+    def _relative_path(self) -> str:
+        return os.path.relpath(self._path, self._env.folder)
 
     def recover(self, saved: Any) -> None:
         """Take back what was rejected after the checkpoint, since it will be read again. This blocks."""
         length = saved["start"] + sum(saved["sizes"].values()) if saved else 0
         if saved and self._size() >= length and saved.get("checksum") in (None, zlib.crc32(self._bytes_before(length))):
             self._sizes = Counter(saved["sizes"])
-            if self._size() > length and not saved.get("stopped"):
+            is_its_own = saved.get("path") in (None, self._relative_path) and not saved.get("closed")
+            if self._size() > length and is_its_own:
                 self._use(lambda file: self._disk.truncate(file, length))
         self._go_on_from(self._size())
         self._repeats = set(map(tuple, saved["repeats"])) if saved else set()
 
-    def snapshot(self) -> Any:
-        """Nothing is written after that of a stop, so whatever the file gains then is someone else's."""
-        held, self._after_stop = self._after_stop or (), [] if self._env.stopped else None
-        for name, line in held:
-            self._queue(name, line)
+    def snapshot(self, *, is_last: bool) -> Any:
+        """Nothing is written after the last, so whatever the file gains then is someone else's."""
+        self._is_closed = is_last
         return {
             "start": self._start,
             "sizes": dict(self._sizes),
             "checksum": zlib.crc32(self._tail),
-            "stopped": self._env.stopped,
+            "path": self._relative_path,
+            "closed": is_last,
             "repeats": sorted(self._repeats),
         }
 
@@ -71,23 +75,17 @@ class DurableRejects:
         for index, record in enumerate(records):
             input = record.place.input
             mark = input.name, record.place.number, zlib.crc32(record.text.encode(errors="replace"))
-            if mark in self._repeats:
+            if mark in self._repeats or self._is_closed:
                 continue
             if self._resumes and not self._env.inputs.of(input).resumes:
                 self._repeats.add(mark)
-            if self._after_stop is not None:
-                self._after_stop.append((input.name, as_line(record)))
-                continue
-            self._queue(input.name, as_line(record))
+            self._lines.append(line := as_line(record))
+            self._sizes[input.name] += len(line)
+            self._tail = (self._tail + line)[-CHECKED:]
             if index < _LOGGED_AT_ONCE:  # not the reason, which may quote the record
                 log.warning(
                     "%s: the record was rejected, as %s; see %s.", record.place, FAULTS[record.kind].meaning, self._path
                 )
-
-    def _queue(self, input: str, line: bytes) -> None:
-        self._lines.append(line)
-        self._sizes[input] += len(line)
-        self._tail = (self._tail + line)[-CHECKED:]
 
     async def flush(self) -> None:
         if not self._lines:

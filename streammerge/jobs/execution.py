@@ -299,7 +299,7 @@ class Execution:
         await self._turn.acquire()
         for pump in self.pumps:
             await pump.turn.acquire()
-        with self._cut() as save:
+        with self._cut(is_last=True) as save:
             summary = self.summary()
             if failure := await self._failure():
                 raise failure
@@ -316,7 +316,7 @@ class Execution:
         async with self._turn, AsyncExitStack() as turns:
             for pump in self.pumps:
                 await turns.enter_async_context(pump.turn)
-            with self._cut() as save:
+            with self._cut(is_last=False) as save:
                 if await self._failure():
                     return
                 states = [await pump.call(pump.sink.prepare()) for pump in self.pumps]
@@ -324,9 +324,9 @@ class Execution:
                     await turns.aclose()
                 await self._publish(states, save, None)
 
-    def _cut(self) -> AbstractContextManager[Save | None]:
+    def _cut(self, *, is_last: bool) -> AbstractContextManager[Save | None]:
         has_moved = any(each.has_taken_records for each in self.wiring.running())
-        return self.store.cut(has_moved=has_moved) if self.store else nullcontext()
+        return self.store.cut(has_moved=has_moved, is_last=is_last) if self.store else nullcontext()
 
     async def _failure(self) -> BaseException | None:
         await asyncio.sleep(0)  # a part that failed half way through a step is known to have by now
@@ -383,4 +383,6 @@ class Execution:
             wanted.clear()
             if any(sink.due for sink in sinks) or (may_go and self.store and self.store.stale):
                 await self.checkpoint()
+            if self.run.failure and any(sink.awaits_checkpoint for sink in sinks):  # of which there will be no more
+                raise self.run.failure
             await asyncio.sleep(_BREATH)

@@ -16,7 +16,7 @@ class Store(Protocol):
     def stale(self) -> bool:
         """Whether anything has changed since the last checkpoint."""
 
-    def cut(self, *, has_moved: bool) -> AbstractContextManager[Save]:
+    def cut(self, *, has_moved: bool, is_last: bool) -> AbstractContextManager[Save]:
         """Take a snapshot now. Gives what stores it, with the outputs' states and the summary of a finished job."""
 
     async def intend(self, summary: Summary) -> None:

@@ -78,3 +78,8 @@ def test_an_odd_value_has_a_file_and_a_partition_like_any_other(tmp_path, quick_
 def test_a_value_whose_folder_is_a_file_is_a_bad_record(tmp_path, quick_cli):
     (tmp_path / "a.csv").write_text("k\nx\na.csv\n")
     quick_cli("merge", "a.csv", "-o", "{k}/o.csv").assert_error(3, "line 3", "is a file")
+
+
+def test_a_bad_record_ends_a_job_that_waits_to_list_its_first_file(tmp_path, cli):
+    (tmp_path / "a.csv").write_text("id,k\n1,a\n2\n")
+    cli("merge", "a.csv", "-o", "o-{k}.csv", "--state", "state").assert_error(3, "line 3")

@@ -111,3 +111,13 @@ def test_a_job_leaves_the_open_part_of_another_alone(tmp_path, is_started_first)
         assert (second if is_started_first else second.start()).wait() == 4 and "another job" in second.log
         first.stop()
     assert records_of(*tmp_path.glob("p*.jsonl")) == [{"id": 1}]
+
+
+def test_a_run_that_has_ended_cuts_off_nothing_of_another(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    (tmp_path / "b.csv").write_text("id\n2\n3,x\n")
+    first = "merge", "a.csv", "-o", "a.jsonl", "--state", "state", "--rejects", "r.jsonl"
+    assert quick_cli(*first).code == quick_cli("merge", "b.csv", "--rejects", "r.jsonl").code == 0
+    assert (quick_cli(*first).code, len(records_of(tmp_path / "r.jsonl"))) == (0, 1)
+    append(tmp_path / "a.jsonl", '{"id":2}\n')
+    quick_cli(*first).assert_error(4, "has been added to")

@@ -201,7 +201,8 @@ def test_a_right_lookup_refuses_a_table_that_has_other_keys_now(tmp_path):
         assert daemon.start().wait() == 2 and "B has changed" in daemon.log
         (tmp_path / "names.csv").write_text("n,name\n2,dos\n1,uno\n,none\n")
         daemon.start().ready().request("POST", "/inputs/web/end")
-        assert [each["name"] for each in daemon.until(3)] == ["one", "dos", "none"]
+        assert daemon.wait() == 0
+    assert [each["name"] for each in records_of(tmp_path / "out.jsonl")] == ["one", "dos", "none"]
 
 
 def test_a_sort_starts_again_and_publishes_once(tmp_path):
@@ -246,12 +247,6 @@ class TestStateOfACommand:
         assert merge().code == merge().code == 0
         assert (tmp_path / "out.csv").read_text() == "n\n1\n2\n3\n"
 
-    def test_an_unsaved_tail_is_taken_back(self, merge, tmp_path):
-        merge()
-        append(tmp_path / "out.csv", "4\n5")
-        merge()
-        assert (tmp_path / "out.csv").read_text() == "n\n1\n2\n3\n"
-
     def test_a_job_that_never_began_may_be_corrected(self, merge):
         merge(key="m").assert_error(2, "m is not a field")
         assert merge().code == 0
@@ -269,7 +264,7 @@ class TestStateOfACommand:
     def test_a_shortened_or_replaced_output_is_refused_and_left_alone(self, merge, tmp_path, text):
         merge()
         (tmp_path / "out.csv").write_text(text)
-        merge().assert_error(4, "out.csv", "shorter")
+        merge().assert_error(4, "out.csv", "changed")
         assert (tmp_path / "out.csv").read_text() == text
 
     @pytest.mark.parametrize(

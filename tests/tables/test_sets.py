@@ -213,3 +213,12 @@ def test_a_zipped_file_is_a_table_of_its_folder(quick_cli, tmp_path, name):
         with zipfile.ZipFile(tmp_path / folder / name, "w") as archive:
             archive.writestr("u.csv", f"id,v\n1,{folder}\n")
     assert quick_cli("diff", "old", "new", "-k", "id").stdout.split()[1:] == ["u,0,0,1,0"]
+
+
+def test_a_key_for_all_tables_keeps_its_modifiers_in_a_sync(database, quick_cli, tmp_path):
+    database.run("create table t (id varchar(9) primary key)", "insert into t values ('ana'), ('bo'), ('cy')")
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/t.csv").write_text("id\nANA \nbo\ncy\n")
+    assert quick_cli("sync", "new", database.url, "-k", "id:ignore-case:trim", "--exit-code").code == 0
+    twice = "--table", "t", "--where", "id='bo'", "--table", "T", "--trim"
+    quick_cli("sync", "new", database.url, *twice).assert_error(2, "two letter cases")

@@ -69,7 +69,7 @@ class Appended(_DurableSink):
         """The job has written nothing since its last checkpoint, so what is past that is not for it to cut off."""
         if (status := existing(self.path)) and status.st_size > length:
             raise ResourceError(
-                f"the output {shown(self.path, 400)} has been added to since the job stopped, or the state is older.",
+                f"the output {shown(self.path, 400)} has been added to or changed since the job stopped.",
                 f"Move what follows its first {length} bytes to another file, or use the state that belongs to it.",
             )
 

@@ -103,7 +103,7 @@ class Routed(Sink):
             with suppress(UsageError):  # `write` meets it again
                 await self._number(path)
         self._admitted = batch, np.array([self._numbers.get(self._normal(path), -1) for path in paths])[numbers]
-        while self.context.resumes and not self._rolls and self._saved < len(self._files):
+        while self.awaits_checkpoint:
             self._checkpointed.clear()
             self.context.env.checkpoint_wanted.set()
             await self._checkpointed.wait()
@@ -166,7 +166,11 @@ class Routed(Sink):
 
     @property
     def due(self) -> bool:
-        return self._saved < len(self._files) if self.context.resumes and not self._rolls else self._any("due")
+        return self.awaits_checkpoint or self._any("due")
+
+    @property
+    def awaits_checkpoint(self) -> bool:
+        return self.context.resumes and not self._rolls and self._saved < len(self._files)
 
     @property
     def defers(self) -> bool:

@@ -59,6 +59,10 @@ class LiveSink(SqlSink):
             await sink.commit()
             sink._share.writer = None
 
+    @property
+    def awaits_checkpoint(self) -> bool:
+        return self._wants_commit
+
     async def admit(self, batch: Batch) -> None:
         """A new field gets its column between two transactions. If the table cannot have it, its records are bad."""
         for field in await self._run.compute(partial(self._new_fields, batch)) if self.widens else ():

@@ -70,6 +70,8 @@ def pairs_of(step: StepNode, old: TableSet, new: TableSet, takers: Sequence[Outp
         raise DataError("it has no tables.", remedy, input=new.spec.name)
     keys = sorted(sides[1] if isinstance(options, SyncOptions) else names)
     own = {name.casefold(): given for name, given in options.per_table.items()}
+    for name in (name for name, given in options.per_table.items() if own[name.casefold()] is not given):
+        raise UsageError(say("{--table}: {} is given in two letter cases.", shown(name)), "Spell it one way.")
     options = replace(options, most_listed=min(max(10 * MOST_RECORDS // max(len(keys), 1), 100), MOST_RECORDS))
     maker = _Maker(step, options, (old.spec, new.spec), takers)
     compared = [maker.pair(names[key], [side.get(key) for side in sides], own.get(key, {})) for key in keys]
@@ -105,7 +107,7 @@ class _Maker:
         specs = [table and replace(table.spec, options=_overlaid(table.spec.options, reading)) for table in tables]
         outputs = [_output_for(name, each) for each in self.takers]
         if is_sync:
-            options, specs[0], outputs = self._synced(name, options, reading, outputs)
+            specs[0], outputs = self._synced(name, options, reading, outputs)
         ports = [
             spec.port(rank=side, resumes=False)
             if spec
@@ -121,7 +123,7 @@ class _Maker:
 
     def _synced(
         self, name: str, options: DiffOptions, reading: Mapping[str, Any], outputs: Sequence[OutputSpec]
-    ) -> tuple[DiffOptions, InputSpec, list[OutputSpec]]:
+    ) -> tuple[InputSpec, list[OutputSpec]]:
         """The table, which may still have to be made, as the diff's OLD and as its output."""
         from streammerge.connectors.sql.reader import table_in
         from streammerge.connectors.sql.settings import SqlInput
@@ -140,7 +142,7 @@ class _Maker:
         output = OutputSpec(table.name, table.connector, settings, OutputOptions(), table.folder)
         table, output = as_it_is(output, replace(table.options, **_added_to(table.options, own)))
         outputs = [output if getattr(each.settings, "has_diff", False) else each for each in outputs]
-        return replace(options, key=None) if is_shared else options, table, outputs
+        return table, outputs
 
 
 def _overlaid(shared: InputOptions, given: Mapping[str, Any]) -> InputOptions:
