@@ -64,12 +64,17 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
         return options
 
     specs = []
-    for argument, paths, where in zip(given.arguments, files, keys, strict=True):
+    for place, (argument, paths, where) in enumerate(zip(given.arguments, files, keys, strict=True)):
         options = options_of(argument)
         of_files = {path: options_of(argument, path) for path in paths if any(_means(t, path) for t, _ in layers)}
         if any(each.follow != options.follow for each in of_files.values()):
             raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
         own_query = [section.options(Query).query for target, section in sections if _means(target, argument)]
+        turns = [at for at, each in enumerate(given.arguments) if _means(each, argument)]
+        if len(in_turn := list(filter(None, own_query))) == len(
+            turns
+        ):  # a database that is given twice has one each time
+            own_query = [in_turn[turns.index(place)]]
         query = next(filter(None, [*reversed(own_query), given.options(Query).query]), None)
         if table := table_keys({**where, "format": options.format, "query": query}, "input"):
             # Options that are given for every input apply to a table as far as they can.

@@ -83,6 +83,7 @@ class Examination:
             layout = replace(layout, open=False)
         # Records that are empty or have only nulls are no sample of a sender, so the next ones are.
         is_blank = description.id.sender and not (self.given and self.given.fields) and not any(f.type for f in layout)
+        is_blank |= description.pace > Pace.PIPED and not (layout.fields or description.objects)
         if is_blank and len(rows) < SAMPLE_SIZE:
             self.description = replace(description, silent=True, layout=None)
         else:

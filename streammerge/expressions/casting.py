@@ -6,7 +6,7 @@ from dataclasses import replace
 from streammerge.errors import UsageError
 from streammerge.expressions import arithmetic, choices, conversions, logic, text
 from streammerge.expressions.errors import Place
-from streammerge.expressions.nodes import Computed, Constant, Node, kind_of, require
+from streammerge.expressions.nodes import Computed, Constant, FieldNode, Node, kind_of, require
 from streammerge.expressions.values import DECIMAL, INT
 from streammerge.records.schema.types import DATES, NUMBERS, Type, parse_type
 
@@ -52,7 +52,9 @@ def _as_number(place: Place, value: Node, type: Type) -> Node:
         one, zero = (Constant(place, INT, digit) for digit in "10")
         return choices.case(place, value, one, logic.invert(place, value), zero)
     require(value, [*NUMBERS, "text"], "a number or text")
-    if kind_of(value) == "text" or type.spelling.format:
+    if isinstance(value, FieldNode) and type.spelling.format:
+        return conversions.with_decimal_mark(place, value, type.spelling.format)
+    if kind_of(value) == "text":
         return conversions.from_text(place, value, replace(type, kind="decimal"))
     return Computed(
         place, Type("decimal", measures=(value.type or DECIMAL).measures), lambda frame: value.read(frame, DECIMAL)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from streammerge.errors import UsageError
-from streammerge.expressions import arithmetic, exact, moments
+from streammerge.expressions import arithmetic, exact, moments, values
 from streammerge.expressions.errors import Place
 from streammerge.expressions.moments import DAY, Moments
 from streammerge.expressions.nodes import (
     Computed,
+    FieldNode,
     Frame,
     Node,
     constant_text,
@@ -19,10 +20,11 @@ from streammerge.expressions.nodes import (
     require,
     whole,
 )
-from streammerge.expressions.values import DECIMAL, FLOAT, INT
+from streammerge.expressions.values import DECIMAL, FLOAT, INT, Values
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array
+from streammerge.records.schema.column import Column
 from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type, parse_type
 
@@ -34,6 +36,22 @@ _KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
 def from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
     result = replace(type, basis="detected").spelt(format=None)
     return Computed(place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy))
+
+
+def with_decimal_mark(place: Place, field: FieldNode, mark: str) -> Computed:
+    """The mark is that of the field's text. A number that its input stores has none."""
+
+    def plain(column: Column) -> Array:
+        own = (column.type or TEXT).read_as("decimal")
+        return column.with_type(own.spelt(format=mark)).plain()
+
+    def compute(frame: Frame) -> Values:
+        text, numbers = field.read(frame, TEXT), values.parse(frame.spelt(field, plain), DECIMAL)
+        bad = values.present(text) & ~values.present(numbers)
+        frame.check(bad, field.place, f"is not a valid decimal({mark}).", _GUARD, text)
+        return numbers
+
+    return Computed(place, Type("decimal"), compute)
 
 
 def to_integer(place: Place, value: Node) -> Node:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from streammerge.errors import Error, UsageError, shown
+from streammerge.records.origin import InputId
 from streammerge.structs import dataclass
 
 Side = Literal["a", "b"]
@@ -22,6 +23,17 @@ class BadValue(Error):
         self.args = (index, problem, remedy, side, part)  # so that it can be pickled
         self.index = index
         self.side, self.of_part = side, part
+
+    def ends_the_run(self, input: InputId) -> bool:
+        """Unless the input is a sender, whose records never do."""
+        return True
+
+
+class NotAsDeclared(BadValue):
+    """The value does not fit the type that its field is declared with, so the fault is the record's."""
+
+    def ends_the_run(self, input: InputId) -> bool:
+        return not input.has_rejects
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from streammerge.errors import shown
 from streammerge.expressions import exact, values
-from streammerge.expressions.errors import BadValue, Place, Side
+from streammerge.expressions.errors import BadValue, NotAsDeclared, Place, Side
 from streammerge.expressions.values import DECIMAL, EXACT, MOMENTS, VERBATIM, Values
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.messages import say
@@ -69,14 +69,20 @@ class Frame:
         whole = self.fetched[key]
         return whole if len(whole) == len(self) else whole.take(self.indices)
 
-    def check(self, bad: Mask, place: Place, problem: str, remedy: str = "", text: Array = None) -> None:
+    def check(
+        self,
+        bad: Mask,
+        place: Place,
+        problem: str,
+        remedy: str = "",
+        text: Array = None,
+        raises: type[BadValue] = BadValue,
+    ) -> None:
         """Raise for the first bad record. The message quotes its value in `text` if given, else the place."""
         if bad.any():
             first = int(bad.argmax())
             subject = place if text is None else f"{shown(text[first].as_py())} in {place}"
-            raise BadValue(
-                int(self.indices[first]), place.about(f"{subject} {problem}"), remedy, place.side, place.part
-            )
+            raise raises(int(self.indices[first]), place.about(f"{subject} {problem}"), remedy, place.side, place.part)
 
 
 Truth = tuple[Mask, Mask]  # where a condition is true, and where it is false
@@ -175,8 +181,9 @@ class FieldNode:
             "A text field can be converted where it fits, using iif and matches.",
             declaration,
         )
+        raises = NotAsDeclared if own.basis == "declared" else BadValue
         what = "a number" if own.kind == "decimal" and not own.spelling.format else f"a valid {own}"
-        frame.check(bad, self.place, f"is not {what}.", say("{}{}", advice_on_filler(value), remedy), text)
+        frame.check(bad, self.place, f"is not {what}.", say("{}{}", advice_on_filler(value), remedy), text, raises)
 
     def json(self, frame: Frame) -> Array:
         return frame.spelt(self, Column.json)

@@ -63,7 +63,8 @@ def _expanded(value: Any) -> Any:
         text = found[1] or os.environ.get(found[2]) or found[3]
         if text is None:
             raise UsageError(
-                f"the environment variable {found[2]} is not set.", f"Set it, or write ${{{found[2]}:-default}}."
+                f"the environment variable {found[2]} is not set, or is empty.",
+                f"Set it, or write ${{{found[2]}:-default}}.",
             )
         return text
 

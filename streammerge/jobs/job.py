@@ -140,6 +140,8 @@ class Job:
                     MergeOptions(strategy="greedy" if self.inputs[node].is_live else "left-to-right"),
                     f"read {name}",
                 )
+                while any(step.name == name for step in self.steps):  # one of the user's
+                    name += " whole"
                 steps += [] if any(step.name == name for step in steps) else [StepSpec(MERGE, options, [tap], name)]
             outputs.append(replace(output, input=name))
         return replace(self, steps=steps, outputs=outputs)

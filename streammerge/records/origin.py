@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -32,6 +32,7 @@ class InputId:
     unit: Literal["line", "record"] = "line"
     sender: bool = False  # it comes from the network, so its bad records are set aside: nobody can correct its file
     key: tuple[str, ...] = ()  # what the counts and the state know it by
+    has_rejects: bool = field(default=False, compare=False)  # so it is worth looking past one bad record for more
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,7 +99,8 @@ class InputRegistry:
         """Without state, two inputs may have one name, and each gets a key of its own."""
         number = next(self._numbers)
         key = key if key and key not in self.counts else ("", str(number))
-        counts = self.counts[key] = InputCounts(InputId(number, name, unit, sender, key), options, resumes=resumes)
+        id = InputId(number, name, unit, sender, key, bool(options.rejects))
+        counts = self.counts[key] = InputCounts(id, options, resumes=resumes)
         return counts
 
     def remove(self, input: InputId) -> InputCounts:

@@ -4,9 +4,11 @@ import gzip
 import json
 import os
 import socket
+import sqlite3
 import stat
 import subprocess
 import time
+from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
@@ -418,3 +420,32 @@ def test_a_log_that_is_rotated_in_a_repeated_hour_stays_in_its_second_pass(tmp_p
         log.write_text("2024-10-27 02:15:00 ERROR c\n")
         assert [each["time"][11:] for each in daemon.until(3)] == ["02:50:00+02:00", "02:05:00+01:00", "02:15:00+01:00"]
         daemon.stop()
+
+
+def test_an_empty_first_record_decides_no_columns(tmp_path):
+    def rows():
+        with closing(sqlite3.connect(tmp_path / "d.db")) as connection:
+            return connection.execute("select id from t").fetchall()
+
+    with closing(sqlite3.connect(tmp_path / "d.db")) as connection:
+        connection.execute("create table t (id integer)")
+    append(tmp_path / "in.jsonl", "{}\n")
+    outputs = [{"path": "d.db#t", "write": "append"}]
+    with Daemon(
+        tmp_path, {"merge": {}, "inputs": [{"path": "in.jsonl", "follow": True}], "outputs": outputs}
+    ) as daemon:
+        daemon.start().ready()
+        eventually(lambda: daemon.status()["inputs"][0]["read"])
+        time.sleep(0.5)  # so that the pause ends the sample
+        append(tmp_path / "in.jsonl", '{"id":1}\n')
+        eventually(lambda: rows() == [(None,), (1,)])
+
+
+def test_a_given_year_goes_on_through_a_rotation(tmp_path):
+    append(log := tmp_path / "a.log", "Dec 31 23:59:58 h k: one\nJan  1 00:00:01 h k: two\n")
+    job = {"merge": {}, "inputs": [{"path": "a.log", "follow": True, "year": 2020}], "outputs": OUT}
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start().ready().until(2)
+        log.rename(tmp_path / "a.log.1")
+        append(log, "Jan  1 00:00:05 h k: three\n")
+        assert [each["time"][:4] for each in daemon.until(3)] == ["2020", "2021", "2021"]

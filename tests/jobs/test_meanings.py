@@ -1,6 +1,6 @@
 """Every operation gives one meaning to a value, however its input stores or spells it."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pandas as pd
 import pyarrow as pa
@@ -169,3 +169,42 @@ def test_a_member_can_be_reached_beside_a_field_of_its_name(quick_cli, tmp_path)
 def test_a_name_with_a_comma_goes_in_brackets_in_a_list(quick_cli, tmp_path):
     (tmp_path / "a.csv").write_text('id,"size, cm",[x],y\n1,5,6,7\n')
     assert quick_cli("merge", "a.csv", "--drop", "[x], [size, cm],y").stdout == "id\n1\n"
+
+
+def test_a_sheets_own_values_pass_a_notation_that_is_declared_for_its_text(quick_cli, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["day", "v"], [date(2024, 3, 16), 1.125], ["15.03.2024", "1.250,50"]]):
+            sheet.write_row(number, 0, row)
+    assert quick_cli("group", "a.xlsx", "-c", "s=sum(cast(v as decimal(,)))").stdout == "s\n1251.625\n"
+    done = quick_cli("sort", "a.xlsx", "-k", "day", "--type", "day=date(%d.%m.%Y)", "-c", "day")
+    assert done.stdout.split() == ["day", "15.03.2024", "2024-03-16"]
+
+
+@pytest.mark.parametrize("words", ["merge -c s=v*2 --where id=3", "group -c s=sum(v) --max-rejects 2"])
+def test_a_value_that_does_not_fit_its_declared_type_can_be_rejected_in_an_expression(quick_cli, tmp_path, words):
+    (tmp_path / "a.csv").write_text("id,v\n3,oops\n3,tbc\n3,7\n1,7\n")
+    words = *words.split(), "a.csv", "--type", "v=int"
+    quick_cli(*words).assert_error(3, "line 2")
+    assert quick_cli(*words, "--rejects", "r.jsonl").stdout == "s\n14\n"
+    assert len((tmp_path / "r.jsonl").read_text().splitlines()) == 2
+
+
+async def test_a_deleted_record_keeps_its_notation_beside_a_list(tmp_path):
+    (tmp_path / "old.csv").write_text("id;v;n\n1;1.250;-9\n2;3,50;1\n")
+    old = sm.read(tmp_path / "old.csv", types={"v": "decimal(,)"}, nulls=["-9"])
+    deleted = await sm.diff(old, [{"id": 2, "v": 3.5, "n": 1}], key="id", only="deleted").collect()
+    assert deleted == [{"id": 1, "v": 1250, "n": None, "flag": "deleted"}]
+
+
+@given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=8), st.sampled_from(["", ":desc", ":nulls-last"]))
+def test_enough_lateness_gives_the_order_of_a_sort(quick_cli, tmp_path, keys, order):
+    (tmp_path / "a.csv").write_text("t,n\n5,a\n" + "".join(f"{'' if key is None else key},n\n" for key in keys))
+    merged = quick_cli("merge", "a.csv", "-k", f"t{order}", "--lateness", "20s")
+    if order or None not in keys:  # a null that is first may come too late for that
+        assert merged.stdout == quick_cli("sort", "a.csv", "-k", f"t{order}").stdout
+
+
+def test_the_highest_number_ends_a_sequence(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(text := f"n\n0\n{2**63 - 1}\n")
+    assert cli("merge", "a.csv", "-s", "sequence", "-k", "n", "--gaps", "skip").stdout == text

@@ -162,3 +162,14 @@ def test_a_step_may_read_the_parts_of_a_split_one_after_another(files, cli, tmp_
     files(a_csv="id\n" + "1234567\n" * 300_000, job_toml=toml(job))
     assert cli("run", "job.toml").code == 0
     assert (tmp_path / "o.csv").read_text() == "count\n300000\n"
+
+
+def test_a_step_may_have_the_name_of_one_that_is_implied(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n2\n")
+    steps = [{"name": "read a", "operation": "merge", "where": "id > 1"}]
+    outputs = [{"input": "read a", "path": "some.csv"}, {"input": "a", "path": "all.csv"}]
+    (tmp_path / "job.toml").write_text(
+        toml({"inputs": [{"name": "a", "path": "a.csv"}], "steps": steps, "outputs": outputs})
+    )
+    assert quick_cli("run", "job.toml").code == 0
+    assert [(tmp_path / name).read_text() for name in ("some.csv", "all.csv")] == ["id\n2\n", "id\n1\n2\n"]

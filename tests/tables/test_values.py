@@ -229,6 +229,41 @@ def test_a_copy_of_an_sqlite_table_has_room_for_what_its_columns_declare(databas
     assert database.rows() == [(1, 10, None), (2, 1.25, 5)]
 
 
+@pytest.mark.parametrize("selection", [["--drop", "op"], ["-c", "id", "-c", "a", "-c", "b"]])
+def test_an_upsert_leaves_a_lacking_member_alone_after_a_selection(database, quick_cli, tmp_path, selection):
+    loose = {"sqlite": "text collate nocase", "postgres": "char(1)"}.get(database.kind, "varchar(9)")
+    database.run(f"create table t (id {loose} primary key, a integer, b integer)")
+    database.run("insert into t values ('A', 10, 10), ('B', 20, 20)")
+    (tmp_path / "a.jsonl").write_text('{"id":"A","a":11,"op":"u"}\n{"id":"B","b":22,"op":"u"}\n')
+    assert quick_cli("sync", "a.jsonl", database.table(), "--only", "new,changed", *selection).code == 0
+    assert database.rows() == [("A", 11, 10), ("B", 20, 22)]
+
+
+@pytest.mark.parametrize("again", ["ana", "ANA"])
+def test_changes_of_one_row_are_applied_in_their_order(database, quick_cli, files, again):
+    loose = {"sqlite": "text collate nocase"}.get(database.kind, "varchar(9)")
+    database.run(f"create table t (k {loose} primary key, v integer)", "insert into t values ('ana', 0)")
+    files(a_csv=f"k,v,flag\nana,1,changed\n{'ana' if database.kind == 'postgres' else again},0,changed\n")
+    assert quick_cli("merge", "a.csv", "-o", database.table(), "--write", "apply").code == 0
+    assert database.rows() == [("ana", 0)]
+
+
+def test_a_diff_of_json_without_records_can_be_applied(database, quick_cli, tmp_path):
+    database.run("create table t (id integer primary key)", "insert into t values (1)")
+    words = "merge", "a.jsonl", "-o", database.table(), "--write", "apply"
+    (tmp_path / "a.jsonl").write_text("")
+    assert (quick_cli(*words).code, database.rows()) == (0, [(1,)])
+    (tmp_path / "a.jsonl").write_text("{}\n")
+    quick_cli(*words).assert_error(3, "no field")
+
+
+def test_a_database_that_is_given_twice_has_a_query_each_time(database, quick_cli):
+    database.run("create table t (id integer)", "insert into t values (1), (2)")
+    queries = [("--for", database.url, "--query", f"select id from t where id <= {most}") for most in (2, 1)]
+    done = quick_cli("join", database.url, database.url, "-k", "id", "--how", "anti", *queries[0], *queries[1])
+    assert done.stdout == "id\n2\n"
+
+
 def test_odd_names_stay_names(database, quick_cli, tmp_path):
     table, names = 'my "t" `x`; drop %s #@', ["select", 'a"b`c', "100%", "%s ?", ":x", "é'); --", "t.n", "n", "marks"]
     for number, write in enumerate(["merge", "sync", "sync"]):

@@ -36,7 +36,8 @@ class Connection:
         """`name` is for messages, and `given` is the URL with the secrets that those must not show."""
         self.url, self.name, self._given = url, name, given
         self.raw: Any = None  # the driver's connection
-        self.writes = self.is_interrupted = self._is_trying = False
+        self.writes = self.is_interrupted = False
+        self._attempts = 0  # that are under way, each within the one before
         self.text_is_text = False  # even if the database would let its values show another type
 
     @property
@@ -89,7 +90,7 @@ class Connection:
         except (SQLAlchemyError, self._dialect.loaded_dbapi.Error) as wrapped:
             raises, reason = self.judge(getattr(wrapped, "orig", None) or wrapped)
             reason = " ".join(reason.split())[:400].rstrip(".")
-            if raises is Refused and self._is_trying:
+            if raises is Refused and self._attempts:
                 raise Refused(f"{name} refuses it: {reason}.", "Correct the record, or the table.") from None
             if raises is Refused:
                 remedy = say("Check the table, or leave a field out with {-c}.") if self.writes else "Check the query."
@@ -130,21 +131,22 @@ class Connection:
 
     def attempt(self, work: Callable[[], object]) -> Refused | None:
         """In a transaction: do some work on records, or else none of it."""
-        self.run("SAVEPOINT streammerge")
-        refusal, self._is_trying = None, True
+        savepoint = f"SAVEPOINT streammerge_{self._attempts}"
+        self.run(savepoint)
+        refusal, self._attempts = None, self._attempts + 1
         try:
             work()
         except Refused as error:
             refusal = error
         finally:
-            self._is_trying = False
+            self._attempts -= 1
         if refusal:
             try:
-                self.run("ROLLBACK TO SAVEPOINT streammerge")
+                self.run(f"ROLLBACK TO {savepoint}")
             except UsageError:
                 refusal.ends_transaction = True
                 return refusal
-        self.run("RELEASE SAVEPOINT streammerge")
+        self.run(f"RELEASE {savepoint}")
         return refusal
 
     def quote(self, name: str) -> str:

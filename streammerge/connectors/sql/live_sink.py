@@ -15,6 +15,7 @@ from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.sink import SqlSink
 from streammerge.connectors.sql.transaction import Write
 from streammerge.errors import UsageError, shown
+from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.layout import Field, Layout
@@ -100,7 +101,10 @@ class LiveSink(SqlSink):
         if self.widens and (unfit := await self._run.compute(partial(self._without_column, batch))):
             await self._reject([unfit[index] for index in sorted(unfit)])
             batch = batch.without(list(unfit))
-        if not (batch and self._share.writer and (rows := await self._mapped(batch))):
+        if batch and not self._share.writer:
+            remedy = say("Declare the fields in advance with {--names}.")
+            raise batch.place(0).error("the first records have no field, so no column of the table is known.", remedy)
+        if not (batch and (rows := await self._mapped(batch))):
             return
         if not self._share.has_joined:
             self._sent_at = asyncio.get_running_loop().time()

@@ -84,7 +84,7 @@ class SqlSink(Sink):
         await super().begin(layout, format)
         if self.settings.dry_run:
             self._mapper = await self._run.compute(partial(self._look, layout))
-        elif layout.fields or self.settings.write != "append":
+        elif layout.fields or self.settings.write not in ("append", "apply"):
             may_exist = bool(self.context.saved)
             self._mapper = await self._call(partial(Mapper, self._database, self.settings, layout, may_exist=may_exist))
             self._share.aim_at(self._writer_for(self._mapper.target))

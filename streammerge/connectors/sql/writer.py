@@ -109,7 +109,7 @@ class Writer:
         """In their order, as far as that matters to any one key."""
         if not self.target.keys:
             return self.apply("new", rows)
-        if len(csv_lines(self.keys_of(rows)).numbered()[1]) < len(rows):
+        if self._has_repeats(rows):
             self.write(rows.slice(0, len(rows) // 2))
             return self.write(rows.slice(len(rows) // 2, len(rows)))
         for flag in IN_ORDER:
@@ -118,8 +118,23 @@ class Writer:
         return None
 
     def apply(self, flag: str, rows: Rows) -> None:
-        """Rows of different keys."""
-        {"new": self._add, "changed": self._change, "deleted": self._remove}[flag](rows)
+        """Only the records of a diff that has been through a file can change one row twice."""
+        if flag == "changed" and (marks_of(rows, len(self.columns)) == ord(NOT_COMPARED)).all():
+            return self._change_in_turn(rows)
+        return {"new": self._add, "changed": self._change, "deleted": self._remove}[flag](rows)
+
+    def _change_in_turn(self, rows: Rows) -> None:
+        if not self._has_repeats(rows):
+            return self._change(rows)
+        self._change_in_turn(rows.slice(0, len(rows) // 2))
+        return self._change_in_turn(rows.slice(len(rows) // 2, len(rows)))
+
+    def _has_repeats(self, rows: Rows) -> bool:
+        """Whether two of these mean one row."""
+        if len(csv_lines(keys := self.keys_of(rows)).numbered()[1]) < len(rows):
+            return True
+        found = self.judge.rows_of(keys) if len(rows) > 1 and any(key.loose for key in self.judge.keys) else {}
+        return len(set(found.values())) < len(found)
 
     def keys_of(self, rows: Rows) -> list[Texts]:
         return [texts_of(rows, old_key(name)) for name in self.target.keys]

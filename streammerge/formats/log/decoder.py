@@ -89,7 +89,7 @@ class LogDecoder(Decoder):
         zoned = state.get("zoned")  # older positions tell only whether the log's first entry has a zone
         self._suffixes = Suffixes(dict(state.get("firsts", {} if zoned is None else {"zone": zoned})))
         self._shape.lead = state.get("lead", "" if self._time else None)
-        self._calendar.anchored = state.get("anchored", False)
+        self._calendar.anchored = state.get("anchored", bool(self.options.year))
 
     def _set_year(self, year: int | None) -> None:
         self._calendar.year = year
@@ -130,7 +130,8 @@ class LogDecoder(Decoder):
             return given[-1]
 
         given: list[str | None] = []
-        walls, offsets, flaws = self._calendar.dated(stamps.walls, self._time), each_distinct(stamps.zones, offset), []
+        previous = self._time or (self._before if self.options.year else None)  # that year is only the first file's
+        walls, offsets, flaws = self._calendar.dated(stamps.walls, previous), each_distinct(stamps.zones, offset), []
         if offsets.null_count:
             index = pc.index(offsets.is_null(), True).as_py()
             flaws, offsets = [_unclear_zone(stamps.zones[index].as_py(), int(lines[index]))], offsets.fill_null("")

@@ -130,7 +130,9 @@ class Assembler:
             side.batch.parts_of(int(side.indices[0])) if side.batch and len(side.own) else [] for side in (a, b)
         )
         at_fault = error.of_part + (len(of_a) if error.side == "b" else 0)
-        return bad_record([*of_a, *of_b], at_fault, error.problem, error.remedy, fatal=True, kind="bad_value")
+        parts = [*of_a, *of_b]
+        fatal = error.ends_the_run(parts[0][0].input)
+        return bad_record(parts, at_fault, error.problem, error.remedy, fatal=fatal, kind="bad_value")
 
     def _origin(self, a: Picked, b: Picked) -> Origin:
         if len(self.objects) == 1:
@@ -154,7 +156,7 @@ def sparing_bad(
         if len(places) == 1:
             return [], [refuse(places.start, error)]
     good, bad = sparing_bad(compute, refuse, places[: len(places) // 2])
-    if bad and not bad[-1].place.input.sender:
+    if bad and bad[-1].fatal and not bad[-1].place.input.sender:
         return good, bad
     more_good, more_bad = sparing_bad(compute, refuse, places[len(places) // 2 :])
     return good + more_good, bad + more_bad

@@ -22,6 +22,7 @@ from streammerge.records.keys.matching import paired
 from streammerge.records.rows.object_rows import ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.rows.table_rows import TableRows
+from streammerge.records.rows.views import Mixed
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.layout import Layout
@@ -105,7 +106,7 @@ class Flagger:
         """The newest records at these places, with what the diff adds to them."""
         before, after, changes, flags = stretch.before, stretch.after, stretch.changes, stretch.flags[places]
         objects = isinstance(records.rows, ObjectRows)
-        parts, marks = [records.rows.shaped(self.padding) if self.padding else records.rows], None
+        parts, marks = [_padded(records.rows, self.padding) if self.padding else records.rows], None
         if self.options.changes or self.tells_changes:
             numbers = np.full(len(stretch.flags), len(stretch.pairs))
             numbers[stretch.pairs] = np.arange(len(stretch.pairs))
@@ -123,6 +124,13 @@ class Flagger:
         if self.fields.flag:
             parts.append(_flag_rows(self.fields.flag, flags, objects))
         return Batch(beside(parts), records.origin, changes=marks)
+
+
+def _padded(rows: Rows, padding: Shape) -> Rows:
+    """Only Python's objects. The deleted records among them keep the types of their own input."""
+    if isinstance(rows, Mixed):
+        return Mixed([_padded(part, padding) for part in rows.parts], rows.order)
+    return rows.shaped(padding) if isinstance(rows, ObjectRows) else rows
 
 
 def _chosen(rows: Rows, indices: Ints) -> Rows:

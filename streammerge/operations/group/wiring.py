@@ -184,7 +184,9 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         time = self.shown_time(channel, batch.rows, index)
         if times_of(batch.slice(index, index + 1))[0] == NO_TIME:
             return batch.bad(
-                index, f"{time} is in no period.", say("Correct the record, or leave it out with {--where}.")
+                index,
+                f"{time} is in no period.",
+                say("Correct the record, or leave it out with a {--where} of its input."),
             )
         problem = f"{time} is late: its period has been written."
         return batch.bad(index, problem, _GONE_BY, fatal=self.settings.late == "error", kind="late")
@@ -273,4 +275,5 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
 
 
 def _refused(batch: Batch, index: int, error: BadValue) -> BadRecord:
-    return batch.bad(index, error.problem, error.remedy, fatal=True, part=error.of_part)
+    fatal = error.ends_the_run(batch.place(index).input)
+    return batch.bad(index, error.problem, error.remedy, fatal=fatal, part=error.of_part)

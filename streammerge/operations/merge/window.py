@@ -69,7 +69,13 @@ class Window:
     """
 
     def __init__(
-        self, input: StepInput, keyer: Keyer, size: int, lateness: int | None, has_senders: bool = False
+        self,
+        input: StepInput,
+        keyer: Keyer,
+        size: int,
+        lateness: int | None,
+        has_senders: bool = False,
+        nulls_last: bool = False,
     ) -> None:
         """`lateness` is in nanoseconds. If the step `has_senders`, the first key of one may have made it text."""
         self.input, self.output = input, input.run.channel_after(input.channel, reorders=True)
@@ -77,6 +83,7 @@ class Window:
         self._store = Store(input.run, input.run.budget.memory // (4 * max(input.run.budget.readers, 1)))
         self._runs: list[_Entries] = []  # each in key order, and the oldest first
         self._leaving: _Entries | None = None  # in the order in which they go out
+        self._time_of_null = math.inf if nulls_last else -math.inf  # which keeps the times in the order of the keys
         self._unit = SECOND  # of the times, in nanoseconds
 
     def __len__(self) -> int:
@@ -140,7 +147,9 @@ class Window:
     def _sift(self, runs: Sequence[_Entries], new: _Entries) -> tuple[_Entries, list[_Entries]]:
         """The records that leave as the `new` ones arrive, and the runs that stay."""
         lateness = -(-(self._lateness or 0) // self._unit)
-        newest = np.maximum.accumulate(np.concatenate([*(run.times[-1:] for run in runs), new.times]))[len(runs) :]
+        lasts = [times[-1:] for run in runs if len(times := _finite(run.times))]
+        arrivals = np.where(new.times == math.inf, -math.inf, new.times) if new.times.dtype == object else new.times
+        newest = np.maximum.accumulate(np.concatenate([*lasts, arrivals]))[len(lasts) :]
         marks, held = newest - lateness, sum(map(len, runs))
         most = max(held - self._size, 0) + len(new)
         fronts = [run.slice(0, min(int(run.times.searchsorted(marks[-1], "right")), most)) for run in runs]
@@ -170,7 +179,8 @@ class Window:
         if measured := getattr(self._keyer, "measured_times", lambda rows: None)(batch.rows):
             return cast("tuple[NDArray[Any], int]", measured)
         try:
-            return np.array(self._keyer.times(batch.rows), object), 1
+            times = np.array(self._keyer.times(batch.rows), object)
+            return np.where(times == -math.inf, self._time_of_null, times), 1
         except UsageError:
             if not self._has_senders:
                 raise
@@ -246,6 +256,11 @@ class Window:
                 self._store.add(batch, spilled=isinstance(piece.records, Ticket))
         store.drop(lambda piece: True)
         self.output.set_working(bool(self._runs))
+
+
+def _finite(times: NDArray[Any]) -> NDArray[Any]:
+    """Without those of the null keys that are last, which say nothing of how far the input has come."""
+    return times[: times.searchsorted(math.inf)] if times.dtype == object else times
 
 
 def _leaving_one_by_one(by_key: Ints, times: NDArray[Any], marks: NDArray[Any], room: int) -> Ints:

@@ -93,11 +93,13 @@ class _Sorting:
         for side in sides:
             await side.spill()
         sizes = [sum(side.size_of(partition) for side in sides) for partition in range(sides[0].count)]
+        # To cut a small partition again would cost far more time than the memory that it saves is worth.
+        capacity = max(self._memory // 2, min(64 * self._run.budget.block, 1 << 20))
         for partition, size in enumerate(sizes):
             if 2 * size > sum(sizes):  # it has a hot key, which no hash would part
                 await self._move(sides, partition, self._sorters)
                 continue
-            parts = [Partitions(self._run, self._memory // 2, side.level + 1) for side in sides]
+            parts = [Partitions(self._run, capacity, side.level + 1) for side in sides]
             await self._move(sides, partition, parts)
             if any(part.has_spilled for part in parts):
                 await self._sift_partitions(parts)

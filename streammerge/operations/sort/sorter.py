@@ -28,9 +28,10 @@ class Sorter:
         # A piece of Arrow's columns costs Python's time for each of those, which is worth a further pass on disk.
         of_columns = min(memory // 48, max(memory // 128, 1 << 20), 8 << 20)
         chunk = of_columns if run.budget.columnar else min(memory // 256, 2 << 20)
-        self._chunk = max(chunk, min(run.budget.block, 16 << 10))
+        self._chunk = max(chunk, least := min(run.budget.block, 16 << 10))
         # A merge shows a piece of each run, and makes copies of them.
-        self._in_view = min(memory // 4, 16 * self._chunk) if run.budget.columnar else memory // 4
+        in_view = min(memory // 4, 16 * self._chunk) if run.budget.columnar else memory // 4
+        self._in_view = max(in_view, 16 * least)  # to merge fewer runs at once would take pass after pass
         self.held = Slabs(min(self._capacity // _SLABS, 32 << 20))
         self._runs: list[SortedRun] = []
         self._last: Batch | None = None  # of the last run

@@ -120,6 +120,8 @@ class ArrayKeys(Keys):
             if key[:1] != b"\x03" or key[17:] != b"\x01" or fraction or abs(whole) >= 1 << 63:
                 return Keys.count_below(self, key, inclusive=inclusive)
             key = whole
+        if key >= 1 << 63:  # which numpy would compare as a float
+            return len(self)
         return int(self.values.searchsorted(key, "right" if inclusive else "left"))
 
     def order(self) -> Ints:

@@ -51,7 +51,7 @@ class Shaped(Rows):
         return Shaped(self.base.held(), self.shape)
 
     def sparse(self) -> Rows:
-        return Shaped(self.base, self.shape.sparse)
+        return Shaped(self.base.sparse(), self.shape.sparse)
 
     def unshaped(self) -> Rows:
         return self.base.unshaped()

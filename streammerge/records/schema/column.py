@@ -14,8 +14,9 @@ from streammerge.kernel.texts import Texts, joined
 from streammerge.records.arrays import json_values
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.chunks import Picked
-from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts, as_type
+from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts, as_type, fullmatch
 from streammerge.records.schema import casts, counting, spelling, stored
+from streammerge.records.schema.notations import ISO_DATE, ISO_DATETIME
 from streammerge.records.schema.scalars import survives_float
 from streammerge.records.schema.tally import Tally
 from streammerge.records.schema.types import FAMILIES, NUMBERS, TEXT, Kind, Spelling, Type
@@ -147,6 +148,8 @@ class Column:
         respelt = spelling.respelt(text, type)
         if self.form == "json" and type.family == "number":  # a JSON number is plain already
             return pc.if_else(pc.starts_with(self.values, '"'), respelt, text)
+        if type.spelling.cells and type.family == "date":  # and so is a workbook's date cell
+            return pc.coalesce(respelt, pc.if_else(fullmatch(text, f"{ISO_DATE}|{ISO_DATETIME}"), text, NULL))
         return respelt
 
     def levelled(self, like: Type) -> Array:
