@@ -199,7 +199,7 @@ class TextReader:
 
     def _refuse_binary(self, chunk: bytes, ahead: Ahead) -> None:
         self._first_bytes += chunk[: SIGNATURE_SIZE - len(self._first_bytes)]
-        if ahead is Ahead.MORE and len(self._first_bytes) < 4 and b"\n" not in chunk:
+        if ahead is Ahead.MORE and len(self._first_bytes) < 4 and not {*b"\r\n"} & {*chunk}:
             return
         format = FORMATS[self.format or USUAL_FORMAT]
         header = format.header and format.takes_names and not self._options.names

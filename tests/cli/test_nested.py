@@ -215,3 +215,15 @@ def test_stored_types_that_drift_stay_nested(quick_cli, tmp_path, first, second)
         pq.read_table(tmp_path / "o.parquet").to_pylist()
         == pa.concat_tables(tables, promote_options="permissive").to_pylist()
     )
+
+
+@pytest.mark.parametrize("path", ["list.phone", "text.phone", "struct.phonee", "struct.map.phone", "id.x"])
+async def test_a_member_that_cannot_be_dropped_is_refused(tmp_path, path):
+    secret, as_map = {"phone": "secret", "n": 1}, pa.array([[("phone", "secret")]], pa.map_(pa.string(), pa.string()))
+    struct = pa.StructArray.from_arrays([pa.array(["secret"]), as_map], ["phone", "map"])
+    table = pa.table({"id": [1], "list": [[secret]], "text": ['{"phone":1}'], "struct": struct})
+    pq.write_table(table, tmp_path / "a.parquet")
+    for source in (table, tmp_path / "a.parquet"):
+        with pytest.raises(sm.UsageError, match="drop"):
+            await sm.read(source).drop(path).collect()
+        assert "phone" not in (await sm.read(source).drop("struct.phone").collect())[0]["struct"]

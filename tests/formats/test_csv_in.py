@@ -157,3 +157,7 @@ def test_a_narrow_header_is_no_title(text, format):
 def test_nothing_has_no_layout():
     assert read("", "csv") == Reading()
     assert read("\n \n,,", "csv").names is None
+
+
+def test_a_short_header_with_a_zero_byte_is_refused_wherever_it_is_cut():
+    assert "binary" in assert_cuts_do_not_matter(b"\0\0\r\xff", "csv", [3]).error

@@ -1,5 +1,6 @@
 """Every operation gives one meaning to a value, however its input stores or spells it."""
 
+import math
 from datetime import date, timedelta
 
 import pandas as pd
@@ -208,3 +209,8 @@ def test_enough_lateness_gives_the_order_of_a_sort(quick_cli, tmp_path, keys, or
 def test_the_highest_number_ends_a_sequence(cli, tmp_path):
     (tmp_path / "a.csv").write_text(text := f"n\n0\n{2**63 - 1}\n")
     assert cli("merge", "a.csv", "-s", "sequence", "-k", "n", "--gaps", "skip").stdout == text
+
+
+async def test_a_float_that_is_not_finite_stays_one_in_a_choice():
+    chosen = await sm.read(pa.table({"p": [math.inf, None]})).select(c="coalesce(p, 0)").collect()
+    assert chosen == [{"c": math.inf}, {"c": 0.0}]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import streammerge as sm
 from streammerge.operations.sort import sorter as sort
-from tests.inputs import blocks, staged, supplies_of, tiny_blocks
+from tests.inputs import blocks, staged, supplies_of
 from tests.operations.keyed import collected, keys, memories, tables
 
 
@@ -53,9 +53,8 @@ def number(line):
 
 
 def test_many_runs_are_merged_in_several_passes(tmp_path, merges):
-    lines = [f"{random.Random(n).randrange(500)},row {n:030}\n" for n in range(20_000)]
-    with tiny_blocks(2048):
-        assert sorted_lines(tmp_path, lines, memory="100K") == sorted(lines, key=number)
+    lines = [f"{random.Random(n).randrange(500)},row {n:030}\n" for n in range(40_000)]
+    assert sorted_lines(tmp_path, lines, memory="10K") == sorted(lines, key=number)
     assert len(merges) > 4
 
 

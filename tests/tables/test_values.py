@@ -264,6 +264,14 @@ def test_a_database_that_is_given_twice_has_a_query_each_time(database, quick_cl
     assert done.stdout == "id\n2\n"
 
 
+def test_a_refusal_quotes_no_column_that_is_left_out(database, quick_cli, files):
+    database.run("create table t (id integer primary key, ssn varchar(9), age integer check (age > 0))")
+    database.run("insert into t values (1, 'secret', 5)")
+    files(a_csv="id,ssn,age\n1,secret,-1\n")
+    done = quick_cli("sync", "a.csv", database.table(), "--drop", "ssn")
+    assert (done.code, "secret" in done.stderr) == (3, False)
+
+
 def test_odd_names_stay_names(database, quick_cli, tmp_path):
     table, names = 'my "t" `x`; drop %s #@', ["select", 'a"b`c', "100%", "%s ?", ":x", "é'); --", "t.n", "n", "marks"]
     for number, write in enumerate(["merge", "sync", "sync"]):

@@ -66,7 +66,9 @@ class Postgres(Database):
         state = getattr(error, "sqlstate", None)
         if state is None:
             return Unavailable if isinstance(error, psycopg.OperationalError) else Refused, str(error)
-        reason = ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail]))
+        # The detail of a check or a null has the whole row, also the columns that the run leaves out.
+        detail = None if state in ("23502", "23514", "44000") else error.diag.message_detail
+        reason = ". ".join(filter(None, [error.diag.message_primary, detail]))
         if error.diag.source_function in ("exec_stmt_raise", "ExecWithCheckOptions"):  # a trigger's code, or a policy
             return Refused, reason
         if state == "40001" and self._is_guarded:

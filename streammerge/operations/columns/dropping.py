@@ -63,10 +63,23 @@ def bind_drop(names: Sequence[str], layout: Layout, *, may_bring_any_field: bool
         if not steps:
             fields.add(field)
             continue
+        if (own := layout.find(field)) and not (own.json or own.members or _may_have(own.type, steps)):
+            problem = say("{--drop}: {} has no member {}.", shown(field), shown(".".join(steps)))
+            raise UsageError(
+                problem, "Only a member of an object can be dropped, not one in text or a list. Drop the field."
+            )
         members.append((field, steps))
         layout = layout.mapped(partial(_field_without, field, steps))
     layout = replace(layout.without(fields), beyond=tuple(each for each in layout.beyond if each.name not in fields))
     return layout, Dropping(Shape((), extras=True, dropped=frozenset(fields)), members)
+
+
+def _may_have(type: Type | None, steps: Steps) -> bool:
+    """For a field whose members have not been looked at, by the struct or the map that it is stored as."""
+    if not (steps and type) or type.basis == "blank" or (type.stored is not None and is_.is_map(type.stored)):
+        return True
+    members = dict(type.nested or ())
+    return steps[0] in members and _may_have(members[steps[0]], steps[1:])
 
 
 def _in_changes(path: Steps, layout: Layout) -> list[Steps]:
@@ -105,6 +118,8 @@ def _column_without(column: Column, steps: Steps) -> Column:
 
 
 def _struct_without(values: Array, steps: Steps) -> Array:
+    if is_.is_map(values.type):
+        raise UsageError(say("{--drop}: {} is in a map within a struct.", shown(steps[0])), "Drop the whole map.")
     if not is_.is_struct(values.type):
         return values
     kept = [(field, child) for field, child in zip(values.type, values.flatten(), strict=True) if [field.name] != steps]

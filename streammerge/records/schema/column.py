@@ -294,10 +294,15 @@ class Column:
         return self.type.measures.least_scale if self.type and self.type.stored is not None else None
 
 
+def _is_float(value: Any) -> bool:
+    """JSON has a float that is not finite as a string."""
+    return value in ("nan", "inf", "-inf") or (type(value) in (int, Decimal) and survives_float(str(value)))
+
+
 def as_kind(values: list[Any], kind: Kind | None) -> list[Any]:
     """Widen the numbers among decoded JSON values to their field's type, where that does not round them."""
     if kind == "decimal":
         return [Decimal(value) if type(value) is int else value for value in values]
     if kind == "float":
-        return [float(v) if type(v) in (int, Decimal) and survives_float(str(v)) else v for v in values]
+        return [float(v) if _is_float(v) else v for v in values]
     return values
