@@ -214,3 +214,18 @@ def test_the_highest_number_ends_a_sequence(cli, tmp_path):
 async def test_a_float_that_is_not_finite_stays_one_in_a_choice():
     chosen = await sm.read(pa.table({"p": [math.inf, None]})).select(c="coalesce(p, 0)").collect()
     assert chosen == [{"c": math.inf}, {"c": 0.0}]
+
+
+@pytest.mark.parametrize("stray", ["31/01/2024", "31.01.2024", "31 Jan 2024"])
+def test_a_stray_date_is_read_in_the_notation_of_the_other_side(quick_cli, tmp_path, stray):
+    (tmp_path / "a.csv").write_text(f"m,day\na,2024-01-31\nb,2024-01-31\nc,{stray}\n")
+    (tmp_path / "b.csv").write_text(f"m,day\na,{stray}\nb,{stray}\nc,{stray}\n")
+    assert len(quick_cli("join", "a.csv", "b.csv", "-k", "m,day").stdout.splitlines()) == 4
+
+
+def test_a_match_doubts_a_lone_point_beside_decimal_commas(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("k;v\nA;1.250\n")
+    (tmp_path / "b.csv").write_text("k;v\nA;1.250,00\n")
+    words = "match", "a.csv", "b.csv", "--amount", "v", "--exit-code"
+    quick_cli(*words).assert_error(2, "1.250", "declared")
+    assert quick_cli(*words, "--type", "v=decimal(,)").code == 0

@@ -62,7 +62,7 @@ class Book:
 
     def _format(self, shape: str = "", fill: str | None = None, *, bold: bool = False) -> Any:
         if (key := (shape, fill, bold)) not in self._formats:
-            properties = {"num_format": shape, "bold": bold} | ({"bg_color": fill} if fill else {})
+            properties = {"num_format": shape or "General", "bold": bold} | ({"bg_color": fill} if fill else {})
             self._formats[key] = self._book.add_format(properties)
         return self._formats[key]
 

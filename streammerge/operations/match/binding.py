@@ -22,7 +22,6 @@ from streammerge.plan.uses import Uses
 from streammerge.records.keys.bound_part import BoundPart
 from streammerge.records.keys.column_keyer import ColumnKeyer
 from streammerge.records.keys.keyer import Keyer
-from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.keys.time_keys import TimeKeyer
 from streammerge.records.schema.layout import Field, Layout
@@ -90,9 +89,11 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
 
 
 def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
-    for amount, input in zip(amounts, inputs, strict=True):
-        (part,) = cast("tuple[KeyPart, ...]", amount)
-        own = bind_key("count", [amount], [input]).parts[0][0].own_type()
+    parts = [bind_key("count", [amount], [input]).parts[0][0] for amount, input in zip(amounts, inputs, strict=True)]
+    has_commas = any(each.own_type().has_decimal_commas for each in parts)
+    for bound, input in zip(parts, inputs, strict=True):
+        part, own = bound.part, bound.own_type()
+        own = own.beside_decimal_commas() if has_commas and not bound.holds_values else own
         remedy = advice_on_number(part.field, own.spelling.example, input.name)
         if own.basis != "blank" and own.family != "number":
             raise UsageError(f"the amount {shown(part.field)} of {input.name} is {own}, not a number.", remedy)

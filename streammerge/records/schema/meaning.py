@@ -95,10 +95,13 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     zones = {type.spelling.zone for type in types if type}
     bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
     durations = not declared and any(type.is_duration for type in shown)
+    of_dates = [type.spelling.notation for type in shown if type.family == "date" and type.spelling.way == "read"]
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
         read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text").spelt(notation=None)
+        if of_dates and read.family == "date" == type.family and type.spelling.strays and _is_iso(type):
+            read = read.spelt(notation=of_dates[0])  # for its strays, as ISO 8601 is read in any case
         if declared and not declared.family:
             read = type.read_as(declared.kind)
         follows = declared or (leader if shown and type.basis == "blank" else type)
@@ -107,6 +110,10 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
         date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
         readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations))
     return readings
+
+
+def _is_iso(type: Type) -> bool:
+    return type.spelling.way == "plain" and not type.spelling.format
 
 
 def _is_value(type: Type) -> bool:
