@@ -45,15 +45,18 @@ class DurableRejects:
         self._repeats: set[tuple[str, int, int]] = set()
 
     @property
-    def _relative_path(self) -> str:
-        return os.path.relpath(self._path, self._env.folder)
+    def _paths(self) -> list[str]:
+        """One of them stays, whether the state folder is moved with the file or alone."""
+        return [os.path.relpath(self._path, self._env.folder), os.path.abspath(self._path)]
 
     def recover(self, saved: Any) -> None:
         """Take back what was rejected after the checkpoint, since it will be read again. This blocks."""
         length = saved["start"] + sum(saved["sizes"].values()) if saved else 0
         if saved and self._size() >= length and saved.get("checksum") in (None, zlib.crc32(self._bytes_before(length))):
             self._sizes = Counter(saved["sizes"])
-            is_its_own = saved.get("path") in (None, self._relative_path) and not saved.get("closed")
+            is_its_own = any(path in self._paths for path in saved.get("paths", self._paths)) and not saved.get(
+                "closed"
+            )
             if self._size() > length and is_its_own:
                 self._use(lambda file: self._disk.truncate(file, length))
         self._go_on_from(self._size())
@@ -66,7 +69,7 @@ class DurableRejects:
             "start": self._start,
             "sizes": dict(self._sizes),
             "checksum": zlib.crc32(self._tail),
-            "path": self._relative_path,
+            "paths": self._paths,
             "closed": is_last,
             "repeats": sorted(self._repeats),
         }

@@ -229,3 +229,8 @@ def test_a_match_doubts_a_lone_point_beside_decimal_commas(quick_cli, tmp_path):
     words = "match", "a.csv", "b.csv", "--amount", "v", "--exit-code"
     quick_cli(*words).assert_error(2, "1.250", "declared")
     assert quick_cli(*words, "--type", "v=decimal(,)").code == 0
+
+
+def test_a_marker_among_codes_is_a_word_and_so_not_the_least(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("v\n010\nNA\n007\n\\N\n")
+    assert quick_cli("group", "a.csv", "-c", "min(v)", "-c", "max(v)").stdout.split()[1] == "007,NA"

@@ -5,7 +5,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 # The values of one field each. A few of another field's may stray among them.
@@ -43,10 +43,11 @@ def write(path, records):
 @given(data=st.data(), count=st.integers(1, 5), format=st.sampled_from(["csv", "jsonl", "parquet"]))
 def test_a_second_sync_finds_nothing(database, quick_cli, tmp_path, data, count, format):
     database.run("drop table if exists t")
-    pairs = zip(data.draw(columns(count, [])), data.draw(columns(count, NULLS)), strict=True)
+    pairs = zip(data.draw(columns(count, ["NA"])), data.draw(columns(count, NULLS)), strict=True)
     write(tmp_path / f"a.{format}", [{"k": key, "v": value} for key, value in pairs])
     words = "sync", f"a.{format}", database.table(), "-k", "k", "--duplicates", "last", "--exit-code"
     first = quick_cli(*words)
+    assume("the key k is null" not in first.stderr)
     assert first.code == 1, first.stderr
     rows, second = database.rows(), quick_cli(*words)
     assert (second.code, database.rows()) == (0, rows), second.stderr

@@ -212,6 +212,8 @@ def test_a_zipped_file_is_a_table_of_its_folder(quick_cli, tmp_path, name):
         (tmp_path / folder).mkdir()
         with zipfile.ZipFile(tmp_path / folder / name, "w") as archive:
             archive.writestr("u.csv", f"id,v\n1,{folder}\n")
+        with zipfile.ZipFile(tmp_path / folder / "pictures.zip", "w") as archive:
+            archive.writestr("a.png", folder)
     assert quick_cli("diff", "old", "new", "-k", "id").stdout.split()[1:] == ["u,0,0,1,0"]
 
 

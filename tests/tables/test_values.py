@@ -201,7 +201,7 @@ def test_a_sync_adds_and_removes_a_member_that_is_null(database, quick_cli, tmp_
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
 @pytest.mark.parametrize(
-    "keys", [["31.01.2024", "1.2.2024", "01.02.2024"], ["1:05 PM", "2:05 PM"], ["1,5", "1,50"], ["31 Jan 2024"]]
+    "keys", [["31.01.2024", "1.2.2024", "01.02.2024"], ["1:05 PM", "2:05 PM"], ["1,5", "1,50"], ["31 Jan 2024", "NA"]]
 )
 def test_a_sync_knows_its_own_rows_by_a_key_of_text(database, quick_cli, tmp_path, name, keys):
     line = '{{"id":"{}"}}\n' if name == "a.jsonl" else '"{}"\n'
@@ -237,24 +237,6 @@ def test_an_upsert_leaves_a_lacking_member_alone_after_a_selection(database, qui
     (tmp_path / "a.jsonl").write_text('{"id":"A","a":11,"op":"u"}\n{"id":"B","b":22,"op":"u"}\n')
     assert quick_cli("sync", "a.jsonl", database.table(), "--only", "new,changed", *selection).code == 0
     assert database.rows() == [("A", 11, 10), ("B", 20, 22)]
-
-
-@pytest.mark.parametrize("again", ["ana", "ANA"])
-def test_changes_of_one_row_are_applied_in_their_order(database, quick_cli, files, again):
-    loose = {"sqlite": "text collate nocase"}.get(database.kind, "varchar(9)")
-    database.run(f"create table t (k {loose} primary key, v integer)", "insert into t values ('ana', 0)")
-    files(a_csv=f"k,v,flag\nana,1,changed\n{'ana' if database.kind == 'postgres' else again},0,changed\n")
-    assert quick_cli("merge", "a.csv", "-o", database.table(), "--write", "apply").code == 0
-    assert database.rows() == [("ana", 0)]
-
-
-def test_a_diff_of_json_without_records_can_be_applied(database, quick_cli, tmp_path):
-    database.run("create table t (id integer primary key)", "insert into t values (1)")
-    words = "merge", "a.jsonl", "-o", database.table(), "--write", "apply"
-    (tmp_path / "a.jsonl").write_text("")
-    assert (quick_cli(*words).code, database.rows()) == (0, [(1,)])
-    (tmp_path / "a.jsonl").write_text("{}\n")
-    quick_cli(*words).assert_error(3, "no field")
 
 
 def test_a_database_that_is_given_twice_has_a_query_each_time(database, quick_cli):

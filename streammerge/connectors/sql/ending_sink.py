@@ -98,6 +98,11 @@ class EndingSink(SqlSink):
     def _settle(self) -> None:
         self._share.join()
         self._held.pair_by_the_table()
+        if self.settings.write == "apply" and not self.layout.diff:  # after a file, it may be several diffs
+            self._held.keep_last_changes()
+            if twin := self._held.unlike_twin():
+                problem = "an earlier record has this key with another flag, as when several diffs are put together."
+                raise twin.place(0).error(problem, "Apply one diff at a time.")
 
     def _spare_rows(self) -> None:
         """A record that could not be read looks like one that has been deleted."""

@@ -8,6 +8,8 @@ from streammerge.connectors.sql.share import Share
 from streammerge.connectors.sql.target import texts_of
 from streammerge.connectors.sql.writer import IN_ORDER, Writer
 from streammerge.kernel.binding import Ints
+from streammerge.kernel.order import hashes
+from streammerge.records.arrays.lines import csv_lines
 from streammerge.records.batch import Batch
 from streammerge.records.schema.diff_fields import FLAG
 from streammerge.runtime.run import Run
@@ -68,6 +70,25 @@ class Held:
         for key, serial in self.rows_found(DELETED) if claims else ():
             if (claim := claims.pop(key, None)) is not None:
                 self.flags[serial], self.flags[claim] = LEFT_OUT, CHANGED if self.flags[claim] == NEW else LEFT_OUT
+
+    def keep_last_changes(self) -> None:
+        """Of whole records that change one row, only the last counts, in whatever order they come to be written."""
+        lasts: dict[object, int] = {}
+        for key, serial in self.rows_found(CHANGED):
+            earlier, lasts[key] = sorted((lasts.get(key, -1), serial))
+            if earlier >= 0:
+                self.flags[earlier] = LEFT_OUT
+
+    def unlike_twin(self) -> Batch | None:
+        """A change whose key an earlier one has with another flag. Those are not written in the order that they came."""
+        serials = np.flatnonzero(self.flags != LEFT_OUT)
+        if len(np.unique(self.flags[serials])) < 2:
+            return None
+        keys = (csv_lines(self.writer.keys_of(self.take(some).rows)) for some in self.in_batches(DELETED, CHANGED, NEW))
+        found = np.concatenate(list(map(hashes, keys)))
+        order = np.argsort(found, kind="stable")
+        twins = np.flatnonzero((np.diff(found[order]) == 0) & (np.diff(self.flags[serials[order]]) != 0))
+        return self.take(serials[order[twins[:1] + 1]]) if len(twins) else None
 
     def rows_found(self, *flags: int) -> Iterator[tuple[object, int]]:
         """The key of each row that a change with such a flag finds, and that change's serial number."""

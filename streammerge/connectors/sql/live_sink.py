@@ -49,7 +49,22 @@ class LiveSink(SqlSink):
             self._transaction.retries = True
             await self._call(partial(self._share.open_ledger, saved))
         if all(sink._is_open for sink in self._siblings):
+            await self._call(self._refuse_cascades)
             await self._recover()
+
+    def _refuse_cascades(self) -> None:
+        """Each output goes at its own pace, so a parent's deletion could reach a child before or after its turn."""
+        database = self._database
+        found = [(sink, database.locate(sink.settings.table)) for sink in self._siblings if len(self._siblings) > 1]
+        tables = [(sink, database.describe(name)) for sink, (name, exists) in found if exists]
+        for parent, table in ((sink, table) for sink, table in tables if sink.settings.write == "apply"):
+            children = {each.child for each in table.references if each.alters_child}
+            for child in (sink for sink, own in tables if own.id in children and sink is not parent):
+                raise UsageError(
+                    f"a deletion in {shown(parent.context.name, 400)} would cascade to {shown(child.context.name, 400)}, "
+                    "and a live job does not keep its records in order across outputs.",
+                    "Write the changes to files, and apply those in a job that ends.",
+                )
 
     async def _recover(self) -> None:
         sinks = [sink for sink in self._siblings if sink._saved and sink._saved.get("target")]

@@ -101,7 +101,7 @@ class FitsTable(WorkNode):
             raise UsageError(f"{source.name} has the field {shown(field.name)}, which is for the history.", remedy)
         key, source = self._key(table, given, source.identity), replace(source, identity=())
         if not ((columns := table.layout) and source.layout):
-            source = replace(source, layout=source.layout and source.layout.mapped(partial(_as_new_column, key)))
+            source = replace(source, layout=source.layout and source.layout.mapped(partial(_as_its_column, key)))
             return BoundFit([replace(table, identity=key), source])
         names = match(given, columns)
         added = given.without(names.values()).names
@@ -121,6 +121,8 @@ class FitsTable(WorkNode):
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)
+        of_text = [own for own in key if own in fields and _is_text(fields[own]) and _is_text(given.by_name[own])]
+        source = replace(source, layout=(given := given.mapped(partial(_as_its_column, of_text))))
         if respelt:
             layout = given.mapped(lambda f: replace(f, type=AS_SPELT) if f.name in respelt and not f.json else f)
             source = replace(source, layout=layout, shape=None)
@@ -142,8 +144,12 @@ class FitsTable(WorkNode):
         return Respelling(context, node, feeds, self._table)
 
 
-def _as_new_column(key: Sequence[str], field: Field) -> Field:
-    """A key tells its records apart as the column that is made for it will, on every later run."""
+def _is_text(field: Field) -> bool:
+    return bool(field.type and field.type.kind == "text")
+
+
+def _as_its_column(key: Sequence[str], field: Field) -> Field:
+    """A key tells its records apart as its column does, also on the run that makes that."""
     if field.name not in key or not (type := field.type) or type.spelling.mixed:
         return field
     return replace(field, type=type.read_as("text") if type.kind == "text" else replace(type, by_value=True))

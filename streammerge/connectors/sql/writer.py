@@ -118,16 +118,8 @@ class Writer:
         return None
 
     def apply(self, flag: str, rows: Rows) -> None:
-        """Only the records of a diff that has been through a file can change one row twice."""
-        if flag == "changed" and (marks_of(rows, len(self.columns)) == ord(NOT_COMPARED)).all():
-            return self._change_in_turn(rows)
-        return {"new": self._add, "changed": self._change, "deleted": self._remove}[flag](rows)
-
-    def _change_in_turn(self, rows: Rows) -> None:
-        if not self._has_repeats(rows):
-            return self._change(rows)
-        self._change_in_turn(rows.slice(0, len(rows) // 2))
-        return self._change_in_turn(rows.slice(len(rows) // 2, len(rows)))
+        """Rows of different keys."""
+        {"new": self._add, "changed": self._change, "deleted": self._remove}[flag](rows)
 
     def _has_repeats(self, rows: Rows) -> bool:
         """Whether two of these mean one row."""

@@ -1,10 +1,12 @@
 """The tables of a folder, a workbook or a database. All of this blocks."""
 
 import glob
+import io
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, cast
 from urllib.parse import unquote
@@ -12,7 +14,7 @@ from urllib.parse import unquote
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import glob_within
 from streammerge.connectors.files.settings import FileInput
-from streammerge.errors import UsageError, listed, shown, system_error
+from streammerge.errors import DataError, UsageError, listed, shown, system_error
 from streammerge.formats.names import FORMATS, from_name
 from streammerge.messages import say
 from streammerge.runtime.places import Places
@@ -118,7 +120,7 @@ def _folder(spec: InputSpec, given: str, path: str, places: Places) -> TableSet:
     subfolders = [name for name in names if os.path.isdir(os.path.join(path, name))]
     tables, outputs = list[Table](), list[Table]()
     for name in names:
-        if (stem := _table_in(name)) and name not in subfolders:
+        if name not in subfolders and (stem := _table_in(name) or _zipped_table(os.path.join(path, name))):
             own = replace(spec, name=os.path.join(spec.name, name), settings=FileInput(path=os.path.join(given, name)))
             (outputs if places.output_at(os.path.join(path, name)) else tables).append(Table(unquote(stem), own))
     subfolders = [name for name in subfolders if not name.startswith(_HIDDEN)]
@@ -129,11 +131,22 @@ def _table_in(name: str) -> str | None:
     """The name of a file without its extensions, if those show that it can be read."""
     stem, extension = os.path.splitext(name)
     if extension.lower() == ".zip":
-        return _table_in(stem) or stem
+        return _table_in(stem)
     format, compression = from_name(name)
     if not (format and FORMATS[format].decoder):
         return None
     return os.path.splitext(stem)[0] if compression else stem
+
+
+def _zipped_table(path: str) -> str | None:
+    """The name of an archive without its extension, if it holds one file that can be read."""
+    stem, extension = os.path.splitext(os.path.basename(path))
+    if extension.lower() == ".zip":
+        from streammerge.connectors.files.archive import name_of_member
+
+        with suppress(DataError):
+            return stem if _table_in(name_of_member(io.FileIO(path), path)) else None
+    return None
 
 
 def _workbook(spec: InputSpec, path: str) -> TableSet:

@@ -71,6 +71,7 @@ class Argument:
         if type.family == "number" and (numbers := exact.of_plain(column)) is not None:
             return exact.comparable(numbers)
         if type.is_code:
+            column = column.with_type(type.spelt(nulls=type.spelling.nulls or ()))  # NA is a word among codes
             return _ranks(self._by_value(column, Type("decimal")), column)
         if type.kind != "text":
             return _ranks(self._by_value(column, type), column)

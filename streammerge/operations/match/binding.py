@@ -90,7 +90,8 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
 
 def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
     parts = [bind_key("count", [amount], [input]).parts[0][0] for amount, input in zip(amounts, inputs, strict=True)]
-    has_commas = any(each.own_type().has_decimal_commas for each in parts)
+    are_read_alike = inputs[0].options == inputs[1].options
+    has_commas = are_read_alike and any(each.own_type().has_decimal_commas for each in parts)
     for bound, input in zip(parts, inputs, strict=True):
         part, own = bound.part, bound.own_type()
         own = own.beside_decimal_commas() if has_commas and not bound.holds_values else own
