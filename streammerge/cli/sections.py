@@ -71,9 +71,8 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
             raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
         own_query = [section.options(Query).query for target, section in sections if _means(target, argument)]
         turns = [at for at, each in enumerate(given.arguments) if _means(each, argument)]
-        if len(in_turn := list(filter(None, own_query))) == len(
-            turns
-        ):  # a database that is given twice has one each time
+        in_turn = list(filter(None, own_query))
+        if len(in_turn) == len(turns):  # a database that is given twice has one each time
             own_query = [in_turn[turns.index(place)]]
         query = next(filter(None, [*reversed(own_query), given.options(Query).query]), None)
         if table := table_keys({**where, "format": options.format, "query": query}, "input"):

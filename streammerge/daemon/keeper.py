@@ -244,11 +244,8 @@ class Keeper:
             self.last["publishing"] = None
             await self._store(parts=parts, begun=begun, finished=finished, first=first, running=not is_last, **files)
 
-        run, parts, rejects = (
-            self._env.run,
-            self.state.snapshot(),
-            self.rejects and self.rejects.snapshot(is_last=is_last),
-        )
+        run, parts = self._env.run, self.state.snapshot()
+        rejects = self.rejects and self.rejects.snapshot(is_last=is_last)
         begun = self.last["begun"] or has_moved or any(counts.rejected for counts in self._env.inputs)
         tickets = [each for each in saved_records(list(parts.values())) if isinstance(each, Ticket)]
         for ticket in tickets:

@@ -54,10 +54,8 @@ class DurableRejects:
         length = saved["start"] + sum(saved["sizes"].values()) if saved else 0
         if saved and self._size() >= length and saved.get("checksum") in (None, zlib.crc32(self._bytes_before(length))):
             self._sizes = Counter(saved["sizes"])
-            is_its_own = any(path in self._paths for path in saved.get("paths", self._paths)) and not saved.get(
-                "closed"
-            )
-            if self._size() > length and is_its_own:
+            is_same_file = any(path in self._paths for path in saved.get("paths", self._paths))
+            if self._size() > length and is_same_file and not saved.get("closed"):
                 self._use(lambda file: self._disk.truncate(file, length))
         self._go_on_from(self._size())
         self._repeats = set(map(tuple, saved["repeats"])) if saved else set()

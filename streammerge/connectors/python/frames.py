@@ -52,9 +52,8 @@ class _FrameSource(Input):
         self._run, self._frame, env = context.run, node.frame, context.env
         self._counts = env.inputs.add(f"input {len(env.inputs.counts)}", "record", context.options)
         id, pace = self._counts.id, Pace.STORED if node.repeatable else Pace.PIPED
-        super().__init__(
-            Description(id, pace, node.options, "arrow"), self._run.channel(id.name, live=not node.repeatable)
-        )
+        channel = self._run.channel(id.name, live=not node.repeatable)
+        super().__init__(Description(id, pace, node.options, "arrow"), channel)
         self._queries = queries = env.shared(_Queries) if _library(node.frame) == "duckdb" else _Queries()
         queries.count += 1
         self._run.let_spill(self.channel, lambda: queries.count > 1, starved=lambda: False)

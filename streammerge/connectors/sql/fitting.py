@@ -41,9 +41,8 @@ def given(column: Column, target: TableColumn) -> Texts:
     if target.kind in ("text", "binary"):
         is_spelt = column.form == "text" or type.spelling.nulls is not None
         # Only text may hold a long number or one in a notation, which does not make the field's markers values.
-        as_read = (
-            type if type.is_long_number or type.kind == "text" else Type("text", Spelling(nulls=type.spelling.nulls))
-        )
+        needs_text = type.is_long_number or type.kind == "text"
+        as_read = type if needs_text else Type("text", Spelling(nulls=type.spelling.nulls))
         return column.with_type(as_read).unmarked_cells() if is_spelt else column.cells()
     if column.form != "text" and type.spelling.nulls is None and target.kind in NUMBERS:  # so NaN is a value
         cells = column.read_as("decimal").present_cells()

@@ -80,7 +80,7 @@ class Held:
                 self.flags[earlier] = LEFT_OUT
 
     def unlike_twin(self) -> Batch | None:
-        """A change whose key an earlier one has with another flag. Those are not written in the order that they came."""
+        """A change whose key an earlier one has with another flag. Those would not be written in their order."""
         serials = np.flatnonzero(self.flags != LEFT_OUT)
         if len(np.unique(self.flags[serials])) < 2:
             return None

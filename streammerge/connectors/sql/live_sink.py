@@ -61,8 +61,8 @@ class LiveSink(SqlSink):
             children = {each.child for each in table.references if each.alters_child}
             for child in (sink for sink, own in tables if own.id in children and sink is not parent):
                 raise UsageError(
-                    f"a deletion in {shown(parent.context.name, 400)} would cascade to {shown(child.context.name, 400)}, "
-                    "and a live job does not keep its records in order across outputs.",
+                    f"a deletion in {shown(parent.context.name, 400)} would cascade to "
+                    f"{shown(child.context.name, 400)}, and a live job does not keep records in order across outputs.",
                     "Write the changes to files, and apply those in a job that ends.",
                 )
 

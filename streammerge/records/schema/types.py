@@ -117,8 +117,8 @@ class Type:
 
     @property
     def is_code(self) -> bool:
-        """Whether most values are such as 007 or +44, which are ordered as numbers and are otherwise text."""
-        return self.kind == "text" and self.spelling.notation == "007"
+        """Whether most values are such as 007 or +44, which are ordered as numbers. JSON's strings are only text."""
+        return self.kind == "text" and self.spelling.notation == "007" and not self.spelling.quoted
 
     @property
     def has_decimal_commas(self) -> bool:
