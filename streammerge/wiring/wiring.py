@@ -67,7 +67,7 @@ class Wiring:
         self.bound = BoundPlan(plan, {})
         self.outputs: dict[int, Feed] = {}
         self.counts: dict[Node, Counts] = {}
-        self.may_guess = surveys is None and not state
+        self.may_guess = surveys is None and not (state or env.folder)
         self._run, self._state, self._surveys = env.run, state, surveys or {}
         self._describers: dict[Node, list[Describer]] = {}
         self._running: dict[Node, dict[PartName, Running]] = defaultdict(dict)  # by member, or by no key

@@ -302,3 +302,11 @@ async def test_a_stored_marker_is_a_null_key_after_a_merge(files, tmp_path):
     await sm.read(tmp_path / "a.csv").write(tmp_path / "a.parquet")
     both = sm.merge_left_to_right(sm.read(tmp_path / "a.parquet", nulls=["NA"]), sm.read(tmp_path / "b.csv"))
     assert [each["id"] for each in await sm.dedupe(both, key="v").collect()] == [1, 2, 8]
+
+
+def test_a_job_with_state_that_starts_again_after_a_crash_does_not_guess_either(files, quick_cli):
+    files(a="k" + "|1.50" * 3000 + '|"1,234.5"', b="k|1.5")
+    with tiny_blocks(1024):
+        done = quick_cli("join", "a.csv", "b.csv", "-k", "k", "--sorted", "-o", "o.parquet", "--state", "state")
+    assert done.code == 0, done.stderr
+    assert len(quick_cli("merge", "o.parquet").stdout.split()) == 3001
