@@ -304,9 +304,9 @@ async def test_a_stored_marker_is_a_null_key_after_a_merge(files, tmp_path):
     assert [each["id"] for each in await sm.dedupe(both, key="v").collect()] == [1, 2, 8]
 
 
-def test_a_job_with_state_that_starts_again_after_a_crash_does_not_guess_either(files, quick_cli):
-    files(a="k" + "|1.50" * 3000 + '|"1,234.5"', b="k|1.5")
-    with tiny_blocks(1024):
-        done = quick_cli("join", "a.csv", "b.csv", "-k", "k", "--sorted", "-o", "o.parquet", "--state", "state")
+def test_a_job_with_state_does_not_guess_though_it_has_nothing_to_resume(files, quick_cli):
+    files(a="k" + "|1.50" * 30_000 + '|"1,234.5"', b="k|1.5")
+    with tiny_blocks(4096):
+        done = quick_cli("join", "a.csv", "b.csv", "-k", "k", "-o", "o.csv", "--state", "state")
     assert done.code == 0, done.stderr
-    assert len(quick_cli("merge", "o.parquet").stdout.split()) == 3001
+    assert len(quick_cli("merge", "o.csv").stdout.split()) == 30_001
