@@ -44,7 +44,7 @@ def refusal(start: bytes, *, utf8: bool, header: bool) -> tuple[str, str] | None
     for pattern, what, remedy in (*_OTHER_FORMATS, *(_OTHER_ENCODINGS if utf8 else [_MARKED_UTF8])):
         if re.match(pattern, start):
             return f"the data is {what}.", remedy
-    if utf8 and header and re.match(rb"(?![{[])[^\r\n]*\x00", start):
+    if utf8 and header and re.match(rb"(?![{[][^\x00])[^\r\n]*\x00", start):
         return "the data is a binary file, or not UTF-8.", say("{} For text, name its {--encoding}.", READABLE)
     return None
 

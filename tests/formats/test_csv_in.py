@@ -159,5 +159,6 @@ def test_nothing_has_no_layout():
     assert read("\n \n,,", "csv").names is None
 
 
-def test_a_short_header_with_a_zero_byte_is_refused_wherever_it_is_cut():
-    assert "binary" in assert_cuts_do_not_matter(b"\0\0\r\xff", "csv", [3]).error
+@pytest.mark.parametrize("data", [b"\0\0\r\xff", b"[\0\r\0"])
+def test_a_short_header_with_a_zero_byte_is_refused_wherever_it_is_cut(data):
+    assert "UTF-8" in assert_cuts_do_not_matter(data, "csv", [3]).error
