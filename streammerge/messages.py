@@ -73,9 +73,9 @@ def say(template: str, *arguments: object, about: str | None = None) -> str:
     return Message(parts(template))
 
 
-def mention(name: str, *values: str) -> str:
+def mention(name: str, *values: str, about: str | None = None) -> str:
     """An option whose flag is not known in advance. `name` may be an earlier mention of it."""
-    return Message([Mention(str(name), values)])
+    return Message([Mention(str(name), values, about)])
 
 
 def strung(separator: str, texts: Iterable[str]) -> str:

@@ -22,6 +22,7 @@ from streammerge.records.arrays.chunks import decoded, decoded_type
 from streammerge.records.arrays.strings import Array
 from streammerge.records.batch import Batch
 from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.stored import is_nested
 from streammerge.structs import dataclass
 
 Write = Callable[[OutputSpec], Coroutine[Any, Any, object]]  # runs a stream into an output
@@ -152,6 +153,8 @@ class _FrameSink(Sink):
 def _as_it_came(field: Field, plain: pa.Field) -> pa.Field:
     arrow, metadata = (field.type and field.type.encoding) or (plain.type, ())
     is_as_it_was = decoded_type(arrow) == plain.type or pa.types.is_null(arrow)
+    if pa.types.is_dictionary(arrow) and is_nested(plain.type):  # Arrow cannot make such a one, as of pandas' intervals
+        return plain
     return pa.field(field.name, arrow, metadata=dict(metadata) or plain.metadata) if is_as_it_was else plain
 
 

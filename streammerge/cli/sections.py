@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any
 
 from streammerge.cli.flags import FOR, Given
@@ -56,12 +57,12 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
     layers = [(target, section.values(InputOptions)) for target, section in sections]
     own = [InputOptions(**changes) for _, changes in layers]
 
+    @cache  # files are read alike if they have the very same options
+    def overlaid(places: tuple[int, ...]) -> InputOptions:
+        return reduce(lambda options, at: options.overlaid(own[at], layers[at][1]), places, shared)
+
     def options_of(*paths: str) -> InputOptions:
-        options = shared
-        for (target, changes), layer in zip(layers, own, strict=True):
-            if any(_means(target, path) for path in paths):
-                options = options.overlaid(layer, changes)
-        return options
+        return overlaid(tuple(at for at, (target, _) in enumerate(layers) if any(_means(target, p) for p in paths)))
 
     specs = []
     for place, (argument, paths, where) in enumerate(zip(given.arguments, files, keys, strict=True)):

@@ -55,9 +55,8 @@ def typed_by(survey: Survey, layout: Layout, given: Layout | None, *, is_whole: 
         return replace(field, type=_type_of(tally, tally.type(), stored, is_whole=is_whole))
 
     layout = layout.mapped(typed)
-    if any(field.type and field.type.has_decimal_commas and not field.json for field in layout):
-        return layout.mapped(lambda field: replace(field, type=field.type and field.type.beside_decimal_commas()))
-    return layout
+    has_commas = any(field.type and field.type.has_decimal_commas for field in layout)
+    return layout.mapped(Field.beside_decimal_commas) if has_commas else layout
 
 
 def _if_whole(type: Type | None, is_whole: bool) -> Type | None:

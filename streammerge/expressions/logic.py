@@ -28,6 +28,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema.notations import ANY_NUMBER
+from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Spelling, Type, widen
 
@@ -85,11 +86,11 @@ def require_known_order(node: Node) -> None:
     """Dates in a notation that cannot be read count as text, but are never ordered so."""
     if (type := node.type) and type.kind == "text" and type.spelling.way == "unread" and type.basis != "declared":
         name = node.source.name if isinstance(node, FieldNode) else "FIELD"
-        format = "time(%H:%M %Z)" if type.family == "time" else "date(%d-%m-%Y)"
+        option = declaration(name, type.spelling.example, type.family or "date")
         raise node.place.refusal(
             f"{node.place} has {type.family}s such as {shown(type.spelling.example)}, "
             "in a notation that has to be declared.",
-            say("Give its type, as in {--type:{}={}}, or declare it as text.", name, format),
+            say("Give its type, as in {}, or declare it as text.", option),
         )
 
 

@@ -20,7 +20,7 @@ from streammerge.records.rows.json_rows import at_path, member_as_spelt, read_me
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field
-from streammerge.records.schema.scalars import advice_on_filler, type_that_reads
+from streammerge.records.schema.remedies import advice_on_filler, declaration, type_that_reads
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type
 from streammerge.structs import dataclass
 
@@ -165,21 +165,21 @@ class FieldNode:
             self._refuse(frame, own, bad, text)
         return _converted(frame, self.place, result, plain, wanted)
 
-    def _refuse(self, frame: Frame, own: Type, bad: Mask, text: Array) -> None:
+    def refuse_if_ambiguous(self, own: Type) -> None:
         name = shown(self.source.name)
-        if own.spelling.way == "ambiguous":
-            choices = "decimal(.) or decimal(,)" if own.family == "number" else "date(%d/%m/%Y) or date(%m/%d/%Y)"
+        if own.family and own.spelling.way == "ambiguous":
             raise self.place.refusal(
                 f"{name} has {own.family}s such as {shown(own.spelling.example)}, in a notation that is ambiguous.",
-                say("Give its type with {--type:{}=TYPE}, as {}.", self.source.name, choices),
+                say("Give its type, as in {}.", declaration(self.source.name, own.spelling.example, own.family)),
             )
+
+    def _refuse(self, frame: Frame, own: Type, bad: Mask, text: Array) -> None:
+        self.refuse_if_ambiguous(own)
         value = text[int(bad.argmax())].as_py()
-        fitting = own.certain and type_that_reads(value, own)
-        declaration = f"{self.source.name}={fitting or 'TYPE'}"
         remedy = say(
             "Correct the value, or declare what the field holds with {--type:{}}. "
             "A text field can be converted where it fits, using iif and matches.",
-            declaration,
+            f"{self.source.name}={type_that_reads(value, own) or 'TYPE'}",
         )
         raises = NotAsDeclared if own.basis == "declared" else BadValue
         what = "a number" if own.kind == "decimal" and not own.spelling.format else f"a valid {own}"

@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 from streammerge.operations.columns.node import selected
-from streammerge.operations.inputs.siblings import with_shared_notations
 from streammerge.operations.merge import MERGE
 from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.operation import Operation, OperationOptions
@@ -15,6 +14,7 @@ from streammerge.options.selection import Selection
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.nodes import Bound, Port
 from streammerge.plan.schema import Schema
+from streammerge.plan.siblings import with_shared_notations
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import NodeContext, Running, Unchanged, WorkNode
 from streammerge.structs import dataclass

@@ -97,7 +97,7 @@ class StepByKey(StepOfMembers[Options, B]):
         store = self.scope.keep(name, KeyedStore(self.run, self.run.budget.keyed_memory // among, fold))
         if len(store) and "key" in self.keys and self.keys["key"].is_recoded:
             raise UsageError(
-                say("the type or the order of {-k} has changed, and the state holds keys that were made without that."),
+                say("the type, zone or order of {-k} has changed, and the state holds keys made without that."),
                 "Undo the change, or give the job a new state.",
             )
         return store

@@ -14,13 +14,13 @@ from streammerge.operations.inputs.binding_keys import BoundKey
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.inputs.keying import Keying
-from streammerge.operations.inputs.siblings import with_doubts
 from streammerge.operations.inputs.turns import Turns
 from streammerge.operations.operation import LayoutOptions, Operation, OperationOptions
 from streammerge.plan.binding import BoundNode
 from streammerge.plan.description import Pace
 from streammerge.plan.nodes import Bound, Port
 from streammerge.plan.schema import Order, Schema
+from streammerge.plan.siblings import with_doubts
 from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyer import Keyer
@@ -97,7 +97,7 @@ class StepNode(WorkNode):
                     f"{self.operation.name} needs all of {shown(name, 400)} before it can write, and that never ends."
                 )
                 raise UsageError(problem, self.operation.if_endless)
-        bound: Bound = self.step.bind(self, inputs if self.operation.roles else with_doubts(inputs))
+        bound: Bound = self.step.bind(self, with_doubts(inputs))
         return bound
 
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:

@@ -8,6 +8,7 @@ from streammerge.plan.description import Description
 from streammerge.plan.inputs import check_input_options, schema_of
 from streammerge.plan.nodes import Bound, Node, Plan, Port
 from streammerge.plan.schema import Schema
+from streammerge.plan.siblings import with_doubts
 from streammerge.plan.uses import Uses
 from streammerge.structs import dataclass
 
@@ -55,7 +56,7 @@ def bind(plan: Plan, descriptions: Descriptions, earlier: BoundPlan | None = Non
                 continue
             inputs = [schema for port in plan.inputs_of(node) for schema in result.schemas(port)]
             known = {tuple(map(id, each.inputs)): each for each in before}
-            groups = [[schema] for schema in inputs] if node.per_member else [inputs]
+            groups = [[schema] for schema in with_doubts(inputs)] if node.per_member else [inputs]
             nodes[node] = [known.get(tuple(map(id, group))) or _bind_node(node, group, key) for group in groups]
     check_input_options([each.outputs[0] for node in descriptions for each in nodes[node]])
     return result

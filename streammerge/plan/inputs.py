@@ -91,6 +91,11 @@ def check_input_options(inputs: Sequence[Schema]) -> None:
             before.require(name, say("{--rename}"))
         either = union([before, *(input.layout for input in group if input.layout)])
         for name in options.explode:
+            if locate(name, either)[1]:
+                raise UsageError(
+                    say("{--explode} takes a field of the record, and {} is within one.", shown(name)),
+                    say("First make it a field with {-c:NAME={}}, and explode the output of that.", name),
+                )
             either.require(name, say("{--explode}"))
         for name in options.types:
             if not locate(name, either)[1]:

@@ -1,5 +1,7 @@
 """What an operator does to a job's files between its runs loses nothing."""
 
+import shutil
+
 import pytest
 
 from tests.daemon.job_rig import Daemon, append, eventually, records_of
@@ -121,3 +123,32 @@ def test_a_run_that_has_ended_cuts_off_nothing_of_another(quick_cli, tmp_path):
     assert (quick_cli(*first).code, len(records_of(tmp_path / "r.jsonl"))) == (0, 1)
     append(tmp_path / "a.jsonl", '{"id":2}\n')
     quick_cli(*first).assert_error(4, "has been added to")
+
+
+def test_an_older_state_does_not_write_the_file_of_a_newer_value_again(tmp_path):
+    state, backup = tmp_path / "job.state", tmp_path / "backup"
+    append(tmp_path / "in.csv", "id,v\n1,a\n")
+    append(tmp_path / "v-c.csv", "id,v\n0,c\n")
+    with Daemon(tmp_path, JOB | {"outputs": [{"path": "v-{v}.csv"}]}) as daemon:
+        run(daemon, 1)
+        shutil.copytree(state, backup)
+        append(tmp_path / "in.csv", "2,b\n")
+        run(daemon, 2)
+        shutil.rmtree(state)
+        backup.rename(state)
+        assert daemon.start().wait() == 4 and "its state does not know of it" in daemon.log
+        (tmp_path / "v-b.csv").unlink()
+        append(tmp_path / "in.csv", "3,c\n")
+        run(daemon, 3)
+    assert [(tmp_path / f"v-{v}.csv").read_text().split()[1:] for v in "abc"] == [["1,a"], ["2,b"], ["0,c", "3,c"]]
+
+
+@pytest.mark.parametrize("name", ["in.csv", "i*.csv"])
+def test_a_path_may_be_spelt_otherwise(tmp_path, name):
+    append(tmp_path / "in.csv", "id\n")
+    with Daemon(tmp_path) as daemon:
+        for count, folder in enumerate(["", "./", f"{tmp_path}/", f"../{tmp_path.name}/", ""], 1):
+            append(tmp_path / "in.csv", f"{count}\n")
+            daemon.configure(JOB | {"inputs": [{"name": "a", "path": folder + name, "follow": True}]})
+            run(daemon, count)
+    assert [each["id"] for each in records_of(tmp_path / "out.jsonl")] == [1, 2, 3, 4, 5]

@@ -60,6 +60,11 @@ async def test_a_period_of_pandas_is_no_count():
     assert await sm.merge_greedy(frame).collect() == [{"m": "2024-01"}, {"m": None}]
 
 
+async def test_the_bins_of_pandas_can_be_grouped():
+    table = await sm.group(pd.DataFrame({"v": pd.cut([1, 5, 1], [0, 2, 9])}), key="v").to_arrow()
+    assert table["count"].to_pylist() == [2, 1]
+
+
 async def test_a_frame_takes_a_zone_and_types():
     frame = pd.DataFrame({"t": pd.date_range("2024-10-27", periods=25, freq="1h", tz="Europe/Berlin"), "v": "1,5"})
     read = sm.read(frame, timezone="Europe/Berlin", types={"v": "decimal(,)"}, rename={"t": "at"})

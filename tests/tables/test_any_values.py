@@ -51,3 +51,28 @@ def test_a_second_sync_finds_nothing(database, quick_cli, tmp_path, data, count,
     assert first.code == 1, first.stderr
     rows, second = database.rows(), quick_cli(*words)
     assert (second.code, database.rows()) == (0, rows), second.stderr
+
+
+# For a type of column, values that it may take.
+TYPED = {
+    "integer": ["1", "-12", "2.0", "1e3", " 7"],
+    "double precision": ["1.5", "1e3", "2", "inf", "-Infinity", "nan", "1.234,5"],
+    "decimal(10, 2)": ["1.5", "1.50", "2", "1e1", "1,5"],
+    "boolean": ["TRUE", "false", "1", "f"],
+    "date": ["2024-01-31", "31.01.2024", "2024-01-31T00:00:00"],
+    "time": ["13:05", "1:05 PM", "13:05:00.000"],
+}
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(data=st.data(), type=st.sampled_from(list(TYPED)), format=st.sampled_from(["csv", "jsonl", "parquet"]))
+def test_what_a_typed_column_has_taken_is_no_change(database, quick_cli, tmp_path, data, type, format):
+    database.run("drop table if exists t", f"create table t (k integer primary key, v {type})")
+    values = data.draw(st.lists(st.sampled_from([*TYPED[type], "", "NA", "\\N", None]), min_size=1, max_size=3))
+    write(tmp_path / f"a.{format}", [{"k": key, "v": value} for key, value in enumerate(values)])
+    words = "sync", f"a.{format}", database.table(), "--exit-code"
+    if (first := quick_cli(*words)).code != 1:
+        assert (first.code, database.rows()) == (3, []), first.stderr
+        return
+    rows, second = repr(database.rows()), quick_cli(*words)  # since NaN equals nothing
+    assert (second.code, repr(database.rows())) == (0, rows), second.stderr

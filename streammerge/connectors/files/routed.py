@@ -8,6 +8,7 @@ memory nor time depends much on how many there are.
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from streammerge.connectors.files.routes import Routes
 from streammerge.connectors.files.sinks import Direct
 from streammerge.connectors.pump import write_or_reject
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
-from streammerge.errors import UsageError, listed, shown
+from streammerge.errors import ResourceError, UsageError, listed, shown
 from streammerge.formats.encoding import Encoding
 from streammerge.formats.names import FORMATS
 from streammerge.kernel.binding import Ints
@@ -75,7 +76,8 @@ class Routed(Sink):
         self._checkpointed = asyncio.Event()
 
     async def open(self, saved: Any) -> None:
-        for path, state in saved or ():
+        self._since = saved["since"] if saved else time.time_ns()
+        for path, state in saved["files"] if saved else ():
             await self._add(self._normal(os.path.join(self._routes.folder, path)), state)
         self._saved = len(self._files)
 
@@ -145,7 +147,8 @@ class Routed(Sink):
         files = list(zip(self._numbers, self._files, strict=True))
         self._prepared = len(files)
         states = [(path, await file.prepare()) for path, file in files]
-        return [[os.path.relpath(path, self._routes.folder), state] for path, state in states if self.context.resumes]
+        kept = [[os.path.relpath(path, self._routes.folder), state] for path, state in states if self.context.resumes]
+        return {"since": self._since, "files": kept}
 
     async def sync(self) -> None:
         for file in self._files[: self._prepared]:
@@ -192,7 +195,17 @@ class Routed(Sink):
             raise UsageError(f"the name {shown(os.path.basename(path))} is too long for a file.", _REMEDY)
         if not self._is_url and (file := next((each for each in Path(path).parents if each.is_file()), None)):
             raise UsageError(f"{shown(str(file), 400)} is a file, where this record needs a folder.", _REMEDY)
+        if self.context.resumes and not self._rolls:
+            self._refuse_if_newer(path)
         await self._add(path, None)
+
+    def _refuse_if_newer(self, path: str) -> None:
+        """A state lists each file before it gets a record. So one that has been put back would write these again."""
+        if (status := existing(path)) and status.st_size and status.st_mtime_ns > self._since:
+            raise ResourceError(
+                f"the output {shown(path, 400)} was written after the job began, and its state does not know of it.",
+                "Move that file away, or use the state that belongs to it.",
+            )
 
     async def _add(self, path: str, saved: Any) -> None:
         self.context.env.places.reserve(path)

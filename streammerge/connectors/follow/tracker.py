@@ -8,20 +8,22 @@ truncation for those that came before it.
 import asyncio
 import logging
 import os
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import is_glob
-from streammerge.connectors.files.settings import name_in
+from streammerge.connectors.files.settings import FileInput, name_in
 from streammerge.connectors.follow.listing import FileKey
 from streammerge.connectors.follow.survey import Sightings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
 from streammerge.connectors.follow.view import Site
 from streammerge.errors import ResourceError, shown, system_error
 from streammerge.messages import say
+from streammerge.options.values import locate_path
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.threads import in_thread
 
@@ -218,11 +220,23 @@ class Tracker:
         tracks = [track.snapshot() for track in self._tracks]
         for at in (track["location"] for track in tracks):
             at |= {key: name_in(folder, at[key]) for key, folder in self._folders.items()}
-        return {"tracks": tracks, "inputs": self._inputs, "since": self._since}
+        return {"tracks": tracks, "inputs": self._inputs, "since": self._since, "path": self._path_as_given}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         self._inputs, self._since = saved["inputs"], saved["since"]
+        is_respelt = saved.get("path", self._path_as_given) != self._path_as_given
         for track in map(Track.restored, saved["tracks"]):
             paths = {key: os.path.join(folder, getattr(track.location, key)) for key, folder in self._folders.items()}
-            track.location = replace(track.location, name=paths["name"], home=paths["home"])
+            name = self._respelt(paths["name"]) if is_respelt else paths["name"]
+            track.location = replace(track.location, name=name, home=paths["home"])
             self._tracks.append(track)
+
+    @property
+    def _path_as_given(self) -> str:
+        return cast(FileInput, self._spec.settings).path
+
+    def _respelt(self, name: str) -> str:
+        """As the path gives it now. That may have been changed to another for the same place, such as ./a.log."""
+        before_wildcards = re.split(r"[*?\[]", self._path_as_given)[0] if self._site.is_glob else self._path_as_given
+        folder = locate_path(os.path.dirname(before_wildcards), self._spec.folder)
+        return os.path.join(folder, os.path.relpath(name, folder or "."))

@@ -11,6 +11,7 @@ import numpy as np
 
 from streammerge.connectors.sql.columns import TableColumn
 from streammerge.errors import shown
+from streammerge.kernel.binding import Mask
 from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.records.arrays import strings
@@ -18,9 +19,11 @@ from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
 from streammerge.records.schema import casts, spelling, stored
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.meaning import spelt_as_booleans
+from streammerge.records.schema.meaning import Reading, identities, spelt_as_booleans
+from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.scalars import NUMBER, survives_float
 from streammerge.records.schema.types import NUMBERS, TEXT, Spelling, Type
+from streammerge.structs import dataclass
 
 # Values that some databases have beyond the usual ones. The others refuse them.
 _NOT_FINITE = "(?i:nan|-?inf(?:inity)?)"
@@ -32,6 +35,7 @@ _BEYOND = {
 _COUNT = r"0|-?[1-9][0-9]{0,17}|-?[1-9][0-9]{0,6}\.[0-9]{1,8}"
 _WITH_ZEROS = r" *(?:\+|-?0[0-9]).*"
 _WITH_OFFSET = r".*:.*[Zz+-][0-9:]*"
+_BY_VALUE = Reading(Type("decimal", Spelling(nulls=())))
 _MICROSECONDS_A_DAY = 86_400 * 10**6
 
 
@@ -65,6 +69,26 @@ def fitted(column: Column, target: TableColumn) -> Texts:
     else:
         values = (_as_numbers if target.kind in NUMBERS else _as_moments)(column, text, target)
     return as_texts(values)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """Finds the values that differ from a column's only until they are written, as NA does from null."""
+
+    target: TableColumn
+
+    def __call__(self, held: Column, values: Column) -> Mask:
+        before, after = fitted(held, self.target), fitted(values, self.target)
+        if self.target.kind in NUMBERS:
+            before, after = map(_by_value, (before, after))
+        are_null = held.cells().is_null() & given(values, self.target).is_null()
+        found: Mask = are_null | ~(after.is_null() | before.differ(after))
+        return found
+
+
+def _by_value(numbers: Texts) -> Texts:
+    text = pc.replace_substring(strings.ascii_lower(as_array(numbers)), "inity", "")
+    return as_texts(identities(Column(text, "text"), _BY_VALUE))
 
 
 def _as_numbers(column: Column, text: Array, target: TableColumn) -> Array:
@@ -102,9 +126,8 @@ def misfit(column: Column, name: str, target: TableColumn) -> tuple[str, str]:
     """The problem and the remedy, for a column of one value that does not fit."""
     value, type = column.cells().to_strings()[0], column.type or TEXT
     problem = f"{shown(name)} {shown(value)} does not fit its column exactly, which is {target.declared or 'untyped'}."
-    if target.kind != "text" and type.spelling.way == "ambiguous":
-        choices = ("decimal(.)", "decimal(,)") if target.kind in NUMBERS else ("date(%d/%m/%Y)", "date(%m/%d/%Y)")
-        remedy = say("Give its type, as in {--type:{}={}|{}={}}.", name, choices[0], name, choices[1])
+    if target.kind != "text" and type.family and type.spelling.way == "ambiguous":
+        remedy = say("Give its type, as in {}.", declaration(name, value, type.family))
         return f"{shown(name)} {shown(value)} is in a notation that is ambiguous.", remedy
     if target.kind in NUMBERS and re.fullmatch(_WITH_ZEROS, value) and not _is_declared_number(type):
         return (

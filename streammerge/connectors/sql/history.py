@@ -125,7 +125,8 @@ class HistoryWriter(Writer):
             last = f", which was taken at {latest}" if latest > taken else ""
             raise DataError(
                 f"{shown(database.name, 400)} has a later snapshot than this one{last}.",
-                say("Load snapshots in the order of their times, and check {--snapshot-time}."),
+                say("Load snapshots in the order of their times, and check {--snapshot-time}. ")
+                + f"To begin the history anew, drop the table, or empty it and delete its rows in {_SNAPSHOTS}.",
             )
         if has_changes and known.get(scope) == taken:
             raise self._another_at_that_time()

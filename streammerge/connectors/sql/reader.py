@@ -9,12 +9,14 @@ from streammerge.connectors.batch_reader import BatchReader
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.sql.database import Database
 from streammerge.connectors.sql.failures import no_history
+from streammerge.connectors.sql.fitting import Unchanged
 from streammerge.connectors.sql.kinds import database_at
 from streammerge.connectors.sql.settings import SqlInput, table_named
 from streammerge.connectors.sql.table import Table
 from streammerge.errors import shown
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.types import FAMILIES
 
 
 class SqlReader(BatchReader):
@@ -81,7 +83,10 @@ def _read_for_sync(database: Database, table: Table, period: Sequence[str], size
         if column.generated and not field.role:
             field = replace(field, role="generated")
         return replace(
-            field, numbered=column.numbered, respelt="values" if column.returns else "keys" if column.loose else None
+            field,
+            numbered=column.numbered,
+            respelt="values" if column.returns else "keys" if column.loose else None,
+            holds_already=Unchanged(column) if column.kind in FAMILIES else None,
         )
 
     ends = [table.column_named(name) for name in period]

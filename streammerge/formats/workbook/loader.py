@@ -50,6 +50,7 @@ MOST_MEMORY = 2 << 30
 MOST_UNPACKED = 1 << 30
 _MOST_GROWTH, _ANY_GROWTH = 100, 64 << 20  # real sheets expand about ten times
 _CELLS_AT_ONCE = 1 << 16
+_MOST_PLACES = 32  # enough for what a sum such as 0.1 + 0.2 - 0.3 leaves over
 _MOMENTS = {date, datetime, time}
 
 
@@ -104,7 +105,7 @@ def _value(cell: Any, has_times: bool) -> Any:
     """A sheet has one kind of number, and does not tell a date from its midnight."""
     if type(cell) is float:
         cell = cell if cell.is_integer() and abs(cell) <= 2**53 else float(f"{cell:.15g}")  # as a spreadsheet shows it
-        if 0 < abs(cell) < 1e-4 and (small := Decimal(repr(cell))) == round(small, 18):
+        if 0 < abs(cell) < 1e-4 and (small := Decimal(repr(cell))) == round(small, _MOST_PLACES):
             return small  # as a float it would get an exponent, and make all of its field floats
         return int(cell) if cell.is_integer() and abs(cell) <= 2**53 else cell
     if type(cell) is CellError:

@@ -25,7 +25,7 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.layout import MAX_FIELDS
+from streammerge.records.schema.layout import MAX_FIELDS, HoldsAlready
 from streammerge.records.schema.shape import Shape, places_of
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
@@ -44,6 +44,7 @@ class Side:
     form: Form | Literal["objects"]
     types: Mapping[str, Type | None]  # by the names that the fields are compared under
     renames: Shape | None = None  # if it spells the fields its own way
+    holds_already: Mapping[str, HoldsAlready | None] = field(default_factory=dict)  # if it is a table that is synced
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Comparer:
         if name not in self._rules:
             types, forms = [side.types.get(name) for side in self.sides], [side.form for side in self.sides]
             sides = Sides(name, [side.name for side in self.sides], types, self.folding)
-            self._rules[name] = Rule.of(sides, forms, self.tolerances.get(name))
+            self._rules[name] = Rule.of(sides, forms, self.tolerances.get(name), self.sides[0].holds_already.get(name))
         return self._rules[name]
 
     def aligned(self, old: Rows, new: Rows) -> tuple[Rows, Rows]:

@@ -92,7 +92,8 @@ def _side(input: Schema, other: Schema, layout: Layout, options: DiffOptions, as
         # Where only the rows can tell which cells are null markers, they are asked, as for a mixed field.
         has_own_markers = form == "text" and type.kind == "text" and (type.has_markers or type.spelling.mixed)
         types[name] = Type("text", Spelling(nulls=nulls, mixed=has_own_markers), basis="declared")
-    return Side(input.name, form, types, Shape(slots, extras=True, pad=False) if renames else None)
+    holds_already = {shared: own.by_name[name].holds_already for shared, name in names.items()}
+    return Side(input.name, form, types, Shape(slots, extras=True, pad=False) if renames else None, holds_already)
 
 
 def _form(input: Schema) -> Form:

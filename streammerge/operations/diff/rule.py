@@ -1,5 +1,6 @@
 """How one field of a diff is compared: by the identities of its values, and then within a tolerance."""
 
+import re
 from collections.abc import Callable, Sequence
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
 from functools import partial
@@ -10,16 +11,18 @@ import numpy as np
 from streammerge.errors import UsageError, shown
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts
+from streammerge.kernel.values import MARKER, OTHER, WORD, classified
 from streammerge.messages import say
-from streammerge.operations.sides.fields import advice_on_number
 from streammerge.operations.sides.near_misses import Sides
 from streammerge.records.arrays import json_values, strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array, as_array, as_texts
 from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
+from streammerge.records.schema.layout import HoldsAlready
 from streammerge.records.schema.meaning import Reading, agree, doubtful_pairs, identities, plainly_unequal
 from streammerge.records.schema.notations import TWO_FACED, form_of
+from streammerge.records.schema.remedies import advice_on_number, declaration
 from streammerge.records.schema.scalars import NUMBER
 from streammerge.records.schema.types import Type
 from streammerge.structs import cached_property, dataclass
@@ -27,7 +30,8 @@ from streammerge.structs import cached_property, dataclass
 Form = Literal["text", "json", "stored", "cells"]  # how a side holds its values
 
 _EXACT = Context(prec=2000, Emax=MAX_EMAX, Emin=MIN_EMIN, rounding=ROUND_UP, traps=[])
-_CHOICES = {"number": ("decimal(.)", "decimal(,)"), "date": ("date(%d/%m/%Y)", "date(%m/%d/%Y)")}
+_NO_NUMBERS = WORD, MARKER, OTHER
+_NOT_FINITE = re.compile(rb"(?i)(?P<above>\+?inf(?:inity)?)|(?P<below>-inf(?:inity)?)|(?P<nan>nan)")
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,12 @@ class Rule:
     forms: Sequence[str]
     tolerance: Decimal | None
     ways: Sequence[Sequence[Reading]]  # to read the two sides; there are two if a notation is ambiguous
+    holds_already: HoldsAlready | None
 
     @staticmethod
-    def of(sides: Sides, forms: Sequence[str], tolerance: Decimal | None) -> "Rule":
+    def of(
+        sides: Sides, forms: Sequence[str], tolerance: Decimal | None, holds_already: HoldsAlready | None = None
+    ) -> "Rule":
         by_value = [
             form != "text" or bool(type and type.by_value) for form, type in zip(forms, sides.types, strict=True)
         ]
@@ -52,7 +59,8 @@ class Rule:
             ]
             return agree(types, by_value, sides.folding)
 
-        return Rule(sides, forms, tolerance, list(map(taking, range(1 + any(map(_is_ambiguous, sides.types))))))
+        ways = list(map(taking, range(1 + any(map(_is_ambiguous, sides.types)))))
+        return Rule(sides, forms, tolerance, ways, holds_already)
 
     @cached_property
     def spelt_alike(self) -> bool:
@@ -78,11 +86,17 @@ class Rule:
             sure = unequal[pairs] & plainly_unequal(cells[0].take(pairs), cells[1].take(pairs), self.ways[0])
             doubtful = pairs[~sure | _is_nested(a.take(pairs)) | _is_nested(b.take(pairs))]
         if len(doubtful):
-            a, b = a.take(doubtful), b.take(doubtful)
-            if by_any_type and not self.ways[0][0].bits and doubtful_pairs(*(as_array(self._cells(c)) for c in (a, b))):
+            both = a.take(doubtful), b.take(doubtful)
+            if by_any_type and not self.ways[0][0].bits and doubtful_pairs(*(as_array(self._cells(c)) for c in both)):
                 return None
-            differs[doubtful] = self._differ_in_meaning(a, b)
-        return np.flatnonzero(differs)
+            differs[doubtful] = self._differ_in_meaning(*both)
+        found = np.flatnonzero(differs)
+        if len(found) and any(type and type.certain and type.family == "number" for type in self.sides.types):
+            found = found[~_are_one_infinity(a.take(found).cells(), b.take(found).cells())]
+        if len(found) and self.holds_already:
+            old, new = (_typed(column.take(found), type) for column, type in zip((a, b), self.sides.types, strict=True))
+            found = found[~self.holds_already(old, new)]
+        return found
 
     def _cells(self, column: Column) -> Texts:
         return column.cells() if self._tells_empty_from_null else column.cells().empty_to_null()
@@ -141,12 +155,25 @@ class Rule:
     def _ambiguous(self, values: Sequence[str]) -> UsageError:
         side = next(side for side, type in enumerate(self.sides.types) if _is_ambiguous(type))
         name, input, type = self.sides.field, self.sides.inputs[side], self.ways[0][side].type
-        one, other = (f"{name}={choice}" for choice in _CHOICES[type.family or ""])
+        assert type.family
         return UsageError(
             f"{input}: {shown(name)} has {type.family}s such as {shown(values[side])}, in a notation that is "
             f"ambiguous, and whether that equals {shown(values[1 - side])} depends on it.",
-            say("Give its type, as in {--type:{}|{}}.", one, other, about=input),
+            say("Give its type, as in {}.", declaration(name, values[side], type.family, input)),
         )
+
+
+def _typed(column: Column, type: Type | None) -> Column:
+    return column.with_type(type) if type and not type.spelling.mixed else column
+
+
+def _are_one_infinity(a: Texts, b: Texts) -> Mask:
+    """Or both NaN. Arrow and each database have their own spellings of these."""
+    alike = np.zeros(len(a), np.bool_)
+    for at in np.flatnonzero(classified(a).among(*_NO_NUMBERS) & classified(b).among(*_NO_NUMBERS)).tolist():
+        first, second = _NOT_FINITE.fullmatch(a[at] or b""), _NOT_FINITE.fullmatch(b[at] or b"")
+        alike[at] = bool(first and second and first.lastgroup == second.lastgroup)
+    return alike
 
 
 def _is_ambiguous(type: Type | None) -> bool:

@@ -15,7 +15,7 @@ from streammerge.expressions.checker import Checker
 from streammerge.expressions.errors import Place, Side
 from streammerge.expressions.functions import AGGREGATES
 from streammerge.expressions.logic import require_known_order
-from streammerge.expressions.nodes import Node, kind_of, require_number
+from streammerge.expressions.nodes import FieldNode, Node, kind_of, require_number
 from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import parse
 from streammerge.operations.group.aggregates import Aggregate, Chosen, Count, ExactSum, FloatSum
@@ -67,8 +67,12 @@ class GroupChecker(Checker):
     def _aggregate(self, place: Place, function: str, written: str, argument: Argument) -> Node:
         name, node = f"{function}({written})", argument.node
         match function:
-            case "count" | "countDistinct":
-                return self._result(place, Count(name, argument, distinct=function != "count"))
+            case "count":
+                return self._result(place, Count(name, argument))
+            case "countDistinct":
+                if isinstance(node, FieldNode) and node.source.type and node.source.type.spelling.mixed:
+                    node.refuse_if_ambiguous(node.source.type)
+                return self._result(place, Count(name, argument, distinct=True))
             case "sum":
                 require_number(node)
                 is_float = kind_of(node) == "float"

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from streammerge.expressions.compile import Compiled, Condition
-from streammerge.operations.group.aggregates import Aggregate, Arrival, Count, FloatSum, Partial
+from streammerge.operations.group.aggregates import Aggregate, Arrival, Chosen, Count, Partial
 from streammerge.operations.group.checking import hidden_name
 from streammerge.operations.group.periods import Periods
 from streammerge.records.batch import Batch
@@ -38,8 +38,14 @@ class Aggregation:
         for name, each in self.aggregates.items():
             type = each.argument.field.type if isinstance(each, Count) and each.argument and each.distinct else None
             declared = f" of {type}" if type and type.basis == "declared" else ""
-            terms.append(f"{name} of floats" if isinstance(each, FloatSum) else name + declared)
+            terms.append(name + declared)
         return terms
+
+    @property
+    def families(self) -> dict[str, str]:
+        """Of the values that entries hold, by aggregate, as far as they are known."""
+        types = {name: each.result.type for name, each in self.aggregates.items() if isinstance(each, Chosen)}
+        return {name: type.family or "text" for name, type in types.items() if type and type.basis != "blank"}
 
     def start(self, records: Arrival, keys: Keys, state: KeyState, origin: Origin) -> Batch:
         """`state` has the records' periods, if there are any."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streammerge.errors import UsageError, listed
 from streammerge.expressions.errors import BadValue
 from streammerge.expressions.nodes import Frame
 from streammerge.kernel.binding import Ints
@@ -17,6 +16,7 @@ from streammerge.operations.columns.assembly import sparing_bad
 from streammerge.operations.group.aggregates import Arrival, Count
 from streammerge.operations.group.binding import BoundGroup, bind_group, uses_of_group
 from streammerge.operations.group.folding import Aggregation, records_in
+from streammerge.operations.group.open import Open, Ranks
 from streammerge.operations.group.options import GroupOptions
 from streammerge.operations.group.periods import Periods, key_of
 from streammerge.operations.inputs.input import StepInput
@@ -35,7 +35,6 @@ from streammerge.records.schema.scalars import SECOND
 from streammerge.runtime.channel import Channel
 from streammerge.runtime.feed import BRIEFLY
 from streammerge.runtime.watermark import Watermark, Watermarks
-from streammerge.structs import dataclass
 
 _MANY = 100_000  # records, which are worth folding by themselves
 _NEED_NOT_WAIT = say("Check what writes to it, or let periods end without a quiet input with {--idle-timeout}.")
@@ -49,29 +48,6 @@ class Taken(NamedTuple):
     seen: Mapping[str, Batch]  # by distinct count
 
 
-@dataclass
-class Open:
-    """The groups that have not been written."""
-
-    aggregates: list[str]
-    records: int = 0
-
-    def check(self, aggregates: Sequence[str]) -> None:
-        if self.records and (changed := sorted({*aggregates} ^ {*self.aggregates})):
-            raise UsageError(
-                f"the group holds records of open periods, and its aggregates have changed: {listed(changed)}.",
-                "Undo the change, or give the job a new state.",
-            )
-        self.aggregates = list(aggregates)
-
-    def snapshot(self) -> list[Any]:
-        return [self.aggregates, self.records]
-
-    def restore(self, saved: Sequence[Any]) -> None:
-        wanted, (self.aggregates, self.records) = self.aggregates, saved
-        self.check(wanted)
-
-
 class Group(StepByKey[GroupOptions, BoundGroup]):
     @classmethod
     def bind(cls, node: StepNode, inputs: Sequence[Schema]) -> BoundGroup:
@@ -82,7 +58,7 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         return uses_of_group(options, index, wanted)
 
     def start(self) -> None:
-        self._open = Open([])
+        self._open = Open(self._aggregation)
         super().start()
 
     @property
@@ -105,7 +81,8 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         if self._depends_on_a_pipes_types:
             await self.context.survey()
         aggregates = self._aggregation.aggregates
-        self._open = self.scope.keep("open", Open(self._aggregation.terms))
+        self._open = self.scope.keep("open", Open(self._aggregation))
+        self._ranks = self.scope.keep("ranks", Ranks())
         distinct = [name for name, each in aggregates.items() if isinstance(each, Count) and each.distinct]
         among = 1 + len(distinct)
         self._groups = self.keyed_store("groups", lambda some: self._aggregation.fold(some), among=among)
@@ -117,6 +94,7 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         await self.consume_to_the_end()
 
     def channel_of(self, input: StepInput) -> Channel:
+        self._ranks.add(input.feed.key)
         if self.settings.goes_by_time:
             self.run.starvation.watch(input.channel, _NEED_NOT_WAIT)
         else:
@@ -124,8 +102,12 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
         return input.channel
 
     def rebind(self, node: BoundNode) -> None:
+        self._open.rebind(cast(BoundGroup, node.bound).aggregation)
         super().rebind(node)
-        self._open.check(self._aggregation.terms)
+
+    def forget(self, stage: StepInput) -> None:
+        self._ranks.forget(stage.feed.key)
+        super().forget(stage)
 
     def holdings(self) -> dict[str, Any]:
         return {"held": self._open.records} if self.settings.goes_by_time else {}
@@ -193,8 +175,10 @@ class Group(StepByKey[GroupOptions, BoundGroup]):
 
     async def _take(self, channel: Channel, batch: Batch, late: Mapping[int, BadRecord]) -> None:
         size = batch.nbytes + sum(store.work for store in self._seen.values())
-        good = batch.without(list(late))
-        taken, bad = await self.run.compute(partial(self._taken, self.channels.index(channel), good), size)
+        good, terms = batch.without(list(late)), self._open.terms
+        taken, bad = await self.run.compute(partial(self._taken, self._ranks[self.names[channel]], good), size)
+        if terms != self._open.terms:  # it has been bound again meanwhile, so the batch is taken anew
+            return
         channel.drop(len(batch))
         if taken:
             self._groups.add(taken.groups)

@@ -9,6 +9,7 @@ from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refus
 from streammerge.operations.operation import Key, key_names
 from streammerge.plan.schema import Schema
 from streammerge.records.keys.order_types import UnreadableKey
+from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.types import Type
 
 TOO_FAR = "Correct the sender's clock. If the time counts milliseconds, give it the type datetime(epoch-ms)."
@@ -26,9 +27,11 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
     try:
         key = bind_key("order", times, inputs)
     except UnreadableKey as error:  # whose remedy is for a key
-        if error.shown.type.family == "number":
+        own = error.shown.type
+        if own.family in (None, "number"):
             raise
-        raise UsageError(error.problem, _remedy_for(error.shown.field, error.shown.input)) from None
+        option = declaration(error.shown.field, own.spelling.example, own.family, error.shown.input)
+        raise UsageError(error.problem, say("Give its notation, as in {}.", option)) from None
     refuse_compact_dates(key)
     if not (type := key.first_type):
         return key
@@ -44,6 +47,6 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
     return key.ordered_as(replace(type, kind="datetime")) if type.kind == "date" and is_declared else key
 
 
-def _remedy_for(name: str, input: str | None = None) -> str:
+def _remedy_for(name: str) -> str:
     notations = "Give its notation, as in {--type:{}=datetime(%d/%m/%Y %H:%M)}, date(%m/%d/%Y) or datetime(epoch-ms)."
-    return say(notations, name, about=input)
+    return say(notations, name)

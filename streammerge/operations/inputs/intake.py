@@ -17,7 +17,8 @@ from streammerge.records.rows.object_rows import AlteredRows, ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field
 from streammerge.records.schema.notations import BITS
-from streammerge.records.schema.scalars import SECOND, type_that_reads
+from streammerge.records.schema.remedies import type_that_reads
+from streammerge.records.schema.scalars import SECOND
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.runtime.state import Stateful
 from streammerge.structs import dataclass

@@ -47,7 +47,8 @@ class Keying:
     def rebind(self, bound: BoundKey, *, has_keys: bool) -> None:
         """A record that does not fit a type that has been settled is a bad one."""
         for own, new in zip(self.comparisons, bound.comparisons, strict=False):
-            if not has_keys or (own.type is None and not own.by_text):
+            were_integers = own.by_text and bound.purpose == "tell apart" and new.type and new.type.family == "number"
+            if not has_keys or (own.type is None and not own.by_text) or were_integers:
                 own.take_from(new)
         for before, after in (
             zip(self.bound.parts, bound.parts, strict=False) if has_keys and bound.folding is not None else ()
@@ -105,8 +106,10 @@ class Keying:
                 "untyped": each.untyped,
                 "by_text": each.by_text,
                 "nulls": list(self.bound.nulls),
+                "markers": list(each.markers),
+                "readings": sorted({_reading(own[index]) for own in self.bound.parts} - {""}),
             }
-            for bound, each in zip(self.bound.shared, self.comparisons, strict=True)
+            for index, (bound, each) in enumerate(zip(self.bound.shared, self.comparisons, strict=True))
         ]
 
     def restore(self, saved: Sequence[Mapping[str, Any]]) -> None:
@@ -119,11 +122,29 @@ class Keying:
             may_have_been_markers = each["type"] == TEXT and each["nulls"] != self.bound.nulls
             if comparison.untyped and (each["type"] or each["by_text"]) and not may_have_been_markers:
                 comparison.take_from(type(comparison)(each["type"], each["untyped"], each["by_text"]))
-        self.changed = list(saved) != self.snapshot()
-        self.is_recoded = any(
-            (old["type"] or old["by_text"]) and _coding(old) != _coding(new)
-            for old, new in zip(saved, self.snapshot(), strict=False)
-        )
+            comparison.note(each.get("markers", ()))
+        now = self.snapshot()
+        self.changed = list(map(_order, saved)) != list(map(_order, now))
+        self.is_recoded = any(map(_is_recoded, saved, now))
+
+
+def _reading(part: BoundPart) -> str:
+    """What is declared of an input, and decides which value its text spells."""
+    type = part.own_type()
+    return f"{type.spelling.format or ''}{type.spelling.zone if type.meant == 'datetime' else ''}"
+
+
+def _order(part: Mapping[str, Any]) -> list[Any]:
+    return [part[name] for name in ("field", "part", "type", "untyped", "by_text", "nulls")]
+
+
+def _is_recoded(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether the same text may get another key. An input that has only come or gone changes none."""
+    if not (old["type"] or old["by_text"]):
+        return False
+    before, after = set(old.get("readings", ())), set(new["readings"])
+    is_newly_declared = old["untyped"] and not (new["untyped"] or old["by_text"])
+    return _coding(old) != _coding(new) or is_newly_declared or bool(before - after and after - before)
 
 
 def _coding(part: Mapping[str, Any]) -> tuple[str, str]:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from streammerge.errors import UsageError, shown
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_texts
+from streammerge.messages import say
 from streammerge.plan.schema import Schema
 from streammerge.records.arrays.json_values import canonical
 from streammerge.records.keys.array_keys import ArrayKeys
@@ -20,6 +22,7 @@ from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.folding import Folding
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.meaning import agree
+from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import BLANK
 from streammerge.runtime.state import PartName
@@ -31,14 +34,31 @@ _BY_IDENTITY = Comparison(None, untyped=True, by_text=True)
 def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> dict[PartName, Parts]:
     """By input."""
     layouts = [input.layout or Layout() for input in inputs]
-    owns = {own: {name: own.by_name[its] for name, its in match(own, shared).items()} for own in set(layouts)}
+    owns = {own: {name: own.by_name[its] for name, its in match(own, shared).items()} for own in dict.fromkeys(layouts)}
     parts: dict[Layout, dict[str, BoundPart]] = {own: {} for own in owns}
+    by_layout = dict(zip(layouts, inputs, strict=True))
     for name in shared.names:
         fields = [own.get(name, Field(name)) for own in owns.values()]
+        _refuse_ambiguous([by_layout[own] for own in owns], fields)
         readings = agree([field.type for field in fields], [field.holds_values for field in fields], folding)
         for own, field, reading in zip(parts.values(), fields, readings, strict=True):
             own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, reading)
     return {input.key: parts[layout] for input, layout in zip(inputs, layouts, strict=True)}
+
+
+def _refuse_ambiguous(inputs: Sequence[Schema], fields: Sequence[Field]) -> None:
+    """Inputs that are all in one ambiguous notation match as text, whichever it is."""
+    types = [field.type for field in fields if field.type and field.type.basis != "blank"]
+    if len({type.family for type in types}) != 1 or len({type.spelling.notation for type in types}) == 1:
+        return
+    for input, field in zip(inputs, fields, strict=True):
+        if (type := field.type) and type.family and type.spelling.way == "ambiguous" and not input.from_senders:
+            option = declaration(field.name, type.spelling.example, type.family, input.name)
+            raise UsageError(
+                f"{input.name}: {shown(field.name)} has {type.family}s such as {shown(type.spelling.example)}, in a "
+                "notation that is ambiguous, and which records are the same depends on it.",
+                say("Give its type, as in {}.", option),
+            )
 
 
 def under_shared_names(rows: Rows, parts: Parts) -> Rows:

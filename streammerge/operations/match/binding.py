@@ -15,7 +15,7 @@ from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.match.facts import MOST_DIGITS, FactKeyer
 from streammerge.operations.match.options import ONLY_A, ONLY_B, MatchOptions
 from streammerge.operations.operation import Key
-from streammerge.operations.sides.fields import advice_on_number, alike_keys, refuse_failed_export, side_by_side
+from streammerge.operations.sides.fields import alike_keys, refuse_failed_export, side_by_side
 from streammerge.operations.step import BoundStep
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
@@ -26,6 +26,7 @@ from streammerge.records.keys.matching import MatchKeyer
 from streammerge.records.keys.time_keys import TimeKeyer
 from streammerge.records.schema.layout import Field, Layout
 from streammerge.records.schema.measures import Measures
+from streammerge.records.schema.remedies import advice_on_number
 from streammerge.records.schema.scalars import SECOND
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
@@ -94,7 +95,8 @@ def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
     has_commas = are_read_alike and any(each.own_type().has_decimal_commas for each in parts)
     for bound, input in zip(parts, inputs, strict=True):
         part, own = bound.part, bound.own_type()
-        own = own.beside_decimal_commas() if has_commas and not bound.holds_values else own
+        if has_commas:
+            own = Field(part.field, own, json=bound.holds_values).beside_decimal_commas().type or own
         remedy = advice_on_number(part.field, own.spelling.example, input.name)
         if own.basis != "blank" and own.family != "number":
             raise UsageError(f"the amount {shown(part.field)} of {input.name} is {own}, not a number.", remedy)

@@ -11,7 +11,6 @@ from streammerge.expressions import exact
 from streammerge.expressions.exact import Exact
 from streammerge.kernel.binding import Ints, Mask, NDArray
 from streammerge.messages import say
-from streammerge.operations.sides.fields import advice_on_number
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.column_keyer import ColumnKeyer
 from streammerge.records.keys.entries import KeyState, KeysWithState
@@ -19,6 +18,7 @@ from streammerge.records.keys.keyer import Keyer, Misfit
 from streammerge.records.keys.keys import Keys
 from streammerge.records.keys.time_keys import TimeKeyer, Times
 from streammerge.records.rows.rows import Rows
+from streammerge.records.schema.remedies import advice_on_number
 from streammerge.structs import dataclass
 
 MOST_DIGITS = 18  # of an amount, on each side of its point
@@ -76,7 +76,8 @@ def _amounts(keyer: ColumnKeyer, rows: Rows) -> tuple[Exact, list[Misfit]]:
     (bound,) = keyer.bound
     column, name = bound.column(rows), bound.part.field
     amounts, is_unread = exact.of_column(column)
-    amounts = _shortened(amounts, rounds=column.form != "text" and bound.own_type(column.type).meant == "float")
+    own = bound.own_type(column.type)
+    amounts = _shortened(amounts, rounds=own.spelling.cells or (column.form != "text" and own.meant == "float"))
     is_long, unread = _are_too_long(amounts), np.flatnonzero(is_unread)
     misfits: list[Misfit] = [
         (index, f"the amount {shown(name)} {keyer.show(rows, index)} is not a number.", advice_on_number(name, text))

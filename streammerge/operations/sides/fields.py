@@ -1,7 +1,6 @@
 """The fields and the keys of two sides that stand beside each other, as in a join or a match."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from streammerge.errors import DataError, UsageError, shown
@@ -13,9 +12,7 @@ from streammerge.plan.description import Pace
 from streammerge.plan.schema import Schema
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.layout import Field, Layout, in_both, match
-from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Spelling, Type
 
 
 def side_by_side(input_a: Schema, input_b: Schema, shared: Mapping[str, str]) -> tuple[Layout, list[Part]]:
@@ -65,19 +62,6 @@ def refuse_failed_export(input: Schema, flag: str) -> None:
             say("Export it again, or if that is right, use {--allow-empty}."),
             input=input.name,
         )
-
-
-def advice_on_number(field: str, example: str, input: str | None = None) -> str:
-    """Only a decimal mark that reads the example is offered. Without an example, either may."""
-    types = []
-    for mark in ".,":
-        with suppress(ValueError):
-            read_value(example.strip() or "0", type := Type("decimal", Spelling(mark)))
-            types.append(f"{field}={type}")
-    if not types:
-        return say("Correct it, or compute a number from it with {-c}.", about=input)
-    option = say("{--type:{}|{}}", *types, about=input) if types[1:] else say("{--type:{}}", *types, about=input)
-    return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)
 
 
 def alike_keys(a: Key | None, b: Key | None) -> tuple[Key | None, Key | None]:

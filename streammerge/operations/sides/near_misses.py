@@ -25,6 +25,7 @@ from streammerge.records.keys.keyer import Keyer
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.meaning import have_one_skeleton, skeletons
+from streammerge.records.schema.remedies import epoch_of, notations_of
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.stored import integers_of
 from streammerge.records.schema.types import Spelling, Type
@@ -36,7 +37,6 @@ KEYS_KEPT = 50_000  # of each side's first keys, and as many of its first unpair
 _PAIRS_TRIED = 1000  # at a time, of those with one skeleton
 _FOLDINGS = sorted((Folding(*flags) for flags in product((False, True), repeat=3)), key=lambda each: len(each.names))
 _OVERLOOKED = {"trim": "outer spaces", "ignore-case": "letter case", "normalize": "Unicode form"}
-_DECLARATIONS = {"number": "decimal(.)", "date": "date(%d/%m/%Y)", "time": "time(%H.%M)"}
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,18 @@ class Sides:
         holds = [_holdings(type) for type in self.types]
         if not all(holds) or holds[0] == holds[1] or any(side.is_null().all() for side in (a, b)):
             return None
+        if "text" in holds and any(type and type.spelling.quoted for type in self.types):  # both store text
+            return None
         examples = [(side[int(side.is_null().argmin())] or b"").decode() for side in (a, b)]
         other = int(not any(word in holds[0] for word in ("text", "notation")))
-        family = next((type.family for type in self.types if type and type.family), "")
+        family = next((type.family for type in self.types if type and type.family), None)
         if {"numbers", "dates"} == set(holds):
-            other, declared = holds.index("numbers"), "datetime(epoch-ms)"
+            other = holds.index("numbers")
+            declared = str(epoch_of(examples[other]))
         elif {"numbers", "booleans"} == set(holds):
             other, declared = holds.index("numbers"), "bool"
         else:
-            declared = _DECLARATIONS.get(family or "", "text")
+            declared = str(notations_of(examples[other], family)[0]) if family else "text"
         return f"{self._example(*examples)} differ, as one input has {holds[0]} and the other {holds[1]}. " + say(
             "If they are the same thing, declare it, as in {}.", self._option(declared, other)
         )

@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from streammerge.errors import DataError
+from streammerge.records.schema.scalars import moment_identity
 
 _ANY_SIZE = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
@@ -69,7 +70,7 @@ def members_of(lines: bytes | memoryview) -> list[dict[str, Any]]:
 
 
 def same_value(a: str, b: str) -> bool:
-    """Whether two JSON texts mean the same: 1.0 is 1, but true is not. An absent member is null."""
+    """Whether two texts mean the same: 1.0 is 1 but true is not, an absent member is null, a time an instant."""
     return _tagged(loads(a, _exact)) == _tagged(loads(b, _exact))
 
 
@@ -81,7 +82,7 @@ def canonical(text: str, fold: Callable[[str], str]) -> str:
             members = (f"{name!r}:{spelt(value[name])}" for name in sorted(value) if value[name] is not None)
             return f"{{{','.join(members)}}}"
         if isinstance(value, str):
-            return repr(fold(value))
+            return repr(fold(moment_identity(value)))
         if isinstance(value, list):
             return f"[{','.join(map(spelt, value))}]"
         return str(_ANY_SIZE.normalize(value) or 0) if type(value) in (int, Decimal) else repr(value)
@@ -97,7 +98,7 @@ def _tagged(value: Any) -> object:
         return {name: _tagged(item) for name, item in value.items() if item is not None}
     if isinstance(value, list):
         return [_tagged(item) for item in value]
-    return (value,) if isinstance(value, bool) else value
+    return (value,) if isinstance(value, bool) else moment_identity(value) if isinstance(value, str) else value
 
 
 def dumps(value: object) -> bytes:

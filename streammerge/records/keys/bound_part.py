@@ -1,7 +1,7 @@
 """One part of a key as one input has it: where its values are, and how they are read and encoded."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from streammerge.records.rows.json_rows import at_path, read_member
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, agree, evident_identities, folded, identities
+from streammerge.records.schema.spelling import marked
 from streammerge.records.schema.types import BLANK, Type, declared_over
 from streammerge.structs import dataclass
 
@@ -30,6 +31,7 @@ class Comparison:
     type: Type | None  # None until some input has had a value
     untyped: bool = False  # no type was declared, so keys match only if their identities are equal
     by_text: bool = False  # keys are ordered by their identities, after those that are plain integers
+    markers: tuple[str, ...] = ()  # such as N/A, which were keyed as null before the type was known, and so stay null
 
     def take_from(self, other: "Comparison") -> None:
         self.type, self.untyped, self.by_text = other.type, other.untyped, other.by_text
@@ -38,6 +40,10 @@ class Comparison:
         """Inputs are keyed in several threads, and each may have a first value. Only one of them may decide."""
         with _SETTLING:
             self.type = self.type or type
+
+    def note(self, markers: Iterable[str]) -> None:
+        with _SETTLING:
+            self.markers = tuple(sorted({*self.markers, *markers}))
 
 
 @dataclass(frozen=True)
@@ -119,18 +125,21 @@ class BoundPart:
                 return key_parts.with_words(encoded, self.identities(rows.take(encoded.misfits)), self.part)
             return encoded
         if type is None:  # there are only null markers, and they decide nothing
+            self.comparison.note(filter(None, column.cells().numbered()[1].to_strings()))
             return key_parts.by_text(column.read_as("decimal").present_cells(), self.part)
         if type.is_duration:
             return key_parts.by_duration(column.present_cells(), self.part)
-        if self.reading:
-            return key_parts.by_text(self.identities(rows), self.part)
+        texts = self.identities(rows) if self.reading else self._texts(column)
+        if self.comparison.markers:
+            texts = texts.nulled(marked(column.cells(), self.comparison.markers, usual=False))
+        return key_parts.by_text(texts, self.part)
+
+    def _texts(self, column: Column) -> Texts:
         cells = column.present_cells()
         if column.type and column.type.family == "bool":
             found = classified(cells)
             cells = cells.patched(found.among(TRUE), "true").patched(found.among(FALSE), "false")
-        return key_parts.by_text(
-            as_texts(folded(as_array(cells), self.part.folding)) if self.part.folding else cells, self.part
-        )
+        return as_texts(folded(as_array(cells), self.part.folding)) if self.part.folding else cells
 
     def plain(self, rows: Rows) -> Texts:
         """The values as the order reads them."""

@@ -21,7 +21,8 @@ from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.scalars import DAY, NUMBER, SECOND, advice_on_filler, type_that_reads
+from streammerge.records.schema.remedies import advice_on_filler, type_that_reads
+from streammerge.records.schema.scalars import DAY, NUMBER, SECOND
 from streammerge.records.schema.types import NUMBERS, TEXT, Type
 from streammerge.structs import dataclass
 

@@ -8,14 +8,10 @@ from streammerge.errors import UsageError, shown
 from streammerge.messages import mention, say
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.notations import Family
+from streammerge.records.schema.remedies import declaration, notations_of
 from streammerge.records.schema.types import TEXT, Type
 
 _ORDERS = {"number": Type("decimal"), "date": Type("datetime"), "time": Type("time")}
-_FORMATS = {
-    "number": ("decimal(.)", "decimal(,)"),
-    "date": ("date(%d/%m/%Y)", "datetime(%m/%d/%Y %H:%M)"),
-    "time": ("time(%H:%M %Z)",),
-}
 
 
 class Shown(NamedTuple):
@@ -87,15 +83,15 @@ def refuse_unreadable(part: KeyPart, each: Shown) -> None:
     type, field, flag = each.type, each.field or part.field, part.flag
     if type.family and type.spelling.way in ("ambiguous", "unread"):
         why = "is ambiguous" if type.spelling.way == "ambiguous" else "has to be declared"
-        as_text, formats = say("take it as text ({})", mention(flag, f"{field}:text")), _FORMATS[type.family]
-        typed = mention(flag, *(f"{field}:{format}" for format in formats))
+        as_text, example = say("take it as text ({})", mention(flag, f"{field}:text")), type.spelling.example
+        typed = mention(flag, *(f"{field}:{notation}" for notation in notations_of(example, type.family)))
         error = UnreadableKey(
             f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.spelling.example)}, "
             f"in a notation that {why}.",
             say("No type reads a percent sign. Remove it with a computed column, or {}.", as_text)
             if "%" in type.spelling.example
             else say("Give the type, as in {}, or {}. ", typed, as_text)
-            + say("To give this input's alone, use {--type:{}={}}.", field, formats[0], about=each.input),
+            + say("To give this input's alone, use {}.", declaration(field, example, type.family, each.input)),
         )
         error.shown = each
         raise error

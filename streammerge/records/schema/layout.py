@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from streammerge.errors import DataError, UsageError, listed, shown, suggest
 from streammerge.messages import say
@@ -13,8 +13,14 @@ from streammerge.records.schema.diff_fields import DiffFields
 from streammerge.records.schema.types import Type, together, type_from_json, type_to_json
 from streammerge.structs import cached_property, dataclass
 
+if TYPE_CHECKING:
+    from streammerge.kernel.binding import Mask
+    from streammerge.records.schema.column import Column
+
 Policy = Literal["union", "common", "strict", "keep"]
 MAX_FIELDS = 100_000
+# Is given a column's values and a source's. Tells which of those the column would have again, if these were written.
+HoldsAlready = Callable[["Column", "Column"], "Mask"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,7 @@ class Field:
     role: Literal["key", "generated", "flag", "measure", "changes"] | None = None  # in a table, a match or a diff
     numbered: bool = False  # a table's column that gives a number in the place of a null
     respelt: Literal["values", "keys"] | None = None  # only its database can say which of those are the same
+    holds_already: HoldsAlready | None = None  # of a typed column of a table that is synced
     is_column: bool = False  # of a table or a sheet, whose name holds in any letter case though it is `json`
 
     @property
@@ -40,6 +47,12 @@ class Field:
     def holds_values(self) -> bool:
         """Whether some of its values come from a format that stores them, such as JSON or Parquet, and not as text."""
         return self.json or bool(self.type and (self.type.is_stored or self.type.by_value))
+
+    def beside_decimal_commas(self) -> "Field":
+        """Only text is in a notation. A stored number is not."""
+        if not self.type or (self.holds_values and self.type.kind != "text"):
+            return self
+        return replace(self, type=self.type.beside_decimal_commas())
 
     def member(self, path: Sequence[str]) -> "Field | None":
         return next((each for each in self.members or () if each.name == ".".join(path)), None)

@@ -43,9 +43,9 @@ from streammerge.records.schema.notations import (
     NOTATIONS,
     any_of,
 )
-from streammerge.records.schema.scalars import iso_instant, number_text, read_value
+from streammerge.records.schema.scalars import moment_identity, number_text
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import BLANK, TEXT, Kind, Spelling, Type
+from streammerge.records.schema.types import BLANK, TEXT, Kind, Type
 from streammerge.structs import dataclass
 
 _WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
@@ -286,13 +286,7 @@ def _numbers(text: Array, reading: Reading) -> Array:
 
 def _moments(text: Array, reading: Reading) -> Array:
     def in_utc(value: str) -> str:
-        zone = reading.type.spelling.zone if ":" in value else reading.date_zone
-        try:
-            if value[2] == ":":
-                return iso_instant(int(read_value(value, Type("time"))))[len("1970-01-01T") :]
-            return iso_instant(int(read_value(value, Type("datetime", Spelling(zone=zone))))).removesuffix("T00:00:00")
-        except ValueError:  # there is no such day
-            return value
+        return moment_identity(value, reading.type.spelling.zone if ":" in value else reading.date_zone)
 
     if not (strings.has_any(text, b":") or reading.date_zone != "UTC"):
         return text

@@ -3,13 +3,11 @@
 import base64
 import math
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
 
-from streammerge.messages import say
-from streammerge.records.schema.notations import ANY_NUMBER, ZONE, is_filler, respelt
+from streammerge.records.schema.notations import ANY_NUMBER, ZONE, respelt
 from streammerge.records.schema.types import EPOCHS, NUMBERS, Spelling, Type
 
 SECOND = 10**9
@@ -84,6 +82,18 @@ def iso_instant(instant: int) -> str:
     except OverflowError:
         raise ValueError(instant) from None
     return whole + f".{fraction:09}".rstrip("0").rstrip(".")
+
+
+def moment_identity(text: str, zone: str = "UTC") -> str:
+    """One spelling for all that are the same time in ISO 8601, by the clock of UTC. Any other text stays."""
+    if len(text) < 5 or not (text[0].isdigit() and text[-1] != " " and (text[2] == ":" or text[4] == "-")):
+        return text
+    try:
+        if text[2] == ":":
+            return iso_instant(int(read_value(text, Type("time"))))[len("1970-01-01T") :]
+        return iso_instant(int(read_value(text, Type("datetime", Spelling(zone=zone))))).removesuffix("T00:00:00")
+    except ValueError:
+        return text
 
 
 def number_text(number: Decimal) -> str:
@@ -166,28 +176,3 @@ def _since_epoch(text: str, unit: int) -> int:
     if rest:
         raise ValueError(text)
     return instant
-
-
-_DAYS = "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d", "%d.%m.%y"
-
-
-def advice_on_filler(value: str) -> str:
-    """The start of a remedy for a value that does not fit its type."""
-    return say("If it stands for no value, give {--null:{}}. ", value) if is_filler(value) else ""
-
-
-def type_that_reads(value: str, declared: Type) -> Type | None:
-    """A type that would read a value which the declared one does not: the same kind in another notation, or a wider."""
-    formats = {
-        "number": [Type("decimal"), Type("decimal", Spelling(".")), Type("decimal", Spelling(","))],
-        "date": [
-            Type("datetime"),
-            *(Type("date", Spelling(day)) for day in _DAYS),
-            *(Type("datetime", Spelling(f"{day} {clock}")) for day in _DAYS for clock in ("%H:%M", "%H:%M:%S")),
-        ],
-    }
-    for type in formats.get(declared.family or "", ()):
-        with suppress(ValueError):
-            read_value(value, type)
-            return type
-    return None

@@ -3,31 +3,28 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from streammerge.formats.options import InputOptions
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, loose
 from streammerge.records.schema.types import Type
 
 
 def with_doubts(inputs: Sequence[Schema]) -> Sequence[Schema]:
-    """Text files with the same options may be one program's, so one's decimal commas put another's 1.250 in doubt."""
+    """Files with the same options may be one program's, so one's decimal commas put another's 1.250 in doubt."""
     with_commas = {
         (options, loose(field.name))
         for options, layout in dict.fromkeys((input.options, input.layout) for input in inputs if input.options)
         for field in layout or ()
-        if field.type and field.type.has_decimal_commas and not field.holds_values
+        if field.type and field.type.has_decimal_commas
     }
 
-    def doubted(options: InputOptions | None, field: Field) -> Field:
-        if field.type and not field.holds_values and (options, loose(field.name)) in with_commas:
-            return replace(field, type=field.type.beside_decimal_commas())
-        return field
+    def doubted(input: Schema) -> Schema:
+        layout = input.layout and input.layout.mapped(
+            lambda field: field.beside_decimal_commas() if (input.options, loose(field.name)) in with_commas else field
+        )
+        return input if layout == input.layout else replace(input, layout=layout)
 
-    if not with_commas:
-        return inputs
-    return [replace(each, layout=each.layout and each.layout.mapped(partial(doubted, each.options))) for each in inputs]
+    return list(map(doubted, inputs)) if with_commas else inputs
 
 
 def with_shared_notations(files: Sequence[Schema]) -> Sequence[Schema]:

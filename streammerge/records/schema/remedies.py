@@ -1,0 +1,75 @@
+"""The types that an error offers for a value that has not been read. Each is tried on the value first."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+from streammerge.messages import mention, say
+from streammerge.records.schema.notations import Family, is_filler
+from streammerge.records.schema.scalars import NUMBER, Scalar, read_value
+from streammerge.records.schema.types import Spelling, Type
+
+_DAYS = [
+    *(
+        mark.join([*day, year])
+        for year in ("%Y", "%y")
+        for mark in "/.- "
+        for day in (["%d", "%m"], ["%m", "%d"], ["%d", "%b"], ["%b", "%d"])
+    ),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%m/%Y", "%b-%y", "%b %Y"),
+]
+_CLOCKS = "%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"
+_NOTATIONS: dict[Family, list[Type]] = {
+    "number": [Type("decimal", Spelling(mark)) for mark in ".,"],
+    "date": [
+        *(Type("date", Spelling(day)) for day in _DAYS),
+        *(Type("datetime", Spelling(f"{day} {clock}")) for day in _DAYS for clock in _CLOCKS),
+    ],
+    "time": [Type("time", Spelling(clock)) for clock in ("%H:%M %Z", "%H:%M:%S %Z", "%H:%M %z", "%H.%M")],
+    "bool": [Type("bool")],
+}
+_PLAIN: dict[Family, list[Type]] = {"number": [Type("decimal")], "date": [Type("datetime")]}
+
+
+def _that_read(value: str, types: list[Type]) -> list[Type]:
+    """One for each thing that the value may mean."""
+    found: dict[Scalar, Type] = {}
+    for type in types:
+        with suppress(ValueError):
+            found.setdefault(read_value(value, type), type)
+    return list(found.values())
+
+
+def type_that_reads(value: str, wanted: Type) -> Type | None:
+    """A type that would read a value which the wanted one does not: the same kind in another notation, or a wider."""
+    family = wanted.family
+    return next(iter(_that_read(value, [*_PLAIN.get(family, []), *_NOTATIONS[family]])), None) if family else None
+
+
+def notations_of(value: str, family: Family) -> list[Type]:
+    """The types that read a value, or if none does, two that show how a notation is declared."""
+    return _that_read(value, _NOTATIONS[family]) or _NOTATIONS[family][:2]
+
+
+def declaration(field: str, value: str, family: Family, about: str | None = None) -> str:
+    """The option that declares a field in the notation of this value, as in --type d=date(%d-%b-%y)."""
+    return mention("--type", *(f"{field}={type}" for type in notations_of(value, family)), about=about)
+
+
+def epoch_of(count: str) -> Type:
+    """The unit in which a count since 1970 is a time of our age."""
+    digits = Decimal(count).adjusted() + 1 if NUMBER.fullmatch(count) else 13
+    format = "%s" if digits < 12 else "epoch-ms" if digits < 15 else "epoch-us" if digits < 18 else "epoch-ns"
+    return Type("date", Spelling("%Y%m%d")) if digits == 8 else Type("datetime", Spelling(format))
+
+
+def advice_on_filler(value: str) -> str:
+    """The start of a remedy for a value that does not fit its type."""
+    return say("If it stands for no value, give {--null:{}}. ", value) if is_filler(value) else ""
+
+
+def advice_on_number(field: str, example: str, input: str | None = None) -> str:
+    """Only a decimal mark that reads the example is offered. Without an example, either may."""
+    if example.strip() and not _that_read(example, _NOTATIONS["number"]):
+        return say("Correct it, or compute a number from it with {-c}.", about=input)
+    option = declaration(field, example, "number", input)
+    return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)
