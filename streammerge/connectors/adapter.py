@@ -12,6 +12,7 @@ from streammerge.errors import UsageError, listed, shown
 from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
 from streammerge.messages import say
+from streammerge.operations.inputs.declared import misfits, with_declared_types
 from streammerge.plan.schema import Schema
 from streammerge.plan.uses import Uses
 from streammerge.records.batch import Batch
@@ -134,8 +135,18 @@ class Adapter:
         has_more = schema.from_senders and now.open and set(saved.names) >= set(now.names)
         return replace(saved, label=now.label, diff=now.diff) if has_fewer or has_more else None
 
-    def refusals(self, batch: Batch) -> dict[int, BadRecord]:
-        """By index, the records that have a field which the header lacks. This blocks."""
+    def may_refuse(self, format: str) -> bool:
+        return self._is_checked or bool(self._declared(format))
+
+    def refusals(self, batch: Batch, format: str) -> dict[int, BadRecord]:
+        """By index, the records that the output cannot take. This blocks."""
+        return dict(sorted((misfits(batch, self._declared(format)) | self._with_new_fields(batch)).items()))
+
+    def _declared(self, format: str) -> list[Field]:
+        """JSON can hold any value, so unlike a typed column it would not notice one that does not fit."""
+        return with_declared_types(self._feed.schema.layout or ()) if _is_json(format) else []
+
+    def _with_new_fields(self, batch: Batch) -> dict[int, BadRecord]:
         if not (self._header and self._header.fields and self._is_checked):
             return {}
         rows, bad = batch.rows.sparse(), {}
@@ -143,11 +154,7 @@ class Adapter:
             for index in () if name in self._header.by_name else rows.having(name):
                 problem = f"the field {shown(name)} is new, and the layout is already fixed."
                 bad[index] = batch.bad(index, problem, self._remedy(), fatal=True, kind="new_field")
-        return dict(sorted(bad.items()))
-
-    @property
-    def may_refuse(self) -> bool:
-        return self._is_checked
+        return bad
 
     def _remedy(self) -> str:
         schema = self._feed.schema
@@ -162,14 +169,18 @@ class Adapter:
         return batch.with_rows(levelled(batch.rows, layout)) if self.levels(format) else batch
 
     def levels(self, format: str) -> bool:
-        is_json = FORMATS[format].typed and not FORMATS[format].binary
-        return is_json and any(field.type and field.type.is_levelled for field in self._feed.schema.layout or ())
+        layout = self._feed.schema.layout or Layout()
+        return _is_json(format) and any(field.type and field.type.is_levelled for field in layout)
 
     def snapshot(self) -> Layout | None:
         return self._header or self._saved
 
     def restore(self, saved: Layout | None) -> None:
         self._saved = saved
+
+
+def _is_json(format: str) -> bool:
+    return FORMATS[format].typed and not FORMATS[format].binary
 
 
 def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:

@@ -71,8 +71,8 @@ class Pump:
 
     async def _adapt_and_write(self, batch: Batch, format: str) -> None:
         adapter, rejects, error = self.adapter, self._context.rejects, None
-        if adapter.may_refuse and (
-            bad := await self._run.compute(partial(adapter.refusals, batch), batch.nbytes // 16)
+        if adapter.may_refuse(format) and (
+            bad := await self._run.compute(partial(adapter.refusals, batch, format), batch.nbytes // 16)
         ):
             rejected, error = rejects.add(list(bad.values()))
             batch = batch.slice(0, list(bad)[rejected] if error else None).without(list(bad)[:rejected])

@@ -239,3 +239,29 @@ def test_a_match_doubts_a_lone_point_beside_decimal_commas(quick_cli, tmp_path):
 def test_a_marker_among_codes_is_a_word_and_so_not_the_least(quick_cli, tmp_path):
     (tmp_path / "a.csv").write_text("v\n010\nNA\n007\n\\N\n")
     assert quick_cli("group", "a.csv", "-c", "min(v)", "-c", "max(v)").stdout.split()[1] == "007,NA"
+
+
+@pytest.mark.parametrize("output", ["o.jsonl", "o.json", "o.parquet"])
+@pytest.mark.parametrize("type", ["int", "decimal", "bool", "date"])
+def test_a_value_that_does_not_fit_its_declared_type_is_in_no_typed_output(quick_cli, files, output, type):
+    files(a_csv="id,v\n1,oops\n2,\n")
+    words = "merge", "a.csv", "--type", f"v={type}", "-o", output
+    quick_cli(*words).assert_error(3, "line 2", "oops")
+    assert quick_cli(*words, "--rejects", "r.jsonl").code == 0
+    assert quick_cli("merge", output, "--to", "csv").stdout == "id,v\n2,\n"
+
+
+def test_a_member_and_a_field_of_its_name_each_have_their_changes(quick_cli, files):
+    files(a_jsonl='{"id":1,"m":{"a":1},"m.a":5}\n{"id":2,"m":{"a":1},"m.a":5}\n')
+    files(b_jsonl='{"id":1,"m":{"a":2},"m.a":5}\n{"id":2,"m":{"a":1},"m.a":6}\n')
+    words = "diff", "a.jsonl", "b.jsonl", "-k", "id", "--changes", "w", "--only", "changed"
+    assert [list(each["w"]) for each in quick_cli(*words).records] == [["[m].[a]"], ["m.a"]]
+    assert [list(each["w"]) for each in quick_cli(*words, "--drop", "m").records] == [[], ["m.a"]]
+
+
+def test_a_default_fills_a_field_that_live_json_has_yet_to_bring(launch):
+    process = launch("merge", "-", "--default", "z=0")
+    for sent, written in (b'{"id":1}', b'{"id":1,"z":0}'), (b'{"id":2,"z":3}',) * 2, (b'{"id":3}', b'{"id":3,"z":0}'):
+        process.stdin.write(sent + b"\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == written + b"\n"

@@ -253,13 +253,14 @@ def test_a_join_in_time_keys_what_it_holds_anew(again, pairing, memory):
     assert [(record["n"], record["p"]) for record in rig.records()] == [(0, "one"), (1, "seven"), (2, "one")]
 
 
-def test_a_held_record_whose_key_no_longer_fits_goes_out_unpaired_and_once(again):
+def test_a_held_record_whose_key_no_longer_fits_is_rejected_once(again, tmp_path):
     def typed(**types):
         return job("join", {"key": "k", "time": "t", "within": 5, "how": "left"}, *followed("ab", **types))
 
     assert again(typed(), a="k,t,n\ngone,1,0\n,20,1\ntest,20,2\n007,21,3\n", b="k,t,p\n1,19,x\n").numbers() == [0, 1]
     rig = again(typed(k="int"), b="7,22,seven\n2,99,far\n")
-    assert sorted((record["n"], record.get("p")) for record in rig.records()[2:]) == [(2, None), (3, "seven")]
+    assert sorted((record["n"], record.get("p")) for record in rig.records()[2:]) == [(3, "seven")]
+    assert (tmp_path / "out-rejects").read_text().count("k test does not fit the type int") == 1
 
 
 def test_a_join_goes_on_when_its_times_get_another_unit(again):

@@ -8,7 +8,7 @@ import pytest
 
 import streammerge as sm
 from streammerge.connectors.sql.sink import SqlSink
-from tests.daemon.job_rig import Daemon, append, eventually, lines, toml
+from tests.daemon.job_rig import Daemon, append, eventually, lines, records_of, toml
 
 
 def job(database, write="append", **more):
@@ -96,3 +96,21 @@ def test_a_sender_s_refused_record_is_set_aside_and_a_table_is_read_once(databas
         database.run("update streammerge_checkpoints set commits = 0")
         assert daemon.start().wait() == 4
         assert "is not as this job's state left it" in daemon.log
+
+
+def test_a_table_takes_the_records_that_it_has_columns_for_whichever_come_first(database, tmp_path):
+    database.run("create table t (n integer, note text)")
+    inputs = [{"name": "web", "connector": "http"}]
+    with Daemon(tmp_path, job(database, inputs=inputs, rejects="r.jsonl")) as daemon:
+        daemon.start().ready()
+        for record in ({"n": 1, "other": 1}, {"n": 2}, {"n": 3, "note": "x"}):
+            daemon.post("web", [record])
+        eventually(lambda: len(database.rows()) == 2)
+        daemon.stop()
+        daemon.start().ready().post("web", [{"n": 4, "other": 1}, {"n": 5, "note": "y"}])
+        eventually(lambda: len(database.rows()) == 3)
+        daemon.stop()
+    assert database.rows() == [(2, None), (3, "x"), (5, "y")]
+    assert [each["reason"] for each in records_of(tmp_path / "r.jsonl")] == [
+        "the table has no column for the field other."
+    ] * 2

@@ -76,8 +76,10 @@ class Routed(Sink):
         self._checkpointed = asyncio.Event()
 
     async def open(self, saved: Any) -> None:
-        self._since = saved["since"] if saved else time.time_ns()
-        for path, state in saved["files"] if saved else ():
+        if not isinstance(saved, dict):  # there is no state, or one of format 2
+            saved = {"since": time.time_ns(), "files": saved or []}
+        self._since = saved["since"]
+        for path, state in saved["files"]:
             await self._add(self._normal(os.path.join(self._routes.folder, path)), state)
         self._saved = len(self._files)
 
@@ -201,7 +203,7 @@ class Routed(Sink):
 
     def _refuse_if_newer(self, path: str) -> None:
         """A state lists each file before it gets a record. So one that has been put back would write these again."""
-        if (status := existing(path)) and status.st_size and status.st_mtime_ns > self._since:
+        if os.path.isfile(path) and (status := os.stat(path)).st_size and status.st_mtime_ns > self._since:
             raise ResourceError(
                 f"the output {shown(path, 400)} was written after the job began, and its state does not know of it.",
                 "Move that file away, or use the state that belongs to it.",

@@ -13,6 +13,7 @@ from streammerge.connectors.sql.held import AT_ONCE
 from streammerge.connectors.sql.mapper import Mapper
 from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.sink import SqlSink
+from streammerge.connectors.sql.table import Table
 from streammerge.connectors.sql.transaction import Write
 from streammerge.errors import UsageError, shown
 from streammerge.messages import say
@@ -31,6 +32,7 @@ class LiveSink(SqlSink):
         self.widens = settings.add_columns and settings.write != "apply"
         self._transaction.is_strict = True
         self._sent_at, self._wants_commit = 0.0, False
+        self._table: Table | None = None  # if it is appended to as it is, with the columns that it had at the start
 
     async def _call(self, work: Callable[[], T]) -> T:
         """Rows that were taken before an outage may be refused after it, also those of another output."""
@@ -48,9 +50,25 @@ class LiveSink(SqlSink):
         if self.context.env.folder:
             self._transaction.retries = True
             await self._call(partial(self._share.open_ledger, saved))
+        if self.settings.write == "append" and not self.settings.add_columns:
+            self._table = await self._call(self._described)
+            self.widens = bool(self._table)
         if all(sink._is_open for sink in self._siblings):
             await self._call(self._refuse_cascades)
             await self._recover()
+
+    def _described(self) -> Table | None:
+        name, exists = self._database.locate(self.settings.table)
+        return self._database.describe(name) if exists else None
+
+    def _may_have_column(self, name: str) -> bool:
+        return not self._table or bool(self._table.column_named(name))
+
+    async def begin(self, layout: Layout, format: str) -> None:
+        """What a sender's first records hold must not stop the job, so those with other fields are bad ones."""
+        if self.context.has_senders and layout.open:
+            layout = layout.only(filter(self._may_have_column, layout.names))
+        await super().begin(layout, format)
 
     def _refuse_cascades(self) -> None:
         """Each output goes at its own pace, so a parent's deletion could reach a child before or after its turn."""
@@ -81,7 +99,8 @@ class LiveSink(SqlSink):
 
     async def admit(self, batch: Batch) -> None:
         """A new field gets its column between two transactions. If the table cannot have it, its records are bad."""
-        for field in await self._run.compute(partial(self._new_fields, batch)) if self.widens else ():
+        new = await self._run.compute(partial(self._new_fields, batch)) if self.widens else ()
+        for field in (each for each in new if self._may_have_column(each.name)):
             layout = replace(self.layout, fields=(*self.layout, field))
             with suppress(UsageError):
                 while not await self._call(partial(self._widen, layout)):
@@ -106,6 +125,8 @@ class LiveSink(SqlSink):
 
     def _without_column(self, batch: Batch) -> dict[int, BadRecord]:
         problem, remedy = "the table cannot get a column for the field {}.", "Give the field another name."
+        if self._table:
+            problem, remedy = "the table has no column for the field {}.", say("Add one, or give {--add-columns}.")
         return {
             index: batch.bad(index, problem.format(shown(field.name)), remedy, kind="new_field")
             for field in self._new_fields(batch)

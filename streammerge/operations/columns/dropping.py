@@ -18,7 +18,7 @@ from streammerge.records.rows.json_members import Members
 from streammerge.records.rows.object_rows import ObjectRows, as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.layout import Field, Layout, locate_member
+from streammerge.records.schema.layout import Field, Layout, locate_member, path_in_brackets
 from streammerge.records.schema.shape import Shape
 from streammerge.records.schema.stored import type_of
 from streammerge.records.schema.types import Type
@@ -84,9 +84,12 @@ def _may_have(type: Type | None, steps: Steps) -> bool:
 
 def _in_changes(path: Steps, layout: Layout) -> list[Steps]:
     """Where a diff's changes may have the values of a field or a member: under its own name, or in its owners'."""
-    in_owners = ([".".join(path[:cut]), end, *path[cut:]] for cut in range(1, len(path)) for end in ("from", "to"))
-    (own := _Path(".".join(path))).others = layout.by_name
-    return [[own], *in_owners]
+    places: list[Steps] = []
+    for spelt in (".".join, path_in_brackets):
+        (own := _Path(spelt(path))).others = layout.by_name
+        places.append([own])
+        places += ([spelt(path[:cut]), end, *path[cut:]] for cut in range(1, len(path)) for end in ("from", "to"))
+    return places
 
 
 def _field_without(name: str, steps: Steps, field: Field) -> Field:

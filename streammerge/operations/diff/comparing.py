@@ -105,7 +105,7 @@ class Comparer:
                 continue
             pairs, a, b = pairs[found], a.take(found), b.take(found)
             if (reached := self.chosen.reaches_into(Path(name))) or _has_objects(a, b):
-                in_members = {path: pairs[some] for path, some in self._in_members(name, a, b)}
+                in_members = {self._named(path, old, new): pairs[some] for path, some in self._in_members(name, a, b)}
                 if rule.is_of_declared_text and not reached:  # in which a null member is not an absent one
                     in_members |= _rest(Path(name), pairs, in_members)
                 changes |= in_members
@@ -115,6 +115,12 @@ class Comparer:
                 notes[name] = f"records count as changed in {shown(name)}: " + note
         places = places_of(tuple(self.names))
         return dict(sorted(changes.items(), key=lambda each: places.get(each[0].field, len(places)))), notes
+
+    def _named(self, path: Path, old: Rows, new: Rows) -> Path:
+        """So that no two have one name, and one's changes take the place of the other's."""
+        has_dots = any("." in step for step in (path.field, *path.steps))
+        is_taken = path in self.layout or path in self._late_names(old, new)
+        return path.in_brackets() if path.steps and (has_dots or is_taken) else path
 
     def _in_members(self, name: str, old: Column, new: Column) -> Iterator[tuple[Path, Ints]]:
         """Of values that differ as wholes. A member has no type unless one is declared."""

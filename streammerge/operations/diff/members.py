@@ -15,6 +15,7 @@ from streammerge.records.rows.json_rows import at_path
 from streammerge.records.rows.object_rows import as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
+from streammerge.records.schema.layout import path_in_brackets
 from streammerge.structs import dataclass
 
 
@@ -24,13 +25,16 @@ class Path(str):
     field: str
     steps: tuple[str, ...]
 
-    def __new__(cls, field: str, steps: Sequence[str] = ()) -> Path:
-        path = super().__new__(cls, ".".join([field, *steps]))
+    def __new__(cls, field: str, steps: Sequence[str] = (), name: str | None = None) -> Path:
+        path = super().__new__(cls, name or ".".join([field, *steps]))
         path.field, path.steps = field, tuple(steps)
         return path
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Path, (self.field, self.steps)
+        return Path, (self.field, self.steps, str(self))
+
+    def in_brackets(self) -> Path:
+        return Path(self.field, self.steps, path_in_brackets([self.field, *self.steps]))
 
     def __truediv__(self, step: str) -> Path:
         return Path(self.field, (*self.steps, step))

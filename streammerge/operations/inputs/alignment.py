@@ -8,6 +8,7 @@ from datetime import datetime
 from streammerge.errors import UsageError, shown
 from streammerge.formats.names import FORMATS
 from streammerge.messages import say
+from streammerge.operations.inputs.declared import with_declared_types
 from streammerge.operations.inputs.intake import Fitting
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.schema import Schema
@@ -15,7 +16,8 @@ from streammerge.records.schema.layout import Field, Layout, Policy, combine, di
 from streammerge.records.schema.notations import FORMS, form_of, respelt
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
-from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, FAMILIES, TEXT, Type
+from streammerge.records.schema.tally import detect
+from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, TEXT, Type
 from streammerge.structs import dataclass
 
 
@@ -39,6 +41,9 @@ def align(
     generated = options.generated
     policy, reserved = _policy(options, inputs), [name for name in (label, *(f.name for f, _ in generated)) if name]
     owns = [_own_layout(input, options, reserved, needs_fields) for input in inputs]
+    known = [Layout(own.fields) for own in owns if own]
+    to_come = {name: text for name, text in options.defaults.items() if not any(own.find(name) for own in known)}
+    owns = [_expecting(own, to_come) if own and own.tentative else own for own in owns]
     named = [(input.name, own) for input, own in zip(inputs, owns, strict=True) if own]
     combined = combine(named, policy)
     if named and not any(input.may_bring_any_field for input in inputs):
@@ -77,12 +82,7 @@ def align(
 def declared_among(names: Collection[str], input: Schema, shared: Layout) -> list[Field]:
     """Those of an input's fields that the user has given a type which not every value fits."""
     own = input.layout or Layout()
-    fields = [own.by_name[its] for name, its in match(own, shared).items() if name in names]
-    return [
-        f
-        for f in fields
-        if f.type and f.type.basis == "declared" and f.type.kind in FAMILIES and f.type.spelling.way != "ambiguous"
-    ]
+    return with_declared_types(own.by_name[its] for name, its in match(own, shared).items() if name in names)
 
 
 def _policy(options: LayoutOptions, inputs: Sequence[Schema]) -> Policy:
@@ -110,6 +110,14 @@ def _own_layout(input: Schema, options: LayoutOptions, reserved: Collection[str]
         filled = {field.name for name in options.defaults if (field := layout.find(name))}
         layout = layout.mapped(lambda f: replace(f, late=False) if options.needs_every_field or f.name in filled else f)
     return layout
+
+
+def _expecting(layout: Layout, defaults: Mapping[str, str]) -> Layout:
+    """With these fields, which have a default, though live JSON has not brought them in its first records."""
+    unseen = (Field(name, detect([text]), json=True, guessed=True) for name, text in defaults.items())
+    fields = [replace(layout.find(field.name) or field, late=False) for field in unseen]
+    beyond = tuple(each for each in layout.beyond if not Layout(tuple(fields)).find(each.name))
+    return replace(layout, fields=(*layout, *fields), beyond=beyond) if fields else layout
 
 
 def _field_of(name: str | None, layout: Layout) -> list[str]:

@@ -9,15 +9,13 @@ from typing import Any
 
 from streammerge.errors import shown
 from streammerge.messages import say
+from streammerge.operations.inputs.declared import misfits
 from streammerge.records.batch import Batch, beside
 from streammerge.records.keys.keyer import Keyer, Time
-from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.origin import BadRecord
 from streammerge.records.rows.object_rows import AlteredRows, ObjectRows
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field
-from streammerge.records.schema.notations import BITS
-from streammerge.records.schema.remedies import type_that_reads
 from streammerge.records.schema.scalars import SECOND
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.runtime.state import Stateful
@@ -81,7 +79,7 @@ class Intake:
     def __call__(self, raw: Batch) -> tuple[Batch, dict[int, BadRecord]]:
         """The records as the operator wants them, and by index those among them that must not go on."""
         batch = Batch(self._as_declared(raw.rows), raw.origin)
-        batch, bad = self._keyed(batch, self._misfits(batch) | self._unknown_fields(batch))
+        batch, bad = self._keyed(batch, misfits(batch, self.fitting.declared) | self._unknown_fields(batch))
         rows = self._finished(batch.rows)
         if self.fitting.returnable and rows is not raw.rows and isinstance(rows, ObjectRows):
             rows = AlteredRows(rows.items, rows.types, raw.rows.unshaped().objects())
@@ -113,8 +111,8 @@ class Intake:
         """Key such records again, and leave out those that do not fit."""
         if not (batch and self.keyer):
             return batch
-        keys, misfits = self.keyer.keys(self._under_own_names(batch).rows)
-        return batch.with_keys(keys).without([index for index, *_ in misfits]) or None
+        keys, unkeyed = self.keyer.keys(self._under_own_names(batch).rows)
+        return batch.with_keys(keys).without([index for index, *_ in unkeyed]) or None
 
     def snapshot(self) -> dict[str, Any]:
         return {"previous": self.previous, "nulls": self.keyer.snapshot() if isinstance(self.keyer, Stateful) else None}
@@ -135,10 +133,10 @@ class Intake:
     def _keyed(self, batch: Batch, bad: dict[int, BadRecord]) -> tuple[Batch, dict[int, BadRecord]]:
         if not self.keyer:
             return batch, bad
-        keys, misfits = self.keyer.keys(batch.rows)
+        keys, unkeyed = self.keyer.keys(batch.rows)
         batch = batch.with_keys(keys)
         bad = {
-            index: batch.bad(index, *why, kind="bad_key", part=self.fitting.key_part) for index, *why in misfits
+            index: batch.bad(index, *why, kind="bad_key", part=self.fitting.key_part) for index, *why in unkeyed
         } | bad
         if self.horizon:
             bad |= self._from_the_future(batch, self.keyer, self.horizon, bad)
@@ -167,24 +165,6 @@ class Intake:
         rows = rows.shaped(shape) if shape else rows
         rows = rows.lean() if self.keyer and self.fitting.are_held else rows
         return beside([rows, rows.constant(*label)]) if label else rows
-
-    def _misfits(self, batch: Batch) -> dict[int, BadRecord]:
-        bad = {}
-        for field in self.fitting.declared:
-            from streammerge.records.keys.key_parts import by_value
-
-            assert field.type
-            column = batch.rows.read(field.name, field.type)
-            for index in by_value(column, KeyPart(field.name), field.type).misfits:
-                value = column.slice(index, index + 1).cells().to_strings()[0]
-                if field.type.kind == "bool" and (value or "").lower() in BITS:
-                    continue
-                fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
-                problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
-                bad[index] = batch.bad(
-                    index, problem, say("Correct the record, or use {--type:{}}.", fitting), part=field.part
-                )
-        return bad
 
     def _unknown_fields(self, batch: Batch) -> dict[int, BadRecord]:
         known, reserved = self.fitting.known, self.fitting.reserved

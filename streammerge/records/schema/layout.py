@@ -198,6 +198,11 @@ def path_of_steps(steps: Iterable[str]) -> str:
     return re.sub(r"\.(?=\[[0-9]+\](?:$|\.))", "", ".".join(steps))
 
 
+def path_in_brackets(steps: Iterable[str]) -> str:
+    """As [meta].[rev], which tells it from a field or a member that has a dot in its own name."""
+    return ".".join(f"[{step}]" for step in steps)
+
+
 def locate(name: str, layout: Layout) -> tuple[Field | None, list[str]]:
     """The field that an option names, and the path within it."""
     if field := layout.find(name):
