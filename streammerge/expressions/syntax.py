@@ -50,7 +50,7 @@ FALSE: "false"i
 LIKE: /i?like\b/i
 _ESCAPE: /escape\b/i
 _BETWEEN: /between\b/i
-_CASE.2: /case\b(?=OPERAND|\s+end\s+when\b)/i
+_CASE.2: /case\b(?=OPERAND|\s*\([^(),]*\)|\s+end\s+when\b)/i
 DISTINCT.2: /distinct\b(?=OPERAND|\s*\()/i
 _WHEN.2: /when\b/i
 _THEN: /then\b/i

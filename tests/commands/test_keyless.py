@@ -95,3 +95,10 @@ def test_the_best_key_may_be_the_last_of_many(quick_cli, files):
 
     files(a_csv=table(0), b_csv=table(7))
     assert "-k id is unique" in quick_cli("diff", "a.csv", "b.csv").stderr
+
+
+def test_a_report_shows_a_total_of_zero_but_none_of_a_field_without_values(quick_cli, files, tmp_path):
+    files(a_csv="c,balance,spare\n1,100.00,\n2,-100.00,\n", b_csv="c,balance,spare\n1,150.00,\n2,-150.00,\n")
+    quick_cli("diff", "a.csv", "b.csv", "--report", "r.html")
+    totals = (tmp_path / "r.html").read_text().split("Totals of")[1].split("</table>")[0]
+    assert "balance" in totals and "spare" not in totals

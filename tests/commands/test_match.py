@@ -139,3 +139,20 @@ def test_the_report_tells_of_a_row_that_may_be_totals(quick_cli, files, tmp_path
     files(a_csv="k,v\na,1\nb,2\nTotal,3\n", b_csv="k,v\na,1\n")
     quick_cli("match", "a.csv", "b.csv", "--amount", "v", "--report", "r.html")
     assert "a.csv, line 4 may be a row of totals" in (tmp_path / "r.html").read_text()
+
+
+def test_a_match_by_days_refuses_the_day_numbers_of_a_spreadsheet(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("d,a\n46112,5\n")
+    (tmp_path / "b.csv").write_text("d,a\n46200,5\n")
+    words = "match", "a.csv", "b.csv", "--amount", "a", "--time", "d", "--within"
+    quick_cli(*words, "3d").assert_error(2, "would count as seconds", "1899-12-30")
+    assert quick_cli(*words, "90s", "--exit-code").code == 0
+    assert quick_cli(*words, "3d", "--exit-code", "--type", "d=int").code == 0
+
+
+def test_a_workbook_has_the_amounts_and_times_of_a_match_as_values(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("d;v;w\n13.03.2024;1.163,15;1,5\n14.03.2024;NA;2,5\n")
+    (tmp_path / "b.csv").write_text("d,v\n2024-03-13,1163.15\n")
+    quick_cli("match", "a.csv", "b.csv", "--amount", "v", "--time", "d", "--within", "1d", "-o", "o.xlsx")
+    records = quick_cli("merge", "o.xlsx", "-c", "d", "-c", "v", "-c", "w", "--to", "jsonl").records
+    assert records == [{"d": "2024-03-13", "v": 1163.15, "w": "1,5"}, {"d": "2024-03-14", "v": None, "w": "2,5"}]

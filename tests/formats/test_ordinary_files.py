@@ -81,3 +81,9 @@ def test_a_header_of_fractions_can_be_confirmed(quick_cli, files):
     files(a_csv="x,0.5,0.75\na,1,2\n")
     quick_cli("merge", "a.csv").assert_error(3, "--names x,0.5,0.75")
     assert quick_cli("merge", "a.csv", "--names", "x,0.5,0.75").stdout == "x,0.5,0.75\na,1,2\n"
+
+
+def test_the_remedy_for_a_row_of_totals_is_for_its_input_alone(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("r,a\n1,10\n2,5\nTotal,15\n")
+    (tmp_path / "b.csv").write_text("r,a\n1,10\n2,5\n3,99\n")
+    assert "--for a.csv --skip-footer 1" in quick_cli("match", "a.csv", "b.csv", "-k", "r", "--amount", "a").stderr

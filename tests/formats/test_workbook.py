@@ -222,3 +222,21 @@ def test_tables_ranges_and_totals(tmp_path, quick_cli):
         assert quick_cli("merge", f"a.xlsx#{part}") == (0, "id,sum\n1,10\n2,20\n", "")
     quick_cli("merge", "a.xlsx#Sale").assert_error(2, "Did you mean Sales")
     quick_cli("merge", "a.xlsx#Alone!C5:B2").assert_error(2, "not a range")
+
+
+def test_a_sheets_own_values_pass_a_notation_that_is_declared_for_its_text(quick_cli, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["day", "v"], [date(2024, 3, 16), 1.125], ["15.03.2024", "1.250,50"]]):
+            sheet.write_row(number, 0, row)
+    assert quick_cli("group", "a.xlsx", "-c", "s=sum(cast(v as decimal(,)))").stdout == "s\n1251.625\n"
+    done = quick_cli("sort", "a.xlsx", "-k", "day", "--type", "day=date(%d.%m.%Y)", "-c", "day")
+    assert done.stdout.split() == ["day", "15.03.2024", "2024-03-16"]
+
+
+def test_the_totals_of_a_sheets_table_are_a_line_of_its_footer(quick_cli, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        columns = [{"header": "who", "total_string": "Total"}, {"header": "v", "total_value": 15}]
+        book.add_worksheet().add_table("A1:B4", {"data": [["A", 10], ["B", 5]], "total_row": True, "columns": columns})
+    sums = [quick_cli("group", "t.xlsx", "-c", "sum(v)", "--skip-footer", count).stdout for count in "012"]
+    assert sums == ["sum_v\n15\n", "sum_v\n15\n", "sum_v\n10\n"]

@@ -1,13 +1,12 @@
 """Every operation gives one meaning to a value, however its input stores or spells it."""
 
 import math
-from datetime import date, timedelta
+from datetime import timedelta
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -88,13 +87,6 @@ async def test_a_date_begins_in_its_inputs_zone_after_a_merge(tmp_path):
     assert await sm.group(both(), key="t").collect() == [{"t": "2024-03-13", "count": 2}]
 
 
-@pytest.mark.parametrize("words", ["group -c min(v)", "group -c m=max(nvl(v,v))", "sort -k v", "merge --where v>w"])
-def test_dates_that_cannot_be_read_are_never_ordered_as_text(quick_cli, tmp_path, words):
-    (tmp_path / "a.csv").write_text("v,w\n28-01-2026,x\n15-12-2025,y\n")
-    quick_cli(*words.split(), "a.csv").assert_error(2, "has to be declared")
-    assert quick_cli(*words.split(), "a.csv", "--type", "v=text").code == 0
-
-
 @pytest.mark.parametrize("filler", ["-", " ", "--", "\u2013"])
 @pytest.mark.parametrize("words", ["group -c max(v)", "sort -k v", "merge -c sum=v+v"])
 @pytest.mark.parametrize("count", [3, 2500])
@@ -121,70 +113,11 @@ def test_a_code_is_not_concatenated_where_a_sum_may_be_meant(quick_cli, tmp_path
     assert quick_cli("merge", "a.csv", "-c", "x=ref+ref+'!'").stdout == "x\n00010001!\n"
 
 
-def test_a_workbook_has_the_amounts_and_times_of_a_match_as_values(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text("d;v;w\n13.03.2024;1.163,15;1,5\n14.03.2024;NA;2,5\n")
-    (tmp_path / "b.csv").write_text("d,v\n2024-03-13,1163.15\n")
-    quick_cli("match", "a.csv", "b.csv", "--amount", "v", "--time", "d", "--within", "1d", "-o", "o.xlsx")
-    records = quick_cli("merge", "o.xlsx", "-c", "d", "-c", "v", "-c", "w", "--to", "jsonl").records
-    assert records == [{"d": "2024-03-13", "v": 1163.15, "w": "1,5"}, {"d": "2024-03-14", "v": None, "w": "2,5"}]
-
-
-def test_a_match_by_days_refuses_the_day_numbers_of_a_spreadsheet(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text("d,a\n46112,5\n")
-    (tmp_path / "b.csv").write_text("d,a\n46200,5\n")
-    words = "match", "a.csv", "b.csv", "--amount", "a", "--time", "d", "--within"
-    quick_cli(*words, "3d").assert_error(2, "would count as seconds", "1899-12-30")
-    assert quick_cli(*words, "90s", "--exit-code").code == 0
-    assert quick_cli(*words, "3d", "--exit-code", "--type", "d=int").code == 0
-
-
-def test_the_totals_of_a_sheets_table_are_a_line_of_its_footer(quick_cli, tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
-        columns = [{"header": "who", "total_string": "Total"}, {"header": "v", "total_value": 15}]
-        book.add_worksheet().add_table("A1:B4", {"data": [["A", 10], ["B", 5]], "total_row": True, "columns": columns})
-    sums = [quick_cli("group", "t.xlsx", "-c", "sum(v)", "--skip-footer", count).stdout for count in "012"]
-    assert sums == ["sum_v\n15\n", "sum_v\n15\n", "sum_v\n10\n"]
-
-
-def test_the_remedy_for_a_row_of_totals_is_for_its_input_alone(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text("r,a\n1,10\n2,5\nTotal,15\n")
-    (tmp_path / "b.csv").write_text("r,a\n1,10\n2,5\n3,99\n")
-    assert "--for a.csv --skip-footer 1" in quick_cli("match", "a.csv", "b.csv", "-k", "r", "--amount", "a").stderr
-
-
-def test_the_remedy_for_a_time_names_the_field_of_its_own_side(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text("ts\n2024-10-27T01:00:00Z\n")
-    (tmp_path / "b.csv").write_text("ms\n1729984140000\n")
-    done = quick_cli("join", "a.csv", "b.csv", "--time-a", "ts", "--time-b", "ms", "--asof")
-    done.assert_error(2, "--for b.csv --type 'ms=datetime(epoch-ms)'")
-
-
 @pytest.mark.parametrize("kind", [list, iter])
 async def test_pythons_values_are_typed_by_all_of_them(kind, tmp_path):
     records = [{"late": None, "wider": 1}] * 1500 + [{"late": 5, "wider": 1.5, "new": b"x"}]
     await sm.merge_left_to_right(kind(records)).write(tmp_path / "o.parquet")
     assert pq.read_table(tmp_path / "o.parquet").to_pylist()[-1] == records[-1]
-
-
-def test_a_member_can_be_reached_beside_a_field_of_its_name(quick_cli, tmp_path):
-    (tmp_path / "a.jsonl").write_text('{"a.b":1,"a":{"b":2}}\n')
-    done = quick_cli("merge", "a.jsonl", "-c", "a.*", "-c", "x=[a].[b]", "-c", "y=[a.b]", "-c", "z=a.b")
-    assert done.records == [{"b": 2, "x": 2, "y": 1, "z": 1}]
-
-
-def test_a_name_with_a_comma_goes_in_brackets_in_a_list(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text('id,"size, cm",[x],y\n1,5,6,7\n')
-    assert quick_cli("merge", "a.csv", "--drop", "[x], [size, cm],y").stdout == "id\n1\n"
-
-
-def test_a_sheets_own_values_pass_a_notation_that_is_declared_for_its_text(quick_cli, tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
-        sheet = book.add_worksheet()
-        for number, row in enumerate([["day", "v"], [date(2024, 3, 16), 1.125], ["15.03.2024", "1.250,50"]]):
-            sheet.write_row(number, 0, row)
-    assert quick_cli("group", "a.xlsx", "-c", "s=sum(cast(v as decimal(,)))").stdout == "s\n1251.625\n"
-    done = quick_cli("sort", "a.xlsx", "-k", "day", "--type", "day=date(%d.%m.%Y)", "-c", "day")
-    assert done.stdout.split() == ["day", "15.03.2024", "2024-03-16"]
 
 
 @pytest.mark.parametrize("words", ["merge -c s=v*2 --where id=3", "group -c s=sum(v) --max-rejects 2"])
@@ -196,44 +129,9 @@ def test_a_value_that_does_not_fit_its_declared_type_can_be_rejected_in_an_expre
     assert len((tmp_path / "r.jsonl").read_text().splitlines()) == 2
 
 
-async def test_a_deleted_record_keeps_its_notation_beside_a_list(tmp_path):
-    (tmp_path / "old.csv").write_text("id;v;n\n1;1.250;-9\n2;3,50;1\n")
-    old = sm.read(tmp_path / "old.csv", types={"v": "decimal(,)"}, nulls=["-9"])
-    deleted = await sm.diff(old, [{"id": 2, "v": 3.5, "n": 1}], key="id", only="deleted").collect()
-    assert deleted == [{"id": 1, "v": 1250, "n": None, "flag": "deleted"}]
-
-
-@given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=8), st.sampled_from(["", ":desc", ":nulls-last"]))
-def test_enough_lateness_gives_the_order_of_a_sort(quick_cli, tmp_path, keys, order):
-    (tmp_path / "a.csv").write_text("t,n\n5,a\n" + "".join(f"{'' if key is None else key},n\n" for key in keys))
-    merged = quick_cli("merge", "a.csv", "-k", f"t{order}", "--lateness", "20s")
-    if order or None not in keys:  # a null that is first may come too late for that
-        assert merged.stdout == quick_cli("sort", "a.csv", "-k", f"t{order}").stdout
-
-
-def test_the_highest_number_ends_a_sequence(cli, tmp_path):
-    (tmp_path / "a.csv").write_text(text := f"n\n0\n{2**63 - 1}\n")
-    assert cli("merge", "a.csv", "-s", "sequence", "-k", "n", "--gaps", "skip").stdout == text
-
-
 async def test_a_float_that_is_not_finite_stays_one_in_a_choice():
     chosen = await sm.read(pa.table({"p": [math.inf, None]})).select(c="coalesce(p, 0)").collect()
     assert chosen == [{"c": math.inf}, {"c": 0.0}]
-
-
-@pytest.mark.parametrize("stray", ["31/01/2024", "31.01.2024", "31 Jan 2024"])
-def test_a_stray_date_is_read_in_the_notation_of_the_other_side(quick_cli, tmp_path, stray):
-    (tmp_path / "a.csv").write_text(f"m,day\na,2024-01-31\nb,2024-01-31\nc,{stray}\n")
-    (tmp_path / "b.csv").write_text(f"m,day\na,{stray}\nb,{stray}\nc,{stray}\n")
-    assert len(quick_cli("join", "a.csv", "b.csv", "-k", "m,day").stdout.splitlines()) == 4
-
-
-def test_a_match_doubts_a_lone_point_beside_decimal_commas(quick_cli, tmp_path):
-    (tmp_path / "a.csv").write_text("k;v\nA;1.250\n")
-    (tmp_path / "b.csv").write_text("k;v\nA;1.250,00\n")
-    words = "match", "a.csv", "b.csv", "--amount", "v", "--exit-code"
-    quick_cli(*words).assert_error(2, "1.250", "declared")
-    assert quick_cli(*words, "--type", "v=decimal(,)").code == 0
 
 
 def test_a_marker_among_codes_is_a_word_and_so_not_the_least(quick_cli, tmp_path):
@@ -249,19 +147,3 @@ def test_a_value_that_does_not_fit_its_declared_type_is_in_no_typed_output(quick
     quick_cli(*words).assert_error(3, "line 2", "oops")
     assert quick_cli(*words, "--rejects", "r.jsonl").code == 0
     assert quick_cli("merge", output, "--to", "csv").stdout == "id,v\n2,\n"
-
-
-def test_a_member_and_a_field_of_its_name_each_have_their_changes(quick_cli, files):
-    files(a_jsonl='{"id":1,"m":{"a":1},"m.a":5}\n{"id":2,"m":{"a":1},"m.a":5}\n')
-    files(b_jsonl='{"id":1,"m":{"a":2},"m.a":5}\n{"id":2,"m":{"a":1},"m.a":6}\n')
-    words = "diff", "a.jsonl", "b.jsonl", "-k", "id", "--changes", "w", "--only", "changed"
-    assert [list(each["w"]) for each in quick_cli(*words).records] == [["[m].[a]"], ["m.a"]]
-    assert [list(each["w"]) for each in quick_cli(*words, "--drop", "m").records] == [[], ["m.a"]]
-
-
-def test_a_default_fills_a_field_that_live_json_has_yet_to_bring(launch):
-    process = launch("merge", "-", "--default", "z=0")
-    for sent, written in (b'{"id":1}', b'{"id":1,"z":0}'), (b'{"id":2,"z":3}',) * 2, (b'{"id":3}', b'{"id":3,"z":0}'):
-        process.stdin.write(sent + b"\n")
-        process.stdin.flush()
-        assert process.stdout.readline() == written + b"\n"

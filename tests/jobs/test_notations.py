@@ -9,6 +9,8 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streammerge as sm
+
 AMOUNTS = {"1.250,50": "1250.50", "3,20": "3.20", "2.000": "2000", "12": "12", "1.125": "1125"}
 
 
@@ -76,3 +78,50 @@ def test_a_nested_time_equals_its_copy_in_parquet(quick_cli, files, time, words)
     files(a_jsonl=f'{{"id":1,"it":[{{"at":"{time}"}}]}}\n')
     quick_cli("merge", "a.jsonl", "-o", "a.parquet")
     assert quick_cli("diff", "a.jsonl", "a.parquet", "--exit-code", *words.split()).code == 0
+
+
+def test_a_match_doubts_a_lone_point_beside_decimal_commas(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("k;v\nA;1.250\n")
+    (tmp_path / "b.csv").write_text("k;v\nA;1.250,00\n")
+    words = "match", "a.csv", "b.csv", "--amount", "v", "--exit-code"
+    quick_cli(*words).assert_error(2, "1.250", "declared")
+    assert quick_cli(*words, "--type", "v=decimal(,)").code == 0
+
+
+@pytest.mark.parametrize("stray", ["31/01/2024", "31.01.2024", "31 Jan 2024"])
+def test_a_stray_date_is_read_in_the_notation_of_the_other_side(quick_cli, tmp_path, stray):
+    (tmp_path / "a.csv").write_text(f"m,day\na,2024-01-31\nb,2024-01-31\nc,{stray}\n")
+    (tmp_path / "b.csv").write_text(f"m,day\na,{stray}\nb,{stray}\nc,{stray}\n")
+    assert len(quick_cli("join", "a.csv", "b.csv", "-k", "m,day").stdout.splitlines()) == 4
+
+
+async def test_a_deleted_record_keeps_its_notation_beside_a_list(tmp_path):
+    (tmp_path / "old.csv").write_text("id;v;n\n1;1.250;-9\n2;3,50;1\n")
+    old = sm.read(tmp_path / "old.csv", types={"v": "decimal(,)"}, nulls=["-9"])
+    deleted = await sm.diff(old, [{"id": 2, "v": 3.5, "n": 1}], key="id", only="deleted").collect()
+    assert deleted == [{"id": 1, "v": 1250, "n": None, "flag": "deleted"}]
+
+
+def test_the_remedy_for_a_time_names_the_field_of_its_own_side(quick_cli, tmp_path):
+    (tmp_path / "a.csv").write_text("ts\n2024-10-27T01:00:00Z\n")
+    (tmp_path / "b.csv").write_text("ms\n1729984140000\n")
+    done = quick_cli("join", "a.csv", "b.csv", "--time-a", "ts", "--time-b", "ms", "--asof")
+    done.assert_error(2, "--for b.csv --type 'ms=datetime(epoch-ms)'")
+
+
+@pytest.mark.parametrize("words", ["group -c min(v)", "group -c m=max(nvl(v,v))", "sort -k v", "merge --where v>w"])
+def test_dates_that_cannot_be_read_are_never_ordered_as_text(quick_cli, tmp_path, words):
+    (tmp_path / "a.csv").write_text("v,w\n28-01-2026,x\n15-12-2025,y\n")
+    quick_cli(*words.split(), "a.csv").assert_error(2, "has to be declared")
+    assert quick_cli(*words.split(), "a.csv", "--type", "v=text").code == 0
+
+
+@pytest.mark.parametrize("zero", [" £-   ", " $ -  ", " -   € "])
+@pytest.mark.parametrize("count", [3, 2500])
+def test_the_zero_of_an_accounting_format_is_a_number(quick_cli, files, zero, count):
+    files(a_csv="id,v\n" + f"1,{zero}\n" * count + '2, £950.00 \n3," £1,200.00 "\n')
+    for words in ("group -c max(v)", "sort -k v", "merge -c x=v+v"):
+        refusal = quick_cli(*words.split(), "a.csv", "-o", "o.csv")
+        assert refusal.code in (2, 3) and "decimal(.)" in refusal.stderr, refusal.stderr
+    totals = quick_cli("group", "a.csv", "-c", "sum(v)", "-c", "count(v)", "--type", "v=decimal(.)")
+    assert totals.stdout.split()[1] == f"2150.00,{count + 2}"

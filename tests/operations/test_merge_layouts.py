@@ -72,3 +72,11 @@ def test_keep_leaves_each_record_alone(data, inputs):
 async def test_a_default_never_fills_a_field_that_is_present_and_empty():
     records = await sm.merge_left_to_right([{"a": 1, "b": 2}, {"a": None}], missing="default").collect()
     assert records == [{"a": 1, "b": 2}, {"a": None, "b": 0}]
+
+
+def test_a_default_fills_a_field_that_live_json_has_yet_to_bring(launch):
+    process = launch("merge", "-", "--default", "z=0")
+    for sent, written in (b'{"id":1}', b'{"id":1,"z":0}'), (b'{"id":2,"z":3}',) * 2, (b'{"id":3}', b'{"id":3,"z":0}'):
+        process.stdin.write(sent + b"\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == written + b"\n"

@@ -106,3 +106,8 @@ async def test_a_skipped_number_is_not_lost_once_its_gap_is_forgotten(monkeypatc
 async def test_errors_give_their_remedy(numbers, options, phrase):
     with pytest.raises(sm.DataError, match=phrase):
         await sm.merge_sequence(numbers, **options).collect()
+
+
+def test_the_highest_number_ends_a_sequence(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(text := f"n\n0\n{2**63 - 1}\n")
+    assert cli("merge", "a.csv", "-s", "sequence", "-k", "n", "--gaps", "skip").stdout == text

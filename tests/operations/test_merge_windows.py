@@ -67,3 +67,11 @@ async def test_a_window_that_outgrows_memory_spills(tmp_path):
     path.write_text("n\n" + "".join(f"{number}\n" for number in range(50_000, 0, -1)))
     records = await sm.merge_sorted(sm.read(path), key="n", window=1_000_000, memory="100K").collect()
     assert [int(record["n"]) for record in records] == list(range(1, 50_001))
+
+
+@given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=8), st.sampled_from(["", ":desc", ":nulls-last"]))
+def test_enough_lateness_gives_the_order_of_a_sort(quick_cli, tmp_path, keys, order):
+    (tmp_path / "a.csv").write_text("t,n\n5,a\n" + "".join(f"{'' if key is None else key},n\n" for key in keys))
+    merged = quick_cli("merge", "a.csv", "-k", f"t{order}", "--lateness", "20s")
+    if order or None not in keys:  # a null that is first may come too late for that
+        assert merged.stdout == quick_cli("sort", "a.csv", "-k", f"t{order}").stdout

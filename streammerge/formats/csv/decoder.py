@@ -154,5 +154,5 @@ def _flaw(scan: csv.Scan, index: int, dialect: Dialect, from_the_end: int) -> Fl
     else:
         remedy = say("Quote a value that holds the separator, or check {--delimiter} and {--skip-rows}.")
     if count < width and from_the_end <= _LONGEST_FOOTER:
-        remedy = say("If it begins a footer, use {--skip-footer:{}}. {}", from_the_end, remedy)
+        remedy = say("If it begins the footer of an input that ends, use {--skip-footer:{}}. {}", from_the_end, remedy)
     return Flaw(line, problem, remedy, record)

@@ -37,7 +37,9 @@ def sums_of(stretch: Stretch, counts: Mask, fields: Sequence[Field]) -> Sums:
         return [*lone, *paired]
 
     none = exact.integers(np.zeros(0, np.int64), np.zeros(0, np.bool_))
-    return {field.name: of(field) if _is_number(field) else None for field in fields}
+    sums = {field.name: of(field) if _is_number(field) else None for field in fields}
+    without_type = {field.name for field in fields if not (field.type and field.type.family)}
+    return {name: own for name, own in sums.items() if not (name in without_type and own and not any(own))}
 
 
 def _is_number(field: Field) -> bool:
@@ -66,7 +68,7 @@ class Totals:
 
     def table(self) -> list[Table]:
         """One, if there is anything to show."""
-        rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums and any(sums)]
+        rows = [_row(name, *sums) for name, sums in (self._sums or {}).items() if sums]
         header = ["Field", "Old total", "Deleted", "New", "Changed", "New total", "Difference"]
         note = "Changed has every difference between paired records, also one that was tolerated or ignored."
         return [Table("Totals of the numeric fields", header, rows, note=note)] if rows else []

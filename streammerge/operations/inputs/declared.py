@@ -12,7 +12,7 @@ from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.layout import Field
 from streammerge.records.schema.notations import BITS
-from streammerge.records.schema.remedies import type_that_reads
+from streammerge.records.schema.remedies import advice_on_filler, type_that_reads
 from streammerge.records.schema.types import FAMILIES, Type
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def misfits(batch: Batch, fields: Iterable[Field]) -> dict[int, BadRecord]:
                 continue
             fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
             problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
-            remedy = say("Correct the record, or use {--type:{}}.", fitting)
+            remedy = advice_on_filler(value) + say("Correct the record, or use {--type:{}}.", fitting)
             bad[index] = batch.bad(index, problem, remedy, part=field.part)
     return bad
 

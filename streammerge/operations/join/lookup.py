@@ -181,12 +181,17 @@ class LookupJoin:
             "seen": self._seen.snapshot(),
             "matched": self._matched,
             "size": len(self),
-            "checksum": self._table and self._table.checksum,
+            "checksum": self._checksum,
         }
+
+    @property
+    def _checksum(self) -> int | None:
+        """Only a join that gives B's unpaired records at its end needs B to stay the same."""
+        return self._table.checksum if self._table and self._pairing.how in ("right", "outer") else None
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         table, pairing = self._table, self._pairing
-        if saved["size"] == len(self) and saved.get("checksum") in (None, table and table.checksum):
+        if saved["size"] == len(self) and saved.get("checksum") in (None, self._checksum):
             if table:
                 bits = np.unpackbits(np.frombuffer(zlib.decompress(saved["matched"]), np.uint8), count=saved["size"])
                 table.matched[table.by_key] = bits

@@ -74,6 +74,7 @@ class Window:
         keyer: Keyer,
         size: int,
         lateness: int | None,
+        *,
         has_senders: bool = False,
         nulls_last: bool = False,
     ) -> None:

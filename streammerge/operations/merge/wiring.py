@@ -169,7 +169,9 @@ class Merge(StepOfMembers[MergeOptions, BoundStep]):
             lateness = round(options.lateness * SECOND) if options.lateness else None
             nulls_last = isinstance(options.key, tuple) and not options.key[0].nulls_first
             keyer = self.keys["key"].shared_keyer()
-            window = Window(input, keyer, options.window or 0, lateness, self.schema.from_senders, nulls_last)
+            window = Window(
+                input, keyer, options.window or 0, lateness, has_senders=self.schema.from_senders, nulls_last=nulls_last
+            )
             self._windows[input] = input.scope.keep("window", window)
             self.run.spawn(window.reorder(options.idle_timeout), channel := window.output)
         if options.chosen != "greedy" and not options.per:

@@ -19,7 +19,10 @@ Family = Literal["number", "bool", "date", "time"]
 BITS = {"1": "true", "t": "true", "0": "false", "f": "false"}  # booleans as databases export them
 ALWAYS_NULL = "\\N"
 MARKERS = r"(?i:#?n/a|na|null|none|nan)"  # null too, unless the field is text
-FILLER = " *(?:-+|\u2013|\u2014)? *"  # what people put for nothing or for zero, which says nothing of a field's family
+_CURRENCY = "(?:[$]|€|£|¥|₹)"
+ACCOUNTING_ZERO = f" *(?:{_CURRENCY} *-|- *{_CURRENCY}) *"  # as a spreadsheet's format for money writes it
+# What people put for nothing or for zero, which says nothing of a field's family.
+FILLER = f" *(?:-+|\u2013|\u2014)? *|{ACCOUNTING_ZERO}"
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = _MONTH_NAMES.split()

@@ -1,10 +1,11 @@
 """The types that an error offers for a value that has not been read. Each is tried on the value first."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 
 from streammerge.messages import mention, say
-from streammerge.records.schema.notations import Family, is_filler
+from streammerge.records.schema.notations import ACCOUNTING_ZERO, Family, is_filler
 from streammerge.records.schema.scalars import NUMBER, Scalar, read_value
 from streammerge.records.schema.types import Spelling, Type
 
@@ -64,12 +65,13 @@ def epoch_of(count: str) -> Type:
 
 def advice_on_filler(value: str) -> str:
     """The start of a remedy for a value that does not fit its type."""
-    return say("If it stands for no value, give {--null:{}}. ", value) if is_filler(value) else ""
+    is_blank = is_filler(value) and not re.fullmatch(ACCOUNTING_ZERO, value)
+    return say("If it stands for no value, give {--null:{}}. ", value) if is_blank else ""
 
 
 def advice_on_number(field: str, example: str, input: str | None = None) -> str:
     """Only a decimal mark that reads the example is offered. Without an example, either may."""
     if example.strip() and not _that_read(example, _NOTATIONS["number"]):
-        return say("Correct it, or compute a number from it with {-c}.", about=input)
+        return advice_on_filler(example) + say("Correct it, or compute a number from it with {-c}.", about=input)
     option = declaration(field, example, "number", input)
     return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
 
-from streammerge.records.schema.notations import ANY_NUMBER, ZONE, respelt
+from streammerge.records.schema.notations import ACCOUNTING_ZERO, ANY_NUMBER, ZONE, respelt
 from streammerge.records.schema.types import EPOCHS, NUMBERS, Spelling, Type
 
 SECOND = 10**9
@@ -157,6 +157,8 @@ def _instant(wall: int, zone: tzinfo) -> int:
 
 
 def _amount(text: str, mark: str) -> str:
+    if re.fullmatch(ACCOUNTING_ZERO, text):
+        return "0"
     found = _matched(_AMOUNTS[mark], text)
     after = found["after"].lstrip("-") if found["fraction"] == "" else found["after"]  # 5.- has no cents
     signs = re.sub(r"[^-+()]", "", (found["before"] + after).replace("\u2212", "-"))
