@@ -193,7 +193,7 @@ def _refuse_ambiguous_numbers(layout: Layout, schema: Schema) -> None:
                 for own in each.layout or ()
                 if own.type and own.type.spelling.example == type.spelling.example
             )
-            one, other = (f"{field.name}={type.kind}({mark})" for mark in ".,")
+            one, other = (f"{field.name}={type.meant}({mark})" for mark in ".,")
             input = next(having, schema.sources[0]).id.name
             raise UsageError(
                 f"{input}: {shown(field.name)} has numbers such as "

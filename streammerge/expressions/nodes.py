@@ -158,7 +158,7 @@ class FieldNode:
             return _converted(frame, self.place, numbers, own, wanted)
         plain, text = Type(own.kind, Spelling(zone=own.spelling.zone)), frame.values(self, own, Column.present)
         result = values.parse(
-            text if own.spelling.way == "plain" and not own.spelling.format else frame.values(self, own, Column.plain),
+            text if own.is_plain else frame.values(self, own, Column.plain),
             plain,
         )
         if (bad := values.present(text) & ~values.present(result)).any():

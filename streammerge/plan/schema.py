@@ -58,6 +58,11 @@ class Schema:
         return any(source.sampled for source in self.sources)
 
     @property
+    def state_name(self) -> str:
+        """Of the input that it is a member of, or else of its edge."""
+        return "/".join(self.key[:1] if self.input else self.key)
+
+    @property
     def is_log(self) -> bool:
         return bool(self.input and self.input.is_log)
 

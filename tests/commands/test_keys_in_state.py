@@ -43,6 +43,7 @@ def test_a_marker_that_comes_before_any_value_is_one_key(resumed):
     [
         ("1.5", BY_KEY, {}, {"types": {"k": "decimal"}}),
         ("20240301", {"group": BY_MINUTE | {"columns": ["max(k)"]}}, {}, {"types": {"k": "date(%Y%m%d)"}}),
+        ("12", REPEATS, {"types": {"k": "decimal"}}, {"types": {"k": "decimal(,)"}}),
         ("007", REPEATS, {}, {"types": {"k": "int"}}),
         ("2024-01-01T10:00:00", REPEATS, {}, {"timezone": "Europe/Berlin"}),
         ("01/02/2024", BY_KEY, {"types": {"k": "date(%d/%m/%Y)"}}, {"types": {"k": "date(%m/%d/%Y)"}}),

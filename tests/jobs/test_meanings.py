@@ -147,3 +147,32 @@ def test_a_value_that_does_not_fit_its_declared_type_is_in_no_typed_output(quick
     quick_cli(*words).assert_error(3, "line 2", "oops")
     assert quick_cli(*words, "--rejects", "r.jsonl").code == 0
     assert quick_cli("merge", output, "--to", "csv").stdout == "id,v\n2,\n"
+
+
+@pytest.mark.parametrize("source", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("output", ["o.jsonl", "o.parquet", "o.db#t"])
+def test_a_declared_type_reads_the_booleans_and_integers_of_other_programs(quick_cli, files, source, output):
+    files(in_csv="b,n\n1,1e0\n0,\n,3e0\n" if source == "parquet" else "b,n\n1,1.0\n0,\n,3.0\n")
+    quick_cli("merge", "in.csv", "-o", f"a.{source}")
+    words = "merge", f"a.{source}", "--type", "b=bool", "--type", "n=int"
+    assert quick_cli(*words, "-o", output).code == 0
+    records = quick_cli("merge", output, "--to", "jsonl").records
+    assert [(repr(each["b"]), each["n"]) for each in records] == [("True", 1), ("False", None), ("None", 3)]
+    assert len(quick_cli(*words, "--where", "b", "--to", "jsonl").records) == 1
+
+
+def test_the_last_of_some_phone_numbers_keeps_its_spaces(quick_cli, files):
+    files(a_csv="id,v\n1,612 345 678\n2,613 345 678\n3,+34 600 000 000\n")
+    assert quick_cli("group", "a.csv", "-k", "id", "-c", "last(*)").stdout.splitlines()[1] == "1,612 345 678"
+
+
+def test_a_list_that_is_declared_as_text_is_compared_as_it_is_spelt(quick_cli, files):
+    files(a_jsonl='{"v":["10:00"]}\n{"v":["10:00:00"]}\n')
+    assert [len(quick_cli("dedupe", "a.jsonl", *words).records) for words in ([], ["--type", "v=text"])] == [1, 2]
+
+
+def test_a_marker_is_null_in_a_groups_key_and_in_a_workbook(quick_cli, files):
+    files(a_csv="k\nNA\n1\n", b_jsonl='{"k":2}\n{"k":-999}\n')
+    assert quick_cli("group", "a.csv", "b.jsonl", "-k", "k", "--to", "jsonl").records[0]["k"] is None
+    quick_cli("merge", "b.jsonl", "--null=-999", "-o", "o.xlsx")
+    assert quick_cli("group", "o.xlsx", "-c", "sum(k)").stdout.split() == ["sum_k", "2"]

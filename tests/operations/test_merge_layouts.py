@@ -80,3 +80,14 @@ def test_a_default_fills_a_field_that_live_json_has_yet_to_bring(launch):
         process.stdin.write(sent + b"\n")
         process.stdin.flush()
         assert process.stdout.readline() == written + b"\n"
+
+
+@pytest.mark.parametrize("words", ["sort -k v", "dedupe", "dedupe -k n,v", "diff b.jsonl", "diff b.jsonl -k n,v"])
+@pytest.mark.parametrize("default", ["a", "z"])
+def test_a_default_gives_the_result_of_a_file_that_has_it(quick_cli, files, words, default):
+    own = '{"n":1,"v":"a"}\n{"n":2,"v":"m"}\n'
+    files(b_jsonl='{"n":3,"v":"a"}\n', lacking_jsonl=own + '{"n":3}\n')
+    files(whole_jsonl=own + f'{{"n":3,"v":"{default}"}}\n')
+    more = ["b.jsonl"] if words.startswith("dedupe") else []
+    lacking = quick_cli(*words.split(), "lacking.jsonl", *more, "--default", f"v={default}")
+    assert lacking.records == quick_cli(*words.split(), "whole.jsonl", *more).records != []

@@ -5,6 +5,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -76,3 +77,14 @@ def test_what_a_typed_column_has_taken_is_no_change(database, quick_cli, tmp_pat
         return
     rows, second = repr(database.rows()), quick_cli(*words)  # since NaN equals nothing
     assert (second.code, repr(database.rows())) == (0, rows), second.stderr
+
+
+@pytest.mark.parametrize("words", ["group -c first(*)", "sort", "merge"])
+def test_an_empty_file_behind_a_sync_deletes_nothing(quick_cli, files, words):
+    files(a_csv="k,v\nw,1\n", b_csv="k,v\nx,1\ny,2\nz,3\n")
+    command = *words.split(), "a.csv", "b.csv", "-k", "k", "-o", "s.db#t", "--write", "sync"
+    assert quick_cli(*command).code == 0
+    files(a_csv="")
+    quick_cli(*command).assert_error(3, "a.csv", "failed export")
+    files(a_csv="k,v\n")
+    assert quick_cli(*command).code == 0

@@ -114,3 +114,24 @@ def test_a_table_takes_the_records_that_it_has_columns_for_whichever_come_first(
     assert [each["reason"] for each in records_of(tmp_path / "r.jsonl")] == [
         "the table has no column for the field other."
     ] * 2
+
+
+def test_the_table_may_be_altered_while_the_job_runs(database, tmp_path):
+    def post(*records):
+        before = len(database.rows()) + len(records_of(tmp_path / "r.jsonl"))
+        daemon.post("web", records)
+        eventually(lambda: len(database.rows()) + len(records_of(tmp_path / "r.jsonl")) == before + len(records))
+        daemon.checkpointed()
+
+    database.run("create table t (n integer, kind varchar(9) default 'usual', who text, v integer)")
+    with Daemon(tmp_path, job(database, inputs=[{"name": "web", "connector": "http"}], rejects="r.jsonl")) as daemon:
+        daemon.start().ready()
+        post({"n": 1, "who": "x", "v": 1})
+        post({"n": 2, "kind": "own"}, {"n": 3}, {"n": 4, "kind": None})
+        database.run("alter table t drop who", "alter table t drop v", "alter table t add v date")
+        database.run("alter table t add more text")
+        post({"n": 5, "more": "m"}, {"n": 6, "v": "2024-01-31T10:30:00x"}, {"n": 7, "who": "y"})
+        daemon.stop()
+    expected = [(1, "usual", None), (2, "own", None), (3, "usual", None), (4, None, None), (5, "usual", "m")]
+    assert database.run("select n, kind, more from t order by n") == expected
+    assert "date" in (tmp_path / "r.jsonl").read_text().lower()

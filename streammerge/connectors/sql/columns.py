@@ -45,6 +45,7 @@ class TableColumn:
     cast: str | None = None  # the types that lead from text to its own, without its sizes
     counts: bool = False  # it is called a boolean, but holds any small integer
     generated: bool = False
+    has_default: bool = False
     numbered: bool = False  # it gives each new row a number
     sequence: str | None = None  # that those numbers come from
     stamps: bool = False  # it takes the time of any update that does not name it

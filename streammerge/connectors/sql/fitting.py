@@ -19,7 +19,7 @@ from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
 from streammerge.records.schema import casts, spelling, stored
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.meaning import Reading, identities, spelt_as_booleans
+from streammerge.records.schema.meaning import Reading, identities
 from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.scalars import NUMBER, survives_float
 from streammerge.records.schema.types import NUMBERS, TEXT, Spelling, Type
@@ -65,7 +65,7 @@ def fitted(column: Column, target: TableColumn) -> Texts:
         data = casts.cast(text, Type("binary"), pa.binary())
         values = _where(pc.equal(pc.binary_length(data), target.size) if target.padded else data.is_valid(), text)
     elif target.kind == "bool":
-        values = _matching(spelt_as_booleans(text), "true|false")
+        values = _matching(spelling.as_booleans(text), "true|false")
     else:
         values = (_as_numbers if target.kind in NUMBERS else _as_moments)(column, text, target)
     return as_texts(values)

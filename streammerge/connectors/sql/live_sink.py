@@ -32,7 +32,7 @@ class LiveSink(SqlSink):
         self.widens = settings.add_columns and settings.write != "apply"
         self._transaction.is_strict = True
         self._sent_at, self._wants_commit = 0.0, False
-        self._table: Table | None = None  # if it is appended to as it is, with the columns that it had at the start
+        self._table: Table | None = None  # as it was before this output joined the transaction
 
     async def _call(self, work: Callable[[], T]) -> T:
         """Rows that were taken before an outage may be refused after it, also those of another output."""
@@ -50,9 +50,8 @@ class LiveSink(SqlSink):
         if self.context.env.folder:
             self._transaction.retries = True
             await self._call(partial(self._share.open_ledger, saved))
-        if self.settings.write == "append" and not self.settings.add_columns:
-            self._table = await self._call(self._described)
-            self.widens = bool(self._table)
+        self._table = await self._call(self._described)
+        self.widens |= bool(self._table) and self.settings.write == "append"
         if all(sink._is_open for sink in self._siblings):
             await self._call(self._refuse_cascades)
             await self._recover()
@@ -61,14 +60,26 @@ class LiveSink(SqlSink):
         name, exists = self._database.locate(self.settings.table)
         return self._database.describe(name) if exists else None
 
-    def _may_have_column(self, name: str) -> bool:
-        return not self._table or bool(self._table.column_named(name))
+    def _has_column(self, name: str) -> bool:
+        return bool(self._table and self._table.column_named(name))
+
+    def _narrowed(self, layout: Layout) -> Layout:
+        """Without the fields that the table lacks, if a record that has one can be dealt with when it comes."""
+        if not (self.widens and self._table and layout.open):
+            return layout
+        return layout.only(filter(self._has_column, layout.names))
 
     async def begin(self, layout: Layout, format: str) -> None:
-        """What a sender's first records hold must not stop the job, so those with other fields are bad ones."""
-        if self.context.has_senders and layout.open:
-            layout = layout.only(filter(self._may_have_column, layout.names))
-        await super().begin(layout, format)
+        """Neither a sender's first records, nor a column that has been dropped since, must stop the job."""
+        is_checked = not self.context.saved and (self.settings.add_columns or not self.context.has_senders)
+        await super().begin(layout if is_checked else self._narrowed(layout), format)
+
+    def _look_again(self) -> None:
+        """Someone may have altered the table since the last commit."""
+        if not self._share.has_joined and (table := self._described()):
+            before, self._table = self._table, table
+            if self._share.writer and before and before.columns != table.columns:
+                self._aim(self._narrowed(self.layout))
 
     def _refuse_cascades(self) -> None:
         """Each output goes at its own pace, so a parent's deletion could reach a child before or after its turn."""
@@ -100,7 +111,9 @@ class LiveSink(SqlSink):
     async def admit(self, batch: Batch) -> None:
         """A new field gets its column between two transactions. If the table cannot have it, its records are bad."""
         new = await self._run.compute(partial(self._new_fields, batch)) if self.widens else ()
-        for field in (each for each in new if self._may_have_column(each.name)):
+        if new:
+            await self._call(self._look_again)
+        for field in (each for each in new if self.settings.add_columns or self._has_column(each.name)):
             layout = replace(self.layout, fields=(*self.layout, field))
             with suppress(UsageError):
                 while not await self._call(partial(self._widen, layout)):
@@ -117,23 +130,31 @@ class LiveSink(SqlSink):
     def _widen(self, layout: Layout) -> bool:
         if self._transaction.is_open:
             return False
+        self._aim(layout)
+        return True
+
+    def _aim(self, layout: Layout) -> None:
         mapper = Mapper(self._database, self.settings, layout, may_exist=True)
         mapper.target.make(self._database)
         self._mapper, self.layout = mapper, layout
         self._share.aim_at(self._writer_for(replace(mapper.target, is_new=False, added=())))
-        return True
 
     def _without_column(self, batch: Batch) -> dict[int, BadRecord]:
-        problem, remedy = "the table cannot get a column for the field {}.", "Give the field another name."
-        if self._table:
-            problem, remedy = "the table has no column for the field {}.", say("Add one, or give {--add-columns}.")
+        def why(name: str) -> tuple[str, str]:
+            if twin := self.layout.find(name):
+                return f"the field {shown(name)} was {shown(twin.name)} in earlier records.", "Spell it in one way."
+            if not self.settings.add_columns:
+                return f"the table has no column for the field {shown(name)}.", say("Add one, or {--add-columns}.")
+            return f"the table cannot get a column for the field {shown(name)}.", "Give the field another name."
+
         return {
-            index: batch.bad(index, problem.format(shown(field.name)), remedy, kind="new_field")
+            index: batch.bad(index, *why(field.name), kind="new_field")
             for field in self._new_fields(batch)
             for index in batch.rows.sparse().having(field.name)
         }
 
     async def write(self, batch: Batch) -> None:
+        await self._call(self._look_again)
         if self.widens and (unfit := await self._run.compute(partial(self._without_column, batch))):
             await self._reject([unfit[index] for index in sorted(unfit)])
             batch = batch.without(list(unfit))

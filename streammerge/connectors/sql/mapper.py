@@ -45,6 +45,7 @@ class Mapper:
     def __init__(self, database: Database, settings: SqlOutput, layout: Layout, *, may_exist: bool) -> None:
         """This blocks, and refuses fields that the table cannot take."""
         self._name, self._diff = shown(database.name, 400), None
+        self._is_sparse = layout.tentative  # as live JSON is, whose records each have their own fields
         if settings.write in ("apply", "sync"):
             self._diff = diff = layout.diff or self._plain_diff(layout)
             layout = layout.only(diff.fields)
@@ -150,7 +151,8 @@ class Mapper:
                 misfits += _each(
                     key.is_null(), f"the key {shown(name)} is null, so it finds no row.", "Give it a value."
                 )
-        if diff:
+        if diff or (self._is_sparse and any(column.has_default for column in self.target.columns)):
+            marks = marks if diff else self._marks_of_absent(batch)
             texts[MARKS] = Texts.between(marks.ravel(), np.arange(len(batch) + 1) * len(self._fields))
         firsts = {index: why for index, *why in reversed(misfits)}
         bad = [
@@ -164,10 +166,22 @@ class Mapper:
     def _marks(self, batch: Batch, diff: DiffFields) -> NDArray[np.uint8]:
         """By record and column."""
         if not batch.changes:
-            return np.full((len(batch), len(self._fields)), ord(NOT_COMPARED), np.uint8)
+            return self._marks_of_all(batch)
         places = places_of(diff.fields)
         marks = as_texts(batch.changes.convert(MARKS, Column.cells)).buffer().reshape(len(batch), -1)
         return np.ascontiguousarray(marks[:, [places[field.name] for field in self._fields]])
+
+    def _marks_of_absent(self, batch: Batch) -> NDArray[np.uint8]:
+        """A column gets its default for a record that lacks its field, whether or not an earlier record had that."""
+        marks, rows = self._marks_of_all(batch), batch.rows.sparse()
+        for at, (field, column) in enumerate(zip(self._fields, self.target.columns, strict=True)):
+            if column.has_default:
+                marks[:, at] = ord(SAME)
+                marks[rows.having(field.name) if field.name in rows.fields() else [], at] = ord(NOT_COMPARED)
+        return marks
+
+    def _marks_of_all(self, batch: Batch) -> NDArray[np.uint8]:
+        return np.full((len(batch), len(self._fields)), ord(NOT_COMPARED), np.uint8)
 
     def _old_key(self, batch: Batch, diff: DiffFields, name: str, column: TableColumn, own: Texts) -> Texts:
         """The table may spell a key otherwise than the record that it was paired with."""

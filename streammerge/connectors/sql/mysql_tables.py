@@ -57,7 +57,7 @@ def _parts(table: str) -> list[str | None]:
 
 
 def _with_details(row: Any) -> TableColumn:
-    name, declared, collation, _, _, _, extra, *_ = row
+    name, declared, collation, _, _, default, extra, *_ = row
     column, extra = column_of(name, declared), extra.lower()
     is_exact = not collation or collation.endswith(("nopad_bin", "0900_bin")) or column.pattern
     return replace(
@@ -65,6 +65,7 @@ def _with_details(row: Any) -> TableColumn:
         loose=column.loose or not is_exact,
         generated=bool(re.search("(virtual|stored) generated", extra)),
         numbered="auto_increment" in extra,
+        has_default=default is not None,
         stamps="on update" in extra,
     )
 

@@ -22,7 +22,8 @@ _COLUMNS = """
         coalesce(
             pg_get_serial_sequence(a.attrelid::regclass::text, a.attname),
             substring(pg_get_expr(d.adbin, d.adrelid) FROM $$^nextval[(]'([^']*)'::regclass[)]$$)),
-        a.attname IN (SELECT attname FROM pg_trigger JOIN pg_attribute ON attrelid = tgrelid AND attnum = ANY(tgattr))
+        a.attname IN (SELECT attname FROM pg_trigger JOIN pg_attribute ON attrelid = tgrelid AND attnum = ANY(tgattr)),
+        a.atthasdef
     FROM types JOIN pg_attribute a ON a.attrelid = $1::regclass AND a.attnum = number
     JOIN pg_type t ON t.oid = type AND t.typtype <> 'd'
     LEFT JOIN pg_type e ON e.oid = t.typelem AND t.typcategory = 'A'
@@ -69,7 +70,7 @@ def described(connection: Connection, table: str) -> Table:
 
 
 def _column(row: Any, money_scale: int) -> TableColumn:
-    name, declared, base, is_built_in, category, is_loose, is_generated, sequence, is_watched = row
+    name, declared, base, is_built_in, category, is_loose, is_generated, sequence, is_watched, has_default = row
     column = declared_column(name, declared) if is_built_in else TableColumn(name, declared, returns="text", loose=True)
     if column.returns and not column.usual:
         column = _by_category(column, base, category)
@@ -83,6 +84,7 @@ def _column(row: Any, money_scale: int) -> TableColumn:
         numbered=bool(sequence),
         sequence=sequence,
         watched=is_watched,
+        has_default=has_default,
     )
 
 

@@ -48,7 +48,7 @@ def described(connection: Connection, table: str) -> Table:
     watched = " ".join(found for (sql,) in triggers for found in re.findall(r"(?s)update\s+of\s.*?\bbegin\b", sql))
     is_strict = "strict" in definition.rpartition(")")[2]
     columns = []
-    for _, own, declared, _, _, _, hidden in rows:
+    for _, own, declared, _, default, _, hidden in rows:
         column = column_of(own, declared)
         may_collate = "collate" in definition or type == "view" or own in collations
         columns.append(
@@ -58,6 +58,7 @@ def described(connection: Connection, table: str) -> Table:
                 loose=may_collate and column.kind in ("text", None),
                 collation=collations.get(own),
                 generated=hidden > 1,
+                has_default=default is not None,
                 numbered=primary_key == [own] and declared.lower() == "integer",
                 watched=own.lower().replace('"', '""') in watched,
             )

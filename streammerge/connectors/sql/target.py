@@ -27,7 +27,8 @@ _AS_IT_IS = Type("text", Spelling(nulls=()))
 class Target:
     """Its *rows* have a text for each column, under its `value_of`.
 
-    Those of a diff also have `FLAG`, `MARKS` for these columns, and each key's `old_key`.
+    Those of a diff also have `FLAG`, `MARKS` for these columns, and each key's `old_key`. Others have `MARKS` if some
+    columns are left to their defaults.
     """
 
     table: str  # its name in SQL

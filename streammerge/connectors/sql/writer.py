@@ -20,7 +20,7 @@ from streammerge.kernel.texts import Texts
 from streammerge.messages import say
 from streammerge.records.arrays.lines import csv_lines
 from streammerge.records.rows.rows import Rows
-from streammerge.records.schema.diff_fields import FLAG, NOT_COMPARED, SAME, old_key
+from streammerge.records.schema.diff_fields import FLAG, MARKS, NOT_COMPARED, SAME, old_key
 from streammerge.structs import dataclass
 
 IN_ORDER = "deleted", "changed", "new"  # so that a value which must be unique is free before another row takes it
@@ -134,7 +134,9 @@ class Writer:
     def written_in(self, rows: Rows) -> Mask:
         """For each row and column, whether there is a value to write. A null is none to a sequence's column."""
         shape = len(rows), len(self.columns)
-        is_given = marks_of(rows, len(self.columns)) != ord(SAME) if self.target.keys else np.ones(shape, np.bool_)
+        is_given = (
+            marks_of(rows, len(self.columns)) != ord(SAME) if MARKS in rows.fields() else np.ones(shape, np.bool_)
+        )
         written: Mask = is_given & [not column.generated for column in self.columns]
         for at, column in enumerate(self.columns):
             if column.sequence:

@@ -35,7 +35,7 @@ def cells_of(batch: Batch, field: Field) -> list[Cell]:
     as_json: Callable[[Column], Texts] = Column.json_cells
     if field.role == "measure" and field.type and field.type.family:  # a match has read it, in whatever notation
         kind, as_json = field.type.meant, _numbers if field.type.family == "number" else as_json
-    views = (as_json, Column.cells, Column.plain_cells if kind in _MOMENTS else Column.cells)
+    views = (as_json, Column.unmarked_cells, Column.plain_cells if kind in _MOMENTS else Column.cells)
     for json, text, plain in zip(*(batch.rows.convert(field.name, view).to_strings() for view in views), strict=True):
         if json is None or not text:
             cells.append((None, ""))

@@ -100,11 +100,11 @@ def bind_diff(name: str, options: DiffOptions, inputs: Sequence[Schema]) -> Boun
 
 
 def _refuse_empty_files(source: Schema) -> None:
-    """Of a glob. The rows that one of them had would be deleted."""
-    for file in (each for each in source.sources if each.is_failed_export and len(each.id.key) > 1):
+    """The rows that one of them had would be deleted."""
+    for file in (each for each in source.sources if each.is_failed_export):
         raise DataError(
             "it is empty, as a failed export leaves it, so the rows that it had would be deleted.",
-            say("Export it again. If it is meant to be empty, remove it, or give the sync {--allow-empty}."),
+            say("Export it again. If it is meant to be empty, give it a header or [], or use {--allow-empty}."),
             input=file.id.name,
         )
 

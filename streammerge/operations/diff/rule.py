@@ -146,6 +146,9 @@ class Rule:
         return differs | (unlike & strings.to_mask(pc.and_(first.is_valid(), second.is_valid())))
 
     def _is_close(self, tolerance: Decimal, *both: str) -> bool:
+        if all(each.startswith("[") for each in both):
+            problem = say("{--tolerance}: {} is a list, not a number.", shown(self.sides.field))
+            raise UsageError(problem, say("Compare its elements one by one, with {--explode}."))
         for input, value in zip(self.sides.inputs, map(str.strip, both), strict=True):
             if not NUMBER.fullmatch(value) and form_of(value) == "$5.00":
                 name, problem = self.sides.field, "{--tolerance}: {} of {} is {}, whose notation has to be declared."

@@ -154,7 +154,10 @@ class KeyField:
 
     def values(self, partials: Partial) -> Column:
         assert partials.values is not None
-        return partials.values.with_type(self.result.type)
+        column = partials.values.with_type(self.result.type)
+        if column.form == "json" and not self.result.json:  # beside JSON's values, a null marker is held as a string
+            return column.with_values(column.raw().patched(column.unmarked_cells().is_null(), "null"))
+        return column
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ class Argument:
     def of(node: Node, used: list[FieldNode]) -> "Argument":
         """Its values are in the plain notation. A field that has them so already is taken as it is."""
         own = node.source.type if isinstance(node, FieldNode) else None
-        if isinstance(node, FieldNode) and not (own and (own.spelling.format or own.spelling.way == "read")):
+        # Where only most values look like 612 345 678, they may well be codes.
+        is_read = own and own.spelling.way == "read" and not (own.spelling.strays and own.family == "number")
+        if isinstance(node, FieldNode) and not (own and (own.spelling.format or is_read)):
             return Argument(node, field_of(node), lambda frame: column_of(node, frame))
         value = compiled("", choices.nvl(node.place, node) if isinstance(node, FieldNode) else node, None, used)
         field = Field("", value.type, json=not value.type, guessed=not node.type)

@@ -15,7 +15,7 @@ from streammerge.expressions.checker import Checker
 from streammerge.expressions.errors import Place, Side
 from streammerge.expressions.functions import AGGREGATES
 from streammerge.expressions.logic import require_known_order
-from streammerge.expressions.nodes import FieldNode, Node, kind_of, require_number
+from streammerge.expressions.nodes import Node, kind_of, require_number
 from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import parse
 from streammerge.operations.group.aggregates import Aggregate, Chosen, Count, ExactSum, FloatSum
@@ -61,18 +61,17 @@ class GroupChecker(Checker):
             )
         checker = Checker(self.column, self.expression, self.records)
         node = checker.node(arguments[0])
+        for each in checker.used if function == "countDistinct" else ():
+            if each.source.type and each.source.type.spelling.mixed:  # only some inputs' values would be read
+                each.refuse_if_ambiguous(each.source.type)
         written = self.expression[arguments[0].meta.start_pos : arguments[0].meta.end_pos]
         return self._aggregate(place, function, written, Argument.of(node, checker.used))
 
     def _aggregate(self, place: Place, function: str, written: str, argument: Argument) -> Node:
         name, node = f"{function}({written})", argument.node
         match function:
-            case "count":
-                return self._result(place, Count(name, argument))
-            case "countDistinct":
-                if isinstance(node, FieldNode) and node.source.type and node.source.type.spelling.mixed:
-                    node.refuse_if_ambiguous(node.source.type)
-                return self._result(place, Count(name, argument, distinct=True))
+            case "count" | "countDistinct":
+                return self._result(place, Count(name, argument, distinct=function != "count"))
             case "sum":
                 require_number(node)
                 is_float = kind_of(node) == "float"

@@ -29,9 +29,9 @@ class Open:
         return [self.terms, self.records, self._families]
 
     def restore(self, saved: Sequence[Any]) -> None:
-        terms, self.records, *families = saved
+        terms, self.records, families = saved if len(saved) == 3 else (*saved, {})
         changed = {*terms} ^ {*self.terms}
-        for name, family in families[0].items() if families else ():
+        for name, family in families.items():
             if self._families.get(name, family) != family:
                 changed.add(f"the type of {name}")
         if self.records and changed:

@@ -40,6 +40,7 @@ class BoundKey:
     shared: Sequence[BoundPart] = ()  # for records that have the step's layout
     nulls: Sequence[str] = ()  # the null markers that the inputs declare
     unseen: Sequence[str] = ()
+    inputs: Sequence[str] = ()  # their names in the state. The files of a glob share one
 
     @property
     def first_type(self) -> Type | None:
@@ -86,7 +87,9 @@ def bind_key(
     shared = [_bind_shared(part, each, layout, inputs) for part, each in zip(own_keys[0], comparisons, strict=True)]
     nulls = sorted({repr(input.options.nulls) for input in inputs if input.options} - {"None"})
     unseen = [name for key, input in zip(keys, inputs, strict=True) for name in unseen_names(key_names(key), [input])]
-    return BoundKey(purpose, keys, folding, comparisons, parts, shared, nulls, unseen)
+    return BoundKey(
+        purpose, keys, folding, comparisons, parts, shared, nulls, unseen, [each.state_name for each in inputs]
+    )
 
 
 def _beside_times(part: BoundPart) -> BoundPart:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,6 @@ from streammerge.records.batch import Batch
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.layout import Field
-from streammerge.records.schema.notations import BITS
 from streammerge.records.schema.remedies import advice_on_filler, type_that_reads
 from streammerge.records.schema.types import FAMILIES, Type
 
@@ -37,7 +37,7 @@ def misfits(batch: Batch, fields: Iterable[Field]) -> dict[int, BadRecord]:
         values: Texts = batch.rows.convert(field.name, _unfit_values)
         for index in (~values.is_null()).nonzero()[0].tolist():
             value = (values[index] or b"").decode()
-            if field.type.kind == "bool" and value.lower() in BITS:
+            if field.type.kind == "int" and re.fullmatch(r"-?[0-9]+\.0+", value):  # as pandas writes them beside a null
                 continue
             fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
             problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."

@@ -133,7 +133,8 @@ class Intake:
     def _keyed(self, batch: Batch, bad: dict[int, BadRecord]) -> tuple[Batch, dict[int, BadRecord]]:
         if not self.keyer:
             return batch, bad
-        keys, unkeyed = self.keyer.keys(batch.rows)
+        filling = self.fitting.shape and self.fitting.shape.filling  # a key has the value that the output will show
+        keys, unkeyed = self.keyer.keys(batch.rows.shaped(filling) if filling else batch.rows)
         batch = batch.with_keys(keys)
         bad = {
             index: batch.bad(index, *why, kind="bad_key", part=self.fitting.key_part) for index, *why in unkeyed

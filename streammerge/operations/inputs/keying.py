@@ -107,10 +107,19 @@ class Keying:
                 "by_text": each.by_text,
                 "nulls": list(self.bound.nulls),
                 "markers": list(each.markers),
-                "readings": sorted({_reading(own[index]) for own in self.bound.parts} - {""}),
+                "readings": self._readings(index),
             }
             for index, (bound, each) in enumerate(zip(self.bound.shared, self.comparisons, strict=True))
         ]
+
+    def _readings(self, index: int) -> dict[str, str]:
+        """By input, what is declared of it that decides which value the text of one part spells."""
+        types = zip(self.bound.inputs, (own[index].own_type() for own in self.bound.parts), strict=True)
+        return {
+            name: f"{type.spelling.format or ''} {type.spelling.zone if type.family == 'date' else ''}"
+            for name, type in types
+            if type.basis != "blank"
+        }
 
     def restore(self, saved: Sequence[Mapping[str, Any]]) -> None:
         """A declared type outranks a saved one, which stands only for the field that it was detected in."""
@@ -128,12 +137,6 @@ class Keying:
         self.is_recoded = any(map(_is_recoded, saved, now))
 
 
-def _reading(part: BoundPart) -> str:
-    """What is declared of an input, and decides which value its text spells."""
-    type = part.own_type()
-    return f"{type.spelling.format or ''}{type.spelling.zone if type.meant == 'datetime' else ''}"
-
-
 def _order(part: Mapping[str, Any]) -> list[Any]:
     return [part[name] for name in ("field", "part", "type", "untyped", "by_text", "nulls")]
 
@@ -142,9 +145,9 @@ def _is_recoded(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
     """Whether the same text may get another key. An input that has only come or gone changes none."""
     if not (old["type"] or old["by_text"]):
         return False
-    before, after = set(old.get("readings", ())), set(new["readings"])
+    is_respelt = any(new["readings"].get(name, before) != before for name, before in old.get("readings", {}).items())
     is_newly_declared = old["untyped"] and not (new["untyped"] or old["by_text"])
-    return _coding(old) != _coding(new) or is_newly_declared or bool(before - after and after - before)
+    return _coding(old) != _coding(new) or is_newly_declared or is_respelt
 
 
 def _coding(part: Mapping[str, Any]) -> tuple[str, str]:

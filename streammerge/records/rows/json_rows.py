@@ -21,7 +21,7 @@ from streammerge.records.rows.shaped import json_default
 from streammerge.records.schema import spelling
 from streammerge.records.schema.column import Column, as_kind
 from streammerge.records.schema.shape import Shape, Slot, places_of
-from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.schema.types import NUMBERS, TEXT, Type
 from streammerge.structs import dataclass
 
 _PADDED_AT_ONCE = 1 << 18  # members, each of which takes over a hundred bytes meanwhile
@@ -122,8 +122,8 @@ class JsonRows(LineRows):
             return Texts.concat([piece.shaped_json(shape) for piece in pieces])
         rows = self.lean()
         for slot in shape.slots:
-            if slot.source and slot.type and slot.type.family == "number" and slot.type.basis == "declared":
-                rows = rows._with_numbers(slot.source, slot.type)
+            if slot.source and slot.type and slot.type.kind in (*NUMBERS, "bool") and slot.type.basis == "declared":
+                rows = rows._with_values(slot.source, slot.type)
         return rows._rearranged(shape)
 
     def _cut_all(self, names: tuple[str, ...]) -> None:
@@ -133,8 +133,8 @@ class JsonRows(LineRows):
                 name: Column(own, "json") for name, own in zip(names, columns, strict=True)
             } | self._columns
 
-    def _with_numbers(self, name: str, type: Type) -> "JsonRows":
-        """The same records, with each number that this field holds as a string made a number."""
+    def _with_values(self, name: str, type: Type) -> "JsonRows":
+        """The same records, with each number or boolean that this field spells otherwise as JSON spells it."""
         before = self.column(name).raw()
         after = Column(before, "json", type).json_cells()
         if not len(changed := np.flatnonzero(before.differ(after) & ~after.is_null())):

@@ -30,6 +30,8 @@ def arrow_type(type: Type | None) -> pa.DataType:
     match type.kind:
         case "int" if type.measures.digits < 20:
             return pa.int64()
+        case "decimal" if type.spelling.cells and not type.certain and type.measures.digits + type.measures.scale > 38:
+            return pa.float64()  # as the workbook stores them, since few programs read a wider decimal
         case "int" | "decimal":
             for digits, decimal in ((38, pa.decimal128), (76, pa.decimal256)):
                 if type.measures.digits + type.measures.scale <= digits:

@@ -136,7 +136,7 @@ class Column:
     @property
     def is_plain(self) -> bool:
         """Whether `plain` leaves every value as it is spelt."""
-        return not self.type or (not self.type.spelling.format and self.type.spelling.way in ("plain", "unread"))
+        return not self.type or self.type.is_plain
 
     def plain(self) -> Array:
         """The present values, respelt from the type's format or notation. One that is not in it becomes null."""
@@ -170,7 +170,7 @@ class Column:
         return self.present_cells() if self.is_plain else as_texts(self.plain())
 
     def json_cells(self) -> Texts:
-        """The values as JSON text, with a null for JSON's. JSON stays as it is, unless numbers are declared."""
+        """The values as JSON text, with a null for JSON's. JSON stays as it is, unless its type is declared."""
         cells, flags = self.json_piece()
         values = json.spelt((cells, flags)) if flags else cells
         return values.nulled(~values.differ("null"))
@@ -178,6 +178,8 @@ class Column:
     def json_piece(self) -> tuple[Texts, int]:
         """Texts, and the flags by which the kernel makes JSON values of them."""
         type = self.type or TEXT
+        if type.kind == "bool" and type.basis == "declared":
+            return self.plain_cells(), json.STRINGS | json.BOOLEANS
         if self.form == "stored" and self._has_stored_kind():
             values = as_texts(stored.to_json(self.values, self._scale))
             return values if type.spelling.nulls is None else values.nulled(self.unmarked_cells().nulls()), 0

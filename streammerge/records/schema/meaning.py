@@ -32,7 +32,6 @@ from streammerge.records.schema import spelling
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding, look
 from streammerge.records.schema.notations import (
-    BITS,
     DECIMAL,
     FORMS,
     ISO_DATE,
@@ -146,7 +145,7 @@ def identities(column: Column, reading: Reading) -> Array:
             respelt = pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), text), respelt, NULL)
         text = pc.if_else(text.is_valid(), pc.coalesce(respelt, text), NULL)
     if reading.bits:
-        text = spelt_as_booleans(text)
+        text = spelling.as_booleans(text)
     elif reading.durations:
         for fine, coarse in pairwise(("ns", "us", "ms", "s")):
             text = pc.replace_substring_regex(text, f"^(?:(0)|(-?[0-9]+)000){fine}$", rf"\1\2{coarse}")
@@ -160,14 +159,6 @@ def identities(column: Column, reading: Reading) -> Array:
     if not (reading.declared and not type.family):
         text = _moments(text, reading)
     return folded(text, reading.folding)
-
-
-def spelt_as_booleans(text: Array) -> Array:
-    """Each value that a database takes for a boolean as true or false. The others stay."""
-    for word in ("true", "false"):
-        pattern = f"(?i:{'|'.join([word, *(bit for bit in BITS if BITS[bit] == word)])})"
-        text = pc.if_else(strings.fullmatch(text, pattern), strings.literal(word), text)
-    return text
 
 
 def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | None]:

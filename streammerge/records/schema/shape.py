@@ -50,6 +50,12 @@ class Shape:
         return replace(self, unpadded=self.unpadded.union(slot.name for slot in self.slots if slot.default is None))
 
     @cached_property
+    def filling(self) -> Shape | None:
+        """The shape that only gives the defaults, and leaves each field its own name."""
+        slots = tuple(replace(slot, name=slot.source or slot.name) for slot in self.slots if slot.default is not None)
+        return Shape(slots, extras=True) if slots else None
+
+    @cached_property
     def taken(self) -> frozenset[str]:
         """The input's fields that are not extras."""
         return self.dropped | self.sources

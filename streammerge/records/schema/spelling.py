@@ -15,6 +15,7 @@ from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import NULL, Array
 from streammerge.records.schema.notations import (
     ALWAYS_NULL,
+    BITS,
     JSON_NUMBER,
     NOTATIONS,
     WHOLE_NUMBER,
@@ -46,8 +47,10 @@ def matching(cells: Texts, pattern: str) -> Mask:
 
 def respelt(text: Array, type: Type) -> Array:
     """Text in the type's format or notation, spelt plainly. What is not in it becomes null."""
-    if not type.spelling.format and type.spelling.way in ("plain", "unread"):
+    if type.is_plain:
         return text
+    if type.kind == "bool":
+        return as_booleans(text)
     if type.spelling.notation and not type.spelling.format and (notation := NOTATIONS[type.spelling.notation]).marks:
         text = pc.utf8_trim_whitespace(text)
         text = pc.if_else(strings.fullmatch(text, f"{WHOLE_NUMBER}|{notation.pattern}"), text, NULL)
@@ -56,6 +59,14 @@ def respelt(text: Array, type: Type) -> Array:
             text = pc.replace_substring(text, separator, "")
         return pc.replace_substring(text, mark, ".")
     return each_distinct(text, lambda value: plain_spelling(value, type))
+
+
+def as_booleans(text: Array) -> Array:
+    """Each value that a database takes for a boolean as true or false. The others stay."""
+    for word in ("true", "false"):
+        pattern = f"(?i:{'|'.join([word, *(bit for bit in BITS if BITS[bit] == word)])})"
+        text = pc.if_else(strings.fullmatch(text, pattern), strings.literal(word), text)
+    return text
 
 
 def json_numbers(cells: Texts) -> Texts:

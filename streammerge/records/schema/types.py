@@ -88,6 +88,12 @@ class Type:
         return self.stored is not None or self.basis == "stored"
 
     @property
+    def is_plain(self) -> bool:
+        """Whether its values are read as they are spelt. A declared boolean may be spelt 1 or t."""
+        has_bits = self.kind == "bool" and self.basis == "declared"
+        return not (has_bits or self.spelling.format) and self.spelling.way in ("plain", "unread")
+
+    @property
     def is_duration(self) -> bool:
         """Whether it is text that spells Arrow's durations, as in 90s."""
         return self.stored is not None and str(self.stored).startswith("duration")
