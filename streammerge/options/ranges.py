@@ -40,7 +40,7 @@ def _duration(nanoseconds: int, *, in_words: bool = False) -> str:
 
 def _nanoseconds(value: Any) -> int:
     if isinstance(value, timedelta):
-        return value // timedelta(microseconds=1) * 1000
+        return value // timedelta(microseconds=1) * 1000 + int(getattr(value, "nanoseconds", 0))  # which pandas has
     found = re.fullmatch(r"\s*([-+]?[0-9]*\.?[0-9]+(?:e-[0-9]+)?)\s*([a-z]*)\s*", values.as_duration(value))
     if not found or found[2] not in values.SECONDS:
         raise ValueError

@@ -110,7 +110,9 @@ def as_duration(value: Any) -> str:
 
 
 def _duration(value: Any) -> float:
-    return _quantity(value.total_seconds() if isinstance(value, timedelta) else as_duration(value), SECONDS)
+    if isinstance(value, timedelta):
+        return _quantity(value / timedelta(seconds=1), SECONDS)  # as total_seconds() drops the nanoseconds of pandas
+    return _quantity(as_duration(value), SECONDS)
 
 
 DURATION = Value("TIME", "a duration such as 500ms, 2s, 5m, 1h or 7d", _duration, _QUANTITY)

@@ -14,6 +14,7 @@ import jinja2
 from streammerge.report.findings import FILLS, TONES, Findings, common_start, in_a_row, spelt
 
 _FOLDER = Path(__file__).parent
+_BETWEEN_THOUSANDS = re.compile("(?<=[0-9])[\xa0\u202f](?=[0-9]{3}|€)")
 _MAY_BE_UNSEEN = re.compile(r"^ +| +$|  +|[^ -~]")
 _SIGNS = {" ": "·", "\t": "⇥", "\n": "↵"}
 _LONG = 40  # characters, past which it is hard to see where two values differ
@@ -44,6 +45,7 @@ def page_of(findings: Findings) -> bytes:
 def pieces(text: str, other: str | None = None) -> list[Piece]:
     """A value, with what the eye would miss made plain: in itself, and beside the `other` value of a change."""
     if not other:
+        text = _BETWEEN_THOUSANDS.sub(" ", text)
         return _with_signs(text, 0, len(text), "")
     start = common_start(text, other)
     stop = len(text) - common_start(text[start:][::-1], other[start:][::-1])

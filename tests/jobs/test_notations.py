@@ -125,3 +125,27 @@ def test_the_zero_of_an_accounting_format_is_a_number(quick_cli, files, zero, co
         assert refusal.code in (2, 3) and "decimal(.)" in refusal.stderr, refusal.stderr
     totals = quick_cli("group", "a.csv", "-c", "sum(v)", "-c", "count(v)", "--type", "v=decimal(.)")
     assert totals.stdout.split()[1] == f"2150.00,{count + 2}"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ("1200,00 EUR", "950,00 EUR"),
+        ("GBP 1,200.00", "GBP 950.00"),
+        ("1200.00 DR", "950.00 CR"),
+        ("15-avr.-24", "28-févr.-24"),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 1500])
+def test_amounts_with_codes_and_dates_of_other_languages_are_not_ordered_as_text(quick_cli, files, values, count):
+    files(a_csv="a;b\n" + f"{values[0]};{values[1]}\n" * count)
+    for words in ("sort -k a", "group -c max(a)", "merge --where a>b"):
+        assert quick_cli(*words.split(), "a.csv").code in (2, 3)
+        assert quick_cli(*words.split(), "a.csv", "--type", "a=text", "--type", "b=text").code == 0
+
+
+@pytest.mark.parametrize(("value", "total"), [("£   12.50", "12.50"), ("-   12.50", "-12.50"), ("0,850", None)])
+def test_a_declared_amount_may_be_padded_but_no_group_begins_with_zero(quick_cli, files, value, total):
+    files(a_csv=f"n;v\n1;{value}\n")
+    outcome = quick_cli("group", "a.csv", "-c", "sum(v)", "--type", "v=decimal(.)")
+    assert (outcome.code, outcome.stdout.split()[1:]) == ((0, [total]) if total else (3, []))

@@ -1,6 +1,7 @@
 """A live job's rows are in its table exactly once."""
 
 import asyncio
+import json
 import time
 from random import Random
 
@@ -135,3 +136,14 @@ def test_the_table_may_be_altered_while_the_job_runs(database, tmp_path):
     expected = [(1, "usual", None), (2, "own", None), (3, "usual", None), (4, None, None), (5, "usual", "m")]
     assert database.run("select n, kind, more from t order by n") == expected
     assert "date" in (tmp_path / "r.jsonl").read_text().lower()
+
+
+def test_a_record_that_the_database_refuses_is_rejected_as_it_came(database, tmp_path):
+    database.run("create table t (n integer check (n > 0), ok boolean)")
+    append(tmp_path / "a.jsonl", '{"n":"x"}\n{"n":1}\n{"ok": true, "n": -1}\n{"n":2}\n')
+    inputs = [{"path": "a.jsonl", "follow": True}]
+    with Daemon(tmp_path, job(database, inputs=inputs, rejects="r.jsonl")) as daemon:
+        daemon.start().until(2, "r.jsonl")
+        daemon.stop()
+    assert json.loads(records_of(tmp_path / "r.jsonl")[1]["record"]) == {"ok": True, "n": -1}
+    assert numbers(database) == [1, 2]

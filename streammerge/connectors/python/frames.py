@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammerge.connectors.python.one_shot import claim
+from streammerge.connectors.python.one_shot import use_up
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import DataError
 from streammerge.formats.batches import BatchCutter, layout_of
@@ -58,7 +58,7 @@ class _FrameSource(Input):
         queries.count += 1
         self._run.let_spill(self.channel, lambda: queries.count > 1, starved=lambda: False)
         if not node.repeatable:
-            claim(env, node.frame, id.name)
+            use_up(env, node, node.frame, id.name)
         self._run.budget.add_input(is_columnar=True)
         self._run.spawn(self._produce(), self.channel)
 

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from streammerge.connectors.python.cleanup import is_in_finally
-from streammerge.connectors.python.one_shot import claim
+from streammerge.connectors.python.one_shot import use_up
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
 from streammerge.plan.description import Description, Pace
@@ -50,7 +50,7 @@ class _Producer(Input):
         self._iterator: Any = None
         self._closing = False
         is_one_shot = isinstance(node.items, Iterator | AsyncIterator)
-        self._release = claim(context.env, node.items, self._description) if is_one_shot else lambda: None
+        self._release = use_up(context.env, node, node.items, self._description) if is_one_shot else lambda: None
         run.spawn(self._produce(), channel, tidying=lambda: self._closing or is_in_finally(self._iterator))
 
     async def _produce(self) -> None:

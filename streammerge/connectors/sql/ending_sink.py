@@ -63,7 +63,8 @@ class EndingSink(SqlSink):
         few, self._few = self._few, []
         if not (self._share.writer or self.settings.dry_run):
             raise few[0].place(0).error("the record has no field to write to a table.", "Check the inputs.")
-        rows = await self._mapped(await self._run.compute(lambda: Batch.concat(few).compact()) if few[1:] else few[0])
+        batch = await self._run.compute(lambda: Batch.concat(few).compact()) if few[1:] else few[0]
+        rows = (await self._mapped(batch)).rows
         if rows and self._is_to_write:
             await self._held.add(rows)
 

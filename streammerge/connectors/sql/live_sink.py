@@ -161,12 +161,12 @@ class LiveSink(SqlSink):
         if batch and not self._share.writer:
             remedy = say("Declare the fields in advance with {--names}.")
             raise batch.place(0).error("the first records have no field, so no column of the table is known.", remedy)
-        if not (batch and (rows := await self._mapped(batch))):
+        if not (batch and (mapped := await self._mapped(batch)).rows):
             return
         if not self._share.has_joined:
             self._sent_at = asyncio.get_running_loop().time()
             await self._call(self._share.join)
-        await self._call(partial(self._send, [self._share.to_write(rows)]))
+        await self._call(partial(self._send, [self._share.to_write(mapped.rows.rows, mapped.records)]))
 
     def _send(self, writes: list[Write]) -> None:
         """It may be called again, and takes the writes only once."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,12 @@ from streammerge.records.schema.types import TEXT, Type
 
 _INSTANT = Type("datetime", measures=Measures(zoned=True))
 Misfit = tuple[int, str, str]
+
+
+class Mapped(NamedTuple):
+    rows: Batch  # to write
+    records: Batch  # that those are made from
+    bad: list[BadRecord]  # the records that cannot be written
 
 
 class Mapper:
@@ -118,8 +125,8 @@ class Mapper:
             raise no_history(self._name, name)
         return column
 
-    def __call__(self, batch: Batch) -> tuple[Batch, list[BadRecord]]:
-        """The rows to write, and the records that cannot be written. A diff's identical records are left out.
+    def __call__(self, batch: Batch) -> Mapped:
+        """A diff's identical records are left out.
 
         A new record that cannot be written may still claim its row, so it stays among them, but without a flag.
         """
@@ -128,7 +135,7 @@ class Mapper:
         if diff:
             batch = batch.take(np.flatnonzero(_flags(batch, diff).differ("identical")))
             if not batch:
-                return batch, []
+                return Mapped(batch, batch, [])
             marks = self._marks(batch, diff)
             marks[is_left := marks == ord(LEFT_ALONE)] = ord(SAME)
             texts = {FLAG: _flags(batch, diff)}
@@ -161,7 +168,8 @@ class Mapper:
         claims = [index for index in firsts if diff and texts[FLAG][index] == b"new"]
         if claims:
             texts[FLAG] = texts[FLAG].patched(np.array(claims), "")
-        return Batch(rows_of(texts), batch.origin).without(list(firsts.keys() - claims)).compact(), bad
+        unwritten = list(firsts.keys() - claims)
+        return Mapped(Batch(rows_of(texts), batch.origin).without(unwritten).compact(), batch.without(unwritten), bad)
 
     def _marks(self, batch: Batch, diff: DiffFields) -> NDArray[np.uint8]:
         """By record and column."""

@@ -12,13 +12,13 @@ from typing import Any
 from streammerge.connectors.sql.database import Database
 from streammerge.connectors.sql.failures import Refused
 from streammerge.connectors.sql.ledger import Ledger
-from streammerge.connectors.sql.target import Target, bad_row, rows_of, texts_of
+from streammerge.connectors.sql.target import Target, rows_of, texts_of
 from streammerge.connectors.sql.transaction import Transaction, Write
 from streammerge.connectors.sql.writer import Writer
 from streammerge.errors import ResourceError, UsageError, shown
 from streammerge.kernel.texts import Texts
 from streammerge.records.batch import Batch
-from streammerge.records.origin import BadRecord, Origin
+from streammerge.records.origin import BadRecord
 from streammerge.records.rows.rows import Rows
 from streammerge.structs import dataclass
 
@@ -82,8 +82,8 @@ class Share:
             self._start(self.commits)
             self.has_joined = True
 
-    def to_write(self, batch: Batch) -> Write:
-        return _Rows(self, batch.rows, batch.origin)
+    def to_write(self, rows: Rows, records: Batch) -> Write:
+        return _Rows(self, rows, records)
 
     @property
     def sent(self) -> dict[int, Rows]:
@@ -152,7 +152,7 @@ class _Rows:
 
     share: Share
     rows: Rows
-    origin: Origin | None  # None if they come from a checkpoint
+    records: Batch | None  # that they are made from; None if they come from a checkpoint
 
     def run(self) -> None:
         assert self.share.writer
@@ -160,14 +160,12 @@ class _Rows:
         self.share.writer.write(self.rows)
 
     def halves(self) -> Sequence[Write]:
-        half, origin = len(self.rows) // 2, self.origin
+        half, records = len(self.rows) // 2, self.records
         spans = [(0, half), (half, len(self.rows))] if half else []
-        return [_Rows(self.share, self.rows.slice(*span), origin and origin.slice(*span)) for span in spans]
+        return [_Rows(self.share, self.rows.slice(*span), records and records.slice(*span)) for span in spans]
 
     def refuse(self, error: Refused) -> None:
-        assert self.share.writer
-        if not self.origin:
+        if not self.records:
             problem = f"a row that was taken before the interruption is not taken now. {error.problem}"
             raise ResourceError(problem, "Undo what has been changed in the table meanwhile.")
-        batch = Batch(self.rows, self.origin)
-        self.share.refused.append(bad_row(self.share.writer.target, batch, error.problem, error.remedy))
+        self.share.refused.append(self.records.bad(0, error.problem, error.remedy, kind="unwritable"))

@@ -9,7 +9,7 @@ from streammerge.connectors.sink import OutputContext, Sink
 from streammerge.connectors.sql.database import Database
 from streammerge.connectors.sql.failures import Unavailable
 from streammerge.connectors.sql.kinds import database_at
-from streammerge.connectors.sql.mapper import Mapper, exists_already
+from streammerge.connectors.sql.mapper import Mapped, Mapper, exists_already
 from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.share import Share
 from streammerge.connectors.sql.target import Target
@@ -92,11 +92,11 @@ class SqlSink(Sink):
     def _writer_for(self, target: Target) -> Writer:
         return Writer(self._database, target, is_guarded=self._transaction.is_guarded)
 
-    async def _mapped(self, batch: Batch) -> Batch:
-        """The rows to write."""
-        rows, bad = await self._run.compute(partial(self._mapper, batch))
-        await self._reject(bad)
-        return rows
+    async def _mapped(self, batch: Batch) -> Mapped:
+        """It rejects the records that cannot be written."""
+        mapped = await self._run.compute(partial(self._mapper, batch))
+        await self._reject(mapped.bad)
+        return mapped
 
     async def _reject(self, bad: list[BadRecord]) -> None:
         if bad:

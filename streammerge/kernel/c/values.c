@@ -118,6 +118,8 @@ INLINE int form_of_word(Text text) {
     if (is_word(text, "false")) return FALSE;
     if (is_marker(text)) return MARKER;
     if (text.at[text.size - 1] == ' ' && (starts_as(text, "true") || starts_as(text, "false"))) return OTHER;
+    // An amount after its currency's code, as in EUR 12.50.
+    if (text.size >= 8 && text.at[3] == ' ' && (is_digit(text.at[4]) || text.at[4] == '-')) return OTHER;
     if (text.size < 5 || !is_letter(text.at[1]) || !starts_with_name(text, true)) return WORD;
     for (int64_t i = 3; i < text.size; i++)
         if (is_digit(text.at[i])) return OTHER;

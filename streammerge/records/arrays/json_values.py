@@ -6,6 +6,7 @@ import math
 import sys
 import uuid
 from collections.abc import Callable, Mapping
+from datetime import date
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from functools import cache
 from typing import Any
@@ -103,7 +104,7 @@ def _tagged(value: Any) -> object:
 
 def dumps(value: object) -> bytes:
     try:
-        text = orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
+        text = orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS)
         return dumps(_spelt_out(value)) if b"null" in text and _has_infinity(value) else text
     except TypeError as error:
         # orjson stops at 64 bits, and does not ask `default` about larger integers.
@@ -128,7 +129,27 @@ def _plain(value: object) -> object:
         return value._asdict()
     if isinstance(value, uuid.UUID):
         return str(value)
+    if type(value).__name__ in ("NaTType", "NAType"):  # the nulls of pandas
+        return None
+    if isinstance(value, date):  # of a class that is derived from it, as pandas' Timestamp is
+        return value.isoformat()
+    if type(value).__module__ == "numpy":
+        return _of_numpy(value)
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _of_numpy(value: Any) -> object:
+    """orjson's own support would cut a time to microseconds."""
+    if value.ndim:
+        return list(value)
+    if value.dtype.kind == "M":
+        rounded = value.astype("datetime64[us]")
+        return str(value) if rounded < value else rounded.item()
+    if value.dtype.kind == "f":  # a float of four bytes is the number that it is written as
+        return _spelt_out(float(str(value)))
+    if value.dtype.kind not in "biuU":
+        raise TypeError(f"it holds a {value.dtype}")
+    return value.item()
 
 
 def _spelt_out(value: Any) -> object:

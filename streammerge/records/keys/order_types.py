@@ -8,7 +8,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.messages import mention, say
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.notations import Family
-from streammerge.records.schema.remedies import declaration, notations_of
+from streammerge.records.schema.remedies import can_be_declared, declaration, notations_of
 from streammerge.records.schema.types import TEXT, Type
 
 _ORDERS = {"number": Type("decimal"), "date": Type("datetime"), "time": Type("time")}
@@ -88,8 +88,8 @@ def refuse_unreadable(part: KeyPart, each: Shown) -> None:
         error = UnreadableKey(
             f"{each.input}: the key {shown(field)} has {type.family}s such as {shown(type.spelling.example)}, "
             f"in a notation that {why}.",
-            say("No type reads a percent sign. Remove it with a computed column, or {}.", as_text)
-            if "%" in type.spelling.example
+            say("No type reads that. Compute a plain number with {-c}, or {}.", as_text, about=each.input)
+            if type.family == "number" and not can_be_declared(example, "number")
             else say("Give the type, as in {}, or {}. ", typed, as_text)
             + say("To give this input's alone, use {}.", declaration(field, example, type.family, each.input)),
         )

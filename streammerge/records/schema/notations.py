@@ -55,12 +55,19 @@ _ZONED = rf"(?:(?: ?(?:UTC|GMT))?(?P<z>{ZONE})(?: \([A-Za-z ]+\))?)?"
 _AT = f"(?:(?:[Tt]|,? {{1,2}}| at ){_CLOCK}{_ZONED})?"
 
 # These only have to be recognised, so that they are never ordered as text.
-_SIGNS = "(?:[-+($%) ]|€|£|¥|₹|\u2212|\xa0){0,4}"
+_SIGNS = "(?: *(?:[-+($%)]|€|£|¥|₹|\u2212|\xa0)){0,4} *"
 _UNREAD_NUMBER = (
     f"{_SIGNS}(?:[0-9]{{1,3}}(?:(?:,|'|\u2019|{_GAP})[0-9]{{3}}|(?:,[0-9]{{2}})+,[0-9]{{3}})+(?:[.,][0-9]+)?"
     rf"|[0-9]{{1,3}}(?:\.[0-9]{{3}})+,[0-9]+|[0-9]+(?:[.,][0-9]+)?){_SIGNS}"
 )
+_WITH_CENTS = rf"-?[0-9]+(?:(?:[.,']|{_GAP})[0-9]{{3}})*[.,][0-9]{{2}}"
+_WITH_CODE = f"[A-Z]{{3}} {_WITH_CENTS}|{_WITH_CENTS} (?:[A-Z]{{3}}|[CD][Rr])"  # of a currency, or credit or debit
+_OTHER_MONTH = (  # in French, German, Spanish, Italian, Dutch and Portuguese, as spreadsheets shorten them
+    "(?i:janv|févr|mars|avr|mai|juin|juil|août|déc|mär|mrz|okt|dez|ene|abr|ago|dic"
+    "|gen|mag|giu|lug|set|ott|mrt|mei|fev|out)"
+)
 _UNREAD_DAYS = (
+    rf"[0-9]{{1,2}}\.?[ /-]{_OTHER_MONTH}\.?[ /-][0-9]{{2}}(?:[0-9]{{2}})?",
     r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2}(?:[0-9]{2})?|[0-9]{1,2}\. ?[0-9]{1,2}\. ?[0-9]{4}(?:\.| ?[^0-9 ]{1,4}\.)?",
     r"[0-9]{4}\. ?[0-9]{1,2}\. ?[0-9]{1,2}\.",
     r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?,? [0-9]{1,4}[/.-][0-9]{1,2}[/.-][0-9]{1,4}",
@@ -114,9 +121,10 @@ FORMS = {
     "Jan 31, 2024": Form("date", f"{_WEEKDAY}{_NAMED}[ /-]{{1,2}}{_NTH}(?:, ?|[ /-]){_Y}{_AT}"),
     "31-01-24": Form("date", f"{_WEEKDAY}(?:{'|'.join(_UNREAD_DAYS)})(?:(?:[ Tt:,_-]+| at ){_UNREAD_CLOCK})?"),
     "13:05 CET": Form("time", r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)? ?(?:[A-Za-z]{1,4}|[+-][0-9:]{4,5})?"),
-    "$5.00": Form("number", _UNREAD_NUMBER),
+    "$5.00": Form("number", f"{_UNREAD_NUMBER}|{_WITH_CODE}"),
 }
-MAY_HAVE_FORM = rf"{_SIGNS}\.?[0-9]|(?i:true|false|(?:{_SHORT_NAMES})[a-z]*[ ./,-])"  # how every form starts
+# How every form starts.
+MAY_HAVE_FORM = rf"{_SIGNS}\.?[0-9]|[A-Z]{{3}} -?[0-9]|(?i:true|false|(?:{_SHORT_NAMES})[a-z]*[ ./,-])"
 PLAIN_FORMS = tuple(FORMS)[: tuple(FORMS).index("true") + 1]
 TWO_FACED = {
     "1.250": ("1234.5", "1.234,5"),

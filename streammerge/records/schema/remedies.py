@@ -51,6 +51,11 @@ def notations_of(value: str, family: Family) -> list[Type]:
     return _that_read(value, _NOTATIONS[family]) or _NOTATIONS[family][:2]
 
 
+def can_be_declared(value: str, family: Family) -> bool:
+    """Whether some type that is known here reads the value. A date may still have a format of its own."""
+    return bool(_that_read(value, _NOTATIONS[family]))
+
+
 def declaration(field: str, value: str, family: Family, about: str | None = None) -> str:
     """The option that declares a field in the notation of this value, as in --type d=date(%d-%b-%y)."""
     return mention("--type", *(f"{field}={type}" for type in notations_of(value, family)), about=about)
@@ -71,7 +76,7 @@ def advice_on_filler(value: str) -> str:
 
 def advice_on_number(field: str, example: str, input: str | None = None) -> str:
     """Only a decimal mark that reads the example is offered. Without an example, either may."""
-    if example.strip() and not _that_read(example, _NOTATIONS["number"]):
+    if example.strip() and not can_be_declared(example, "number"):
         return advice_on_filler(example) + say("Correct it, or compute a number from it with {-c}.", about=input)
     option = declaration(field, example, "number", input)
     return say("Give its decimal mark, as in {}, or compute a number with {-c}.", option)

@@ -21,12 +21,12 @@ _CLOCK = r"([0-9]{2})(?::([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?)?"
 _TIME = f"(?=..:){_CLOCK}"
 _DATETIME = f"([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[Tt ]{_CLOCK}({ZONE})?)?"
 CURRENCIES = "$€£¥₹"
-_CURRENCY = rf"\s?[{CURRENCIES}]?\s?"
+_CURRENCY = rf"\s*+[{CURRENCIES}]?\s*+"
 _AMOUNTS = {  # a minus may stand on either side of the currency, after the number, or as brackets around it
     mark: (
         rf"(?P<before>[-+(\u2212]?{_CURRENCY}[-+(\u2212]?)"
-        rf"(?P<whole>[0-9]*|[0-9]{{1,3}}(?:[{group} '\u2019\xa0\u202f][0-9]{{3}})++"
-        r"|[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3})"
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group} '\u2019\xa0\u202f][0-9]{{3}})++"
+        r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"
         rf"(?:[{mark}](?P<fraction>[0-9]*))?(?P<exponent>[eE][+-]?[0-9]{{1,9}})?(?P<after>[-)]?{_CURRENCY}[-)]?)"
     )
     for mark, group in (",.", ".,")
