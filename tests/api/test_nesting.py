@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain, count, zip_longest
 from operator import itemgetter
 
+import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -141,3 +142,11 @@ async def test_a_branch_is_not_used_twice():
         with pytest.raises(sm.UsageError, match="used twice"):
             await sm.join(branch, branch, key="k").collect()
         assert await branch.collect() == [{"k": 0}]
+
+
+@pytest.mark.parametrize("make", [lambda table: iter(table.to_pylist()), lambda table: table.to_reader(1)])
+async def test_a_stream_over_an_iterator_does_not_run_again(make):
+    stream = sm.merge_greedy(make(pa.table({"n": [1, 2]})))
+    assert len(await stream.collect()) == 2
+    with pytest.raises(sm.UsageError, match="only once"):
+        await stream.collect()

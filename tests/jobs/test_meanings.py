@@ -176,3 +176,10 @@ def test_a_marker_is_null_in_a_groups_key_and_in_a_workbook(quick_cli, files):
     assert quick_cli("group", "a.csv", "b.jsonl", "-k", "k", "--to", "jsonl").records[0]["k"] is None
     quick_cli("merge", "b.jsonl", "--null=-999", "-o", "o.xlsx")
     assert quick_cli("group", "o.xlsx", "-c", "sum(k)").stdout.split() == ["sum_k", "2"]
+
+
+@pytest.mark.parametrize("output", ["o.jsonl", "o.parquet"])
+def test_booleans_that_one_input_declares_join_those_of_another(quick_cli, files, output):
+    files(a_csv="b\ntrue\n", b_csv="b\n0\n")
+    quick_cli("merge", "-s", "left-to-right", "a.csv", "b.csv", "-o", output, "--for", "b.csv", "--type", "b=bool")
+    assert quick_cli("merge", output, "--to", "jsonl").stdout.split() == ['{"b":true}', '{"b":false}']

@@ -128,13 +128,14 @@ def test_the_table_may_be_altered_while_the_job_runs(database, tmp_path):
     with Daemon(tmp_path, job(database, inputs=[{"name": "web", "connector": "http"}], rejects="r.jsonl")) as daemon:
         daemon.start().ready()
         post({"n": 1, "who": "x", "v": 1})
-        post({"n": 2, "kind": "own"}, {"n": 3}, {"n": 4, "kind": None})
+        post({"n": 2, "kind": None})
+        post({"n": 3}, {"n": 4, "kind": "own"})
         database.run("alter table t drop who", "alter table t drop v", "alter table t add v date")
         database.run("alter table t add more text")
         post({"n": 5, "more": "m"}, {"n": 6, "v": "2024-01-31T10:30:00x"}, {"n": 7, "who": "y"})
         daemon.stop()
-    expected = [(1, "usual", None), (2, "own", None), (3, "usual", None), (4, None, None), (5, "usual", "m")]
-    assert database.run("select n, kind, more from t order by n") == expected
+    expected = [(1, "usual", None), (2, None, None), (3, "usual", None), (4, "own", None), (5, "usual", "m")]
+    assert database.run("select n, kind, more from t") == expected
     assert "date" in (tmp_path / "r.jsonl").read_text().lower()
 
 
@@ -147,3 +148,17 @@ def test_a_record_that_the_database_refuses_is_rejected_as_it_came(database, tmp
         daemon.stop()
     assert json.loads(records_of(tmp_path / "r.jsonl")[1]["record"]) == {"ok": True, "n": -1}
     assert numbers(database) == [1, 2]
+
+
+def test_a_column_that_is_added_after_a_restart_has_the_declared_type(database, tmp_path):
+    database.run("create table t (n integer)")
+    inputs, base = [{"path": "a.jsonl", "follow": True, "types": {"p": "decimal"}}], job(database)
+    append(tmp_path / "a.jsonl", "")
+    with Daemon(tmp_path, base | {"inputs": inputs, "outputs": [base["outputs"][0] | {"add_columns": True}]}) as daemon:
+        daemon.start().ready().stop()
+        for count, value in enumerate([5, 5.25], 1):
+            append(tmp_path / "a.jsonl", lines([{"n": count, "p": value}]))
+            daemon.start().ready()
+            eventually(lambda count=count: len(database.rows()) == count)
+            daemon.stop()
+    assert database.rows() == [(1, 5), (2, 5.25)]

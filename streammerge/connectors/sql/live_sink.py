@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from streammerge.connectors.sink import OutputContext
+from streammerge.connectors.sql.failures import no_column
 from streammerge.connectors.sql.held import AT_ONCE
 from streammerge.connectors.sql.mapper import Mapper
 from streammerge.connectors.sql.settings import SqlOutput
@@ -29,7 +30,6 @@ _WITHOUT_STATE = 1.0  # seconds between the commits of a live run that has no ch
 class LiveSink(SqlSink):
     def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
         super().__init__(settings, context)
-        self.widens = settings.add_columns and settings.write != "apply"
         self._transaction.is_strict = True
         self._sent_at, self._wants_commit = 0.0, False
         self._table: Table | None = None  # as it was before this output joined the transaction
@@ -51,7 +51,7 @@ class LiveSink(SqlSink):
             self._transaction.retries = True
             await self._call(partial(self._share.open_ledger, saved))
         self._table = await self._call(self._described)
-        self.widens |= bool(self._table) and self.settings.write == "append"
+        self.widens = (self.settings.add_columns or bool(self._table)) and self.settings.write != "apply"
         if all(sink._is_open for sink in self._siblings):
             await self._call(self._refuse_cascades)
             await self._recover()
@@ -67,12 +67,14 @@ class LiveSink(SqlSink):
         """Without the fields that the table lacks, if a record that has one can be dealt with when it comes."""
         if not (self.widens and self._table and layout.open):
             return layout
-        return layout.only(filter(self._has_column, layout.names))
+        narrowed = layout.only(filter(self._has_column, layout.names))
+        return narrowed if narrowed.fields or self.settings.write == "append" else layout
 
     async def begin(self, layout: Layout, format: str) -> None:
         """Neither a sender's first records, nor a column that has been dropped since, must stop the job."""
-        is_checked = not self.context.saved and (self.settings.add_columns or not self.context.has_senders)
-        await super().begin(layout if is_checked else self._narrowed(layout), format)
+        self._first_layout = layout
+        may_lack_columns = self.context.saved or (self.context.has_senders and not self.settings.add_columns)
+        await super().begin(self._narrowed(layout) if may_lack_columns else layout, format)
 
     def _look_again(self) -> None:
         """Someone may have altered the table since the last commit."""
@@ -123,9 +125,13 @@ class LiveSink(SqlSink):
             self._wants_commit = False
 
     def _new_fields(self, batch: Batch) -> list[Field]:
-        """Those that have some value."""
-        names = (name for name in batch.rows.fields() if name not in self.layout.by_name)
-        return [Field(name, type, json=True) for name in names if (type := batch.rows.detect(name))]
+        """Those that have some value, or a column whose default a null is to take the place of."""
+        fields = []
+        for name in (name for name in batch.rows.fields() if name not in self.layout.by_name):
+            known, shown_now = self._first_layout.by_name.get(name, Field(name)).type, batch.rows.detect(name)
+            if shown_now or (self._has_column(name) and not self.layout.find(name)):
+                fields.append(Field(name, known if known and known.basis != "blank" else shown_now, json=True))
+        return fields
 
     def _widen(self, layout: Layout) -> bool:
         if self._transaction.is_open:
@@ -143,8 +149,9 @@ class LiveSink(SqlSink):
         def why(name: str) -> tuple[str, str]:
             if twin := self.layout.find(name):
                 return f"the field {shown(name)} was {shown(twin.name)} in earlier records.", "Spell it in one way."
-            if not self.settings.add_columns:
-                return f"the table has no column for the field {shown(name)}.", say("Add one, or {--add-columns}.")
+            if self._table and not self.settings.add_columns:
+                columns = self._table.by_name
+                return f"the table has no column for the field {shown(name)}.", no_column(name, columns)
             return f"the table cannot get a column for the field {shown(name)}.", "Give the field another name."
 
         return {

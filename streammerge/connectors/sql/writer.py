@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,9 @@ class Writer:
     def write(self, rows: Rows) -> None:
         """In their order, as far as that matters to any one key."""
         if not self.target.keys:
-            return self.apply("new", rows)
+            for start, stop in self._runs_of_one_form(rows):
+                self.apply("new", rows.slice(start, stop))
+            return None
         if self._has_repeats(rows):
             self.write(rows.slice(0, len(rows) // 2))
             return self.write(rows.slice(len(rows) // 2, len(rows)))
@@ -116,6 +119,13 @@ class Writer:
             if len(indices := np.flatnonzero(~texts_of(rows, FLAG).differ(flag))):
                 self.apply(flag, rows.take(indices))
         return None
+
+    def _runs_of_one_form(self, rows: Rows) -> Iterator[tuple[int, int]]:
+        """Rows that leave other columns to their defaults need another statement."""
+        if MARKS not in rows.fields():
+            return iter([(0, len(rows))])
+        marks = marks_of(rows, len(self.columns))
+        return pairwise([0, *(np.flatnonzero((marks[1:] != marks[:-1]).any(axis=1)) + 1).tolist(), len(rows)])
 
     def apply(self, flag: str, rows: Rows) -> None:
         """Rows of different keys."""
@@ -284,6 +294,7 @@ class Writer:
             affected = statement(values, count)
         except Refused as error:
             usual = (each for each in self.columns if not (each.generated or each.name in self.target.keys))
+            usual = (each for each in usual if self.target.keys or not each.has_default)
             is_usual = not values or all(column in values for column in usual)  # else the record chose its columns
             if count == 1 and is_usual:
                 error.without_rows = partial(statement, values, 0)

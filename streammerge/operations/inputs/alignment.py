@@ -13,7 +13,7 @@ from streammerge.operations.inputs.intake import Fitting
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, Policy, combine, differences, locate, loose, match
-from streammerge.records.schema.notations import FORMS, form_of, respelt
+from streammerge.records.schema.notations import BITS, FORMS, form_of, respelt
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
 from streammerge.records.schema.tally import detect
@@ -168,7 +168,8 @@ def _default(field: Field, given: str | None, missing: str) -> str | None:
     type = field.type or TEXT
     if given is not None:
         try:
-            if given and not field.guessed:
+            is_bit = type.reads_bits and given.lower() in BITS
+            if given and not (field.guessed or is_bit):
                 read_value(_plainly(given, type), type if type.spelling.format else Type(type.kind))
         except ValueError:
             what = f"in the notation of {type.spelling.notation}" if type.spelling.way == "read" else type
@@ -202,7 +203,8 @@ def _type_for(shared: Field, own: Field | None) -> Type | None:
     """The shared type, spelt as this input spells it."""
     if not (shared.type and own and own.type):
         return shared.type
-    if own.type.basis == "declared" and own.type.family == "number" == shared.type.family:
+    is_alike = own.type.family == shared.type.family
+    if own.type.basis == "declared" and own.type.family in ("number", "bool") and is_alike:
         return own.type
     if own.type.is_stored and shared.type.kind != "text":
         return own.type

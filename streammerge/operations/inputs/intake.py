@@ -125,6 +125,11 @@ class Intake:
     def _as_declared(self, rows: Rows) -> Rows:
         return rows.shaped(self.own) if self.own else rows
 
+    def _filled(self, rows: Rows) -> Rows:
+        """With the defaults, so that a key has the value that the output will show."""
+        filling = self.fitting.shape and self.fitting.shape.filling
+        return rows.shaped(filling) if filling else rows
+
     def _under_own_names(self, batch: Batch) -> Batch:
         shape = self.fitting.shape
         slots = [Slot(slot.source, slot.name) for slot in shape.slots if slot.source] if shape else []
@@ -133,8 +138,7 @@ class Intake:
     def _keyed(self, batch: Batch, bad: dict[int, BadRecord]) -> tuple[Batch, dict[int, BadRecord]]:
         if not self.keyer:
             return batch, bad
-        filling = self.fitting.shape and self.fitting.shape.filling  # a key has the value that the output will show
-        keys, unkeyed = self.keyer.keys(batch.rows.shaped(filling) if filling else batch.rows)
+        keys, unkeyed = self.keyer.keys(self._filled(batch.rows))
         batch = batch.with_keys(keys)
         bad = {
             index: batch.bad(index, *why, kind="bad_key", part=self.fitting.key_part) for index, *why in unkeyed
@@ -203,7 +207,7 @@ class Intake:
                 self.behind += lag < math.inf
                 continue
             input = whole.place(index).input
-            before, after = (whole.record(int(at)).rows for at in (highest[index], index))
+            before, after = (self._filled(whole.record(int(at)).rows) for at in (highest[index], index))
             problem, remedy = keyer.explain_disorder(before, after, input.name)
             if lag:
                 unit, size = ("m", 60) if lag <= 7200 * SECOND else ("h", 3600)

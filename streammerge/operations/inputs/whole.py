@@ -100,9 +100,8 @@ class WholeKeys:
     def _of(self, rows: Rows, name: str, parts: Parts) -> Texts:
         part = parts.get(name) or BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY)
         found = part.identities(rows)
-        if part.field_type.basis != "declared" and len(
-            nested := np.flatnonzero(found.first_bytes() | 32 == ord("{"))
-        ):  # or [
+        nested = np.flatnonzero(found.first_bytes() | 32 == ord("{"))  # or [
+        if len(nested) and part.field_type.basis != "declared":
             cells = part.column(rows.take(nested)).cells().to_strings()
             found = found.patched(nested, Texts.of(canonical(cell, self._folding.apply) for cell in cells))
         return found

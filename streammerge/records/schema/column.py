@@ -178,7 +178,7 @@ class Column:
     def json_piece(self) -> tuple[Texts, int]:
         """Texts, and the flags by which the kernel makes JSON values of them."""
         type = self.type or TEXT
-        if type.kind == "bool" and type.basis == "declared":
+        if type.reads_bits:
             return self.plain_cells(), json.STRINGS | json.BOOLEANS
         if self.form == "stored" and self._has_stored_kind():
             values = as_texts(stored.to_json(self.values, self._scale))

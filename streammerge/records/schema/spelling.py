@@ -49,7 +49,7 @@ def respelt(text: Array, type: Type) -> Array:
     """Text in the type's format or notation, spelt plainly. What is not in it becomes null."""
     if type.is_plain:
         return text
-    if type.kind == "bool":
+    if type.reads_bits:
         return as_booleans(text)
     if type.spelling.notation and not type.spelling.format and (notation := NOTATIONS[type.spelling.notation]).marks:
         text = pc.utf8_trim_whitespace(text)

@@ -88,10 +88,14 @@ class Type:
         return self.stored is not None or self.basis == "stored"
 
     @property
+    def reads_bits(self) -> bool:
+        """Whether 1, 0, t and f are its values too."""
+        return self.kind == "bool" and self.basis == "declared"
+
+    @property
     def is_plain(self) -> bool:
-        """Whether its values are read as they are spelt. A declared boolean may be spelt 1 or t."""
-        has_bits = self.kind == "bool" and self.basis == "declared"
-        return not (has_bits or self.spelling.format) and self.spelling.way in ("plain", "unread")
+        """Whether its values are read as they are spelt."""
+        return not (self.reads_bits or self.spelling.format) and self.spelling.way in ("plain", "unread")
 
     @property
     def is_duration(self) -> bool:
