@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from streammerge.connectors.files.file_bytes import FileBytes
+from tests.daemon.job_rig import append
 from tests.tables import servers
 
 
@@ -102,3 +104,16 @@ def test_a_report_shows_a_total_of_zero_but_none_of_a_field_without_values(quick
     quick_cli("diff", "a.csv", "b.csv", "--report", "r.html")
     totals = (tmp_path / "r.html").read_text().split("Totals of")[1].split("</table>")[0]
     assert "balance" in totals and "spare" not in totals
+
+
+def test_a_file_that_is_still_being_copied_is_not_compared(quick_cli, files, tmp_path, monkeypatch):
+    def read_and_grow(file, size=-1):
+        if (data := read(file, size)) == b"id\n1\n" and rest:
+            append(tmp_path / "b.csv", rest.pop())
+        return data
+
+    read, rest = FileBytes.read, ["2\n"]
+    files(a_csv="id\n1\n2\n", b_csv="id\n1\n")
+    monkeypatch.setattr(FileBytes, "read", read_and_grow)
+    quick_cli("diff", "a.csv", "b.csv", "-o", "o.csv").assert_error(3, "b.csv", "has grown")
+    assert quick_cli("diff", "a.csv", "b.csv", "--exit-code").code == 0

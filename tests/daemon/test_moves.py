@@ -152,3 +152,14 @@ def test_a_path_may_be_spelt_otherwise(tmp_path, name):
             daemon.configure(JOB | {"inputs": [{"name": "a", "path": folder + name, "follow": True}]})
             run(daemon, count)
     assert [each["id"] for each in records_of(tmp_path / "out.jsonl")] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("path", ["p-{n}.jsonl", "p-{v}-{n}.jsonl"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_output_that_gains_or_loses_its_roll_is_refused(tmp_path, path, order):
+    append(tmp_path / "in.csv", "n,v\n1,a\n")
+    before, after = [{"path": path}, {"path": path, "roll": "1h"}][::order]
+    with Daemon(tmp_path, JOB | {"outputs": [before]}) as daemon:
+        run(daemon, 1)
+        daemon.configure(JOB | {"outputs": [after]})
+        assert daemon.start().wait() == 2 and "the job has changed" in daemon.log

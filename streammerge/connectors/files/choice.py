@@ -24,11 +24,25 @@ log = logging.getLogger("streammerge")
 def file_sink(settings: FileOutput, context: OutputContext) -> Sink:
     path, roll = settings.path_in(context.folder), settings.roll
     is_numbered = roll or context.env.options.cluster
-    if fields := [name for name in field_marks(path) if not (name == "n" and is_numbered)]:
+    fields = [name for name in field_marks(path) if not (name == "n" and is_numbered)]
+    if context.saved and _was_rolled(context.saved) not in (None, bool(roll)):
+        raise UsageError(
+            say("the job has changed, and its state no longer applies: {} has gained or lost its roll.", context.name),
+            "Undo the change, or give the job a new state, with which it starts from the beginning.",
+        )
+    if fields:
         from streammerge.connectors.files.routed import Routed
 
         return Routed(path, fields, context, partial(_sink_for, roll=roll), rolls=bool(roll))
     return _sink_for(path, context, roll)
+
+
+def _was_rolled(saved: Any) -> bool | None:
+    """By the form of an output's state. None if that does not tell."""
+    files = saved if isinstance(saved, list) else saved.get("files")
+    if files is not None:
+        return _was_rolled(files[0][1]) if files and files[0][1] else None
+    return True if "complete" in saved else False if "header" in saved else None
 
 
 def _sink_for(path: str, context: OutputContext, roll: Roll | None) -> Sink:

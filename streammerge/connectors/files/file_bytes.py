@@ -90,6 +90,14 @@ class FileBytes(RawBytes):
         self._position += len(data)
         return data
 
+    def has_grown(self) -> bool:
+        """Since it was found. One that has been renamed or removed meanwhile has not."""
+        try:
+            now = os.fstat(0) if self._path == "-" else os.stat(self._path)
+        except OSError:
+            return False
+        return os.path.samestat(now, self._status) and now.st_size > self._status.st_size
+
     def _release(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)

@@ -104,6 +104,7 @@ class FileSource(Source):
             if not self.channel.live:
                 with self._open() as file:
                     await self._drain(self._parse(file, counted=True), self._compute)
+                    self._refuse_if_unfinished(file)
                 self.exhausted = True
                 self._tell_of_envelope()
                 self._ends.end()
@@ -116,6 +117,13 @@ class FileSource(Source):
                 else:
                     await self._read_text(pipe)
             self._ends.end()
+
+    def _refuse_if_unfinished(self, file: io.RawIOBase) -> None:
+        """A log may grow while it is merged, but in a diff what a copy still lacks would count as deleted."""
+        if self.context.uses().compared and isinstance(file, FileBytes) and file.has_grown():
+            problem = "the file has grown while it was being read, so it may not be complete."
+            remedy = "Run again when it is. Have it written under another name, and renamed at the end."
+            raise DataError(problem, remedy, input=self.name)
 
     def deliver(self, parsed: Parsed) -> None:
         if parsed.batch:
