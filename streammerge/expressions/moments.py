@@ -132,11 +132,42 @@ def _offsets(seconds: Ints, type: Type, located: Callable[[datetime], datetime])
 def period_starts(seconds: Ints, length: int, type: Type, origin: int = A_MONDAY) -> Ints:
     """Periods of `length` seconds count from `origin` on the wall clock.
 
-    An hour that the clock repeats is two periods, but a longer period has both.
+    An hour that the clock repeats is two periods, but a longer period has both. No period lies within another.
     """
+    if length > HOUR:
+        seconds = _before_repeats(seconds, type)
     clock = to_wall(seconds, type)
-    passed = (clock - origin) % length
-    return seconds - passed if length <= HOUR else from_wall(clock - passed, type)
+    begins = clock - (clock - origin) % length
+    starts = from_wall(begins, type) if length > HOUR else seconds - (clock - begins)
+    if not len(odd := np.flatnonzero(to_wall(starts, type) != begins)):
+        return starts
+    if length > HOUR:  # the clock has skipped the start
+        starts[odd] = _changes(starts[odd] - DAY, starts[odd], type)
+        return starts
+    changes = _changes(starts[odd], seconds[odd], type)
+    is_skipped = to_wall(changes - 1, type) < begins[odd]
+    starts[odd] = np.where(is_skipped, changes, period_starts(changes - 1, length, type, origin))
+    return starts
+
+
+def _before_repeats(seconds: Ints, type: Type) -> Ints:
+    """Each moment whose time the clock has shown before becomes the last before it was put back."""
+    firsts = from_wall(to_wall(seconds, type), type)
+    if len(repeats := np.flatnonzero(firsts < seconds)):
+        firsts[repeats] = _changes(firsts[repeats], seconds[repeats], type) - 1
+    return firsts
+
+
+def _changes(before: Ints, after: Ints, type: Type) -> Ints:
+    """The moment between each two at which the clock is changed. It is looked for once for each day."""
+    _, examples, which = np.unique(after // DAY, return_index=True, return_inverse=True)
+    low, high = before[examples], after[examples]
+    offsets = to_wall(high, type) - high
+    while (high - low > 1).any():
+        middle = (low + high + 1) // 2
+        is_after = to_wall(middle, type) - middle == offsets
+        low, high = np.where(is_after, low, middle), np.where(is_after, middle, high)
+    return high[which]
 
 
 def count(clock: Ints, unit: Any) -> Ints:

@@ -214,3 +214,12 @@ def test_a_comment_is_not_taken_for_two_minus_signs(quick_cli, files):
     files(a_csv="id,v\n1,-- a\n")
     quick_cli("merge", "a.csv", "--where", "id > 0 -- id").assert_error(2, "no comments")
     assert quick_cli("merge", "a.csv", "--where", "v = '-- a'").stdout == "id,v\n1,-- a\n"
+
+
+def test_days_of_inputs_in_several_zones_are_said_to_be_those_of_utc(quick_cli, files):
+    files(a_csv="t\n2024-03-01T00:30:00\n", b_csv="t\n2024-03-01T00:30:00\n")
+    outcome = quick_cli(
+        "group", "a.csv", "b.csv", "--time", "t", "--every", "1d", "--for", "a.csv", "--timezone", "CET"
+    )
+    assert [line[:10] for line in outcome.stdout.split()[1:]] == ["2024-02-29", "2024-03-01"]
+    assert "periods go by UTC" in outcome.stderr

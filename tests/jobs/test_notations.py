@@ -149,3 +149,9 @@ def test_a_declared_amount_may_be_padded_but_no_group_begins_with_zero(quick_cli
     files(a_csv=f"n;v\n1;{value}\n")
     outcome = quick_cli("group", "a.csv", "-c", "sum(v)", "--type", "v=decimal(.)")
     assert (outcome.code, outcome.stdout.split()[1:]) == ((0, [total]) if total else (3, []))
+
+
+def test_dates_that_one_input_declares_are_sorted_among_the_times_of_another(quick_cli, files):
+    files(a_csv="t\n2024-03-01T12:00:00\n", b_csv="t\n20240302\n20240301\n")
+    outcome = quick_cli("sort", "a.csv", "b.csv", "-k", "t", "--for", "b.csv", "--type", "t=date(%Y%m%d)")
+    assert outcome.stdout.split()[1:] == ["20240301", "2024-03-01T12:00:00", "20240302"]

@@ -6,6 +6,7 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammerge as sm
+from streammerge.expressions.moments import period_starts
+from streammerge.records.schema.types import Spelling, Type
 from tests.inputs import Supply, blocks, staged, supplies_of, tiny_blocks
 from tests.operations.keyed import collected, keys, memories, tables
 
@@ -142,3 +145,24 @@ def test_the_last_of_every_field_keeps_its_type():
     result = pa.table(sm.group(table, key="id", columns="last(*)"))
     assert result.schema.types == table.schema.types
     assert result.to_pylist() == [table.to_pylist()[0] | {"b": b"x"}]
+
+
+CHANGES = [
+    ("America/New_York", datetime(2024, 11, 3, 6, tzinfo=UTC)),
+    ("America/New_York", datetime(2024, 3, 10, 7, tzinfo=UTC)),
+    ("Australia/Lord_Howe", datetime(2024, 4, 6, 15, tzinfo=UTC)),
+    ("Australia/Lord_Howe", datetime(2024, 10, 5, 15, 30, tzinfo=UTC)),
+    ("Pacific/Chatham", datetime(2024, 4, 6, 14, tzinfo=UTC)),
+    ("Pacific/Chatham", datetime(2024, 9, 28, 14, tzinfo=UTC)),
+    *NIGHTS,
+]
+
+
+@given(st.sampled_from(CHANGES), st.sampled_from([25, 40, 45, 60, 70, 90, 150, 180, 1440]))
+def test_periods_follow_each_other_across_a_change_of_clocks(change, minutes):
+    clock, at = Type("datetime", Spelling(zone=change[0])), int(change[1].timestamp())
+    seconds = np.arange(at - 5 * 3600, at + 5 * 3600, 300)
+    starts = period_starts(seconds, minutes * 60, clock)
+    assert (starts <= seconds).all() and (np.diff(starts) >= 0).all()
+    assert (period_starts(starts, minutes * 60, clock) == starts).all()
+    assert ((starts[1:] == starts[:-1]) | (starts[1:] == seconds[1:])).all()

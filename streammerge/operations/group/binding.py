@@ -9,6 +9,7 @@ from streammerge.expressions.columns import ColumnSpec
 from streammerge.expressions.compile import Condition, compiled
 from streammerge.expressions.errors import Place
 from streammerge.expressions.logic import require_condition
+from streammerge.expressions.moments import HOUR
 from streammerge.expressions.nodes import FieldNode, Frame
 from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import fields_in, parse
@@ -87,9 +88,21 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
         [replace(fitting, are_held=False) for fitting in aligned.fittings],
         keys,
         Aggregation(binder.aggregates, periods, binder.results, conditions),
-        warnings=dict(_lacking(used, inputs)),
+        warnings=dict(_lacking(used, inputs)) | _of_zones(options, together),
         unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(used, inputs)],
     )
+
+
+def _zones_of(inputs: Schema) -> list[str]:
+    return sorted({source.options.timezone for source in inputs.sources if source.options})
+
+
+def _of_zones(options: GroupOptions, inputs: Schema) -> dict[str, str]:
+    """An hour is much the same period in any zone, but a day is not."""
+    if len(zones := _zones_of(inputs)) < 2 or (options.every or 0) <= HOUR:
+        return {}
+    warning = "the inputs are in the zones {}, so periods go by UTC. For another clock, give all one {--timezone}."
+    return {"zones": say(warning, listed(zones))}
 
 
 def _exactly(field: Field) -> Field:
@@ -117,9 +130,9 @@ class _Binder:
         self.fields[field.name], self.results[field.name] = field, result
 
     def add_period(self, every: float, time: BoundKey, together: Schema) -> Periods:
-        zones = {source.options.timezone for source in together.sources if source.options}
+        zones = _zones_of(together)
         field, _ = self._part_of_key(time.parts[0][0])
-        periods = Periods(round(every * SECOND), zones.pop() if len(zones) == 1 else "UTC", field.type)
+        periods = Periods(round(every * SECOND), zones[0] if len(zones) == 1 else "UTC", field.type)
         self._add(Field(field.name, periods.type), Aggregation.PERIOD)
         return periods
 

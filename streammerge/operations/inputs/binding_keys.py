@@ -143,7 +143,9 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     owns = [sides[0][1].part.type or BLANK, *(each.own_type() for _, each in sides)]
     if declared := [type for type in owns if type.basis == "declared"]:
         _refuse_ambiguous(sides)
-        return Comparison(Type(reduce(lambda a, b: widen(a, b) or a, declared).kind, basis="declared"))
+        kind = reduce(lambda a, b: widen(a, b) or a, declared).kind
+        has_times = kind == "date" and any(type.meant == "datetime" for type in owns)  # in an input that declares none
+        return Comparison(Type("datetime" if has_times else kind, basis="declared"))
     if purpose in ("match", "tell apart"):
         # Two sides in one ambiguous notation match as text, whichever it is.
         types = [each.field_type for _, each in sides if each.field_type.basis != "blank"]
