@@ -107,7 +107,8 @@ def operate(place: Place, operator: str, left: Node, right: Node) -> Computed:
         type = _exact_type(True, a.measures.digits + b.measures.scale, 0)
     else:
         type = _exact_type(integral, max(a.measures.digits, b.measures.digits), max(a.measures.scale, b.measures.scale))
-    return Computed(place, type, exactly, fielded)
+    has_shown_long = any(each.measures.long and not each.is_of_a_table for each in (a, b))
+    return Computed(place, type.measured(long=has_shown_long and operator in "+-*"), exactly, fielded)
 
 
 def signed(place: Place, operator: str, node: Node) -> Node:
