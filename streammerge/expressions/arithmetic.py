@@ -107,8 +107,12 @@ def operate(place: Place, operator: str, left: Node, right: Node) -> Computed:
         type = _exact_type(True, a.measures.digits + b.measures.scale, 0)
     else:
         type = _exact_type(integral, max(a.measures.digits, b.measures.digits), max(a.measures.scale, b.measures.scale))
-    has_shown_long = any(each.measures.long and not each.is_of_a_table for each in (a, b))
-    return Computed(place, type.measured(long=has_shown_long and operator in "+-*"), exactly, fielded)
+    return Computed(place, _as_long_as(type, a, b) if operator in "+-*" else type, exactly, fielded)
+
+
+def _as_long_as(type: Type, *operands: Type) -> Type:
+    """A float would round the result if it would round a value that an operand has shown."""
+    return type.measured(long=any(each.measures.long and not each.is_of_a_table for each in operands))
 
 
 def signed(place: Place, operator: str, node: Node) -> Node:
@@ -128,9 +132,8 @@ def signed(place: Place, operator: str, node: Node) -> Node:
         units = -numbers.units if operator == "-" else abs(numbers.units)
         return _limited(frame, place, numbers._replace(units=units))
 
-    return Computed(
-        place, _exact_type(own.kind == "int", own.measures.digits, own.measures.scale), compute, node.fielded
-    )
+    type = _exact_type(own.kind == "int", own.measures.digits, own.measures.scale)
+    return Computed(place, _as_long_as(type, own), compute, node.fielded)
 
 
 def absolute(place: Place, number: Node) -> Node:

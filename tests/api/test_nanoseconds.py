@@ -18,7 +18,7 @@ async def test_a_range_may_end_a_nanosecond_before():
     assert pair["n_b"] == 4900
 
 
-@pytest.mark.parametrize(("kind", "null"), [(np.datetime64, np.datetime64("NaT", "ns")), (pd.Timestamp, pd.NaT)])
+@pytest.mark.parametrize(("kind", "null"), [(np.datetime64, np.datetime64("NaT", "ns")), (pd.Timestamp, None)])
 async def test_a_time_in_a_dict_is_written_whole(tmp_path, kind, null):
     texts = "2024-03-01T09:30:00.123456789", "2024-03-01T09:30:00"
     records = [{"t": time, "x": np.float32(0.1), "n": np.arange(2)} for time in (*map(kind, texts), null)]

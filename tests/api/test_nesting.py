@@ -145,8 +145,10 @@ async def test_a_branch_is_not_used_twice():
 
 
 @pytest.mark.parametrize("make", [lambda table: iter(table.to_pylist()), lambda table: table.to_reader(1)])
-async def test_a_stream_over_an_iterator_does_not_run_again(make):
+async def test_a_stream_over_an_iterator_does_not_run_again(make, tmp_path):
     stream = sm.merge_greedy(make(pa.table({"n": [1, 2]})))
+    with pytest.raises(sm.UsageError, match="no folder"):
+        await stream.write(tmp_path / "absent" / "o.csv")
     assert len(await stream.collect()) == 2
     with pytest.raises(sm.UsageError, match="only once"):
         await stream.collect()

@@ -163,3 +163,15 @@ def test_an_output_that_gains_or_loses_its_roll_is_refused(tmp_path, path, order
         run(daemon, 1)
         daemon.configure(JOB | {"outputs": [after]})
         assert daemon.start().wait() == 2 and "the job has changed" in daemon.log
+
+
+@pytest.mark.parametrize("names", [["a.log", "a.log"], ["a.log.1", "a.log"]])
+def test_the_rest_of_an_entry_after_a_rotation_keeps_its_time(tmp_path, names):
+    append(tmp_path / "a.log", "2024-03-01 10:00:05 ERROR boom\n")
+    with Daemon(tmp_path, JOB | {"inputs": [{"path": "a.log", "follow": True}]}) as daemon:
+        run(daemon, 1)
+        (tmp_path / "a.log").rename(tmp_path / f"a.log.{len(set(names))}")
+        for name, text in zip(names, ["  at two\n", "2024-03-01 10:00:07 INFO next\n"], strict=True):
+            append(tmp_path / name, text)
+        run(daemon, 3)
+    assert [each["time"][-2:] for each in records_of(tmp_path / "out.jsonl")] == ["05", "05", "07"]

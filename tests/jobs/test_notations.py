@@ -155,3 +155,14 @@ def test_dates_that_one_input_declares_are_sorted_among_the_times_of_another(qui
     files(a_csv="t\n2024-03-01T12:00:00\n", b_csv="t\n20240302\n20240301\n")
     outcome = quick_cli("sort", "a.csv", "b.csv", "-k", "t", "--for", "b.csv", "--type", "t=date(%Y%m%d)")
     assert outcome.stdout.split()[1:] == ["20240301", "2024-03-01T12:00:00", "20240302"]
+
+
+def test_a_date_that_reads_alike_either_way_is_offered_both(quick_cli, files):
+    files(a_csv="n,d\n1,01/01/24\n2,01/06/24\n")
+    quick_cli("sort", "a.csv", "-k", "d").assert_error(2, "date(%d/%m/%y)", "date(%m/%d/%y)")
+
+
+@pytest.mark.parametrize("value", ["22.04 LTS", "ICD 250.00", "10-SET-01"])
+def test_a_code_that_resembles_an_amount_or_a_date_is_text(quick_cli, files, value):
+    files(a_csv=f"n,v\n1,{value}\n")
+    assert quick_cli("sort", "a.csv", "-k", "v").stdout == f"n,v\n1,{value}\n"

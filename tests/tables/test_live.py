@@ -162,3 +162,15 @@ def test_a_column_that_is_added_after_a_restart_has_the_declared_type(database, 
             eventually(lambda count=count: len(database.rows()) == count)
             daemon.stop()
     assert database.rows() == [(1, 5), (2, 5.25)]
+
+
+def test_a_later_field_is_read_in_its_inputs_zone(postgres, tmp_path):
+    postgres.run("create table t (n integer, at timestamptz)")
+    inputs = [{"path": "a.jsonl", "follow": True, "timezone": "Europe/Berlin"}]
+    append(tmp_path / "a.jsonl", lines([{"n": 1}]))
+    with Daemon(tmp_path, job(postgres, inputs=inputs)) as daemon:
+        daemon.start()
+        eventually(lambda: len(postgres.rows()) == 1)
+        append(tmp_path / "a.jsonl", lines([{"n": 2, "at": "2024-01-01T12:00:00"}]))
+        eventually(lambda: len(postgres.rows()) == 2)
+    assert postgres.run("select n from t where at = '2024-01-01T11:00:00Z'") == [(2,)]

@@ -15,7 +15,9 @@ from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is
 log = logging.getLogger("streammerge")
 
 _LOOKED_AT = 10  # records at each end
-_TOTAL = re.compile(r"(?i)(?:grand |sub-?|sous-)?tota(?:l[es]?|ux)(?:[ :].{0,20})?|(?:sum|summe|gesamt(?:summe)?):?")
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand |sub-?|sous-)?tota(?:l[es]?|ux)(?: due| ttc| ht| général)?|sum|summe|gesamt(?:summe)?) ?:?"
+)
 
 
 class Told(set[tuple[str, str]]):

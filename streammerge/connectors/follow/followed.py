@@ -93,10 +93,9 @@ class Followed(Source):
             track.read = reader.resume(TextPosition(**track.text)) if track.text else 0
         reading = self._readings[track] = _Reading(reader, self._now())
         had_header = self.cursor and self.layout and FORMATS[self.cursor["decoder"]].header and not self.options.names
-        needs_last_time = self.options.timezone != "UTC" or self.options.year  # of the log's file before this
         if had_header and not (track.read or reader.position.decoder):
             reading.start = b""
-        elif self.cursor and self.cursor["decoder"] == "log" and needs_last_time and not track.text:
+        elif self.cursor and self.cursor["decoder"] == "log" and not track.text:
             from streammerge.formats.log.decoder import LogDecoder
 
             reader.resume(TextPosition(0, 1, decoder="log", state=LogDecoder.after_rotation(self.cursor["state"])))

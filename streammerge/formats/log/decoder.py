@@ -36,6 +36,7 @@ class LogDecoder(Decoder):
         self._calendar = Calendar(self.modified, self.options.year)
         self._time: str | None = None  # of the last entry that has gone out
         self._before: str | None = None  # the same in the file before, which tells the pass through a repeated hour
+        self._lead_before: str | None = None  # that file's, for one that has only the rest of its last entry
         self._suffixes = Suffixes()
         self._asked = self.options.year is not None
 
@@ -55,7 +56,7 @@ class LogDecoder(Decoder):
             next_line = self.line + count
         if not stop:
             return Decoded()
-        times, flaws = pa.array([self._time] * loose, STRING), list[Flaw]()
+        times, flaws = pa.array([self._time or self._before] * loose, STRING), list[Flaw]()
         continues = bool(loose and self._time)
         if stamped := len(starts) - loose:
             stops = np.minimum(stamps[:stamped] + LONGEST_STAMP, np.append(starts[loose + 1 :], stop))
@@ -81,11 +82,12 @@ class LogDecoder(Decoder):
     @staticmethod
     def after_rotation(state: dict[str, Any]) -> dict[str, Any]:
         """The state in which to begin the next file."""
-        return {"time": None, "before": state["time"] or state.get("before")}
+        return {"time": None, "before": state["time"] or state.get("before"), "lead_before": state.get("lead")}
 
     def resume(self, state: dict[str, Any]) -> None:
         """A position in state format 1 has only the time, and is in a log with a usual lead."""
         self._time, self._before = state["time"], state.get("before")
+        self._lead_before = state.get("lead_before")
         zoned = state.get("zoned")  # older positions tell only whether the log's first entry has a zone
         self._suffixes = Suffixes(dict(state.get("firsts", {} if zoned is None else {"zone": zoned})))
         self._shape.lead = state.get("lead", "" if self._time else None)
@@ -105,6 +107,9 @@ class LogDecoder(Decoder):
             return None
         if not (too_many or ahead is Ahead.END):
             return Decoded()
+        if self._before and self._lead_before is not None:
+            self._shape.lead = self._lead_before
+            return None
         problem = f"no line{f' of the first {LONGEST_PREAMBLE:,}' * too_many} opens an entry with a timestamp."
         remedy = say("Give its format, as in {--time-format:%d/%m/%Y %H:%M:%S}, or name another format with {--from}.")
         return Decoded(flaws=[Flaw(self.line, problem, remedy, fatal=True)])

@@ -129,9 +129,7 @@ def _plain(value: object) -> object:
         return value._asdict()
     if isinstance(value, uuid.UUID):
         return str(value)
-    if type(value).__name__ in ("NaTType", "NAType"):  # the nulls of pandas
-        return None
-    if isinstance(value, date):  # of a class that is derived from it, as pandas' Timestamp is
+    if isinstance(value, date) and type(value).__name__ != "NaTType":  # such as a Timestamp of pandas
         return value.isoformat()
     if type(value).__module__ == "numpy":
         return _of_numpy(value)
@@ -140,16 +138,12 @@ def _plain(value: object) -> object:
 
 def _of_numpy(value: Any) -> object:
     """orjson's own support would cut a time to microseconds."""
+    if value.dtype.kind != "M":
+        return orjson.Fragment(orjson.dumps(value.copy(), option=orjson.OPT_SERIALIZE_NUMPY))  # a copy is contiguous
     if value.ndim:
         return list(value)
-    if value.dtype.kind == "M":
-        rounded = value.astype("datetime64[us]")
-        return str(value) if rounded < value else rounded.item()
-    if value.dtype.kind == "f":  # a float of four bytes is the number that it is written as
-        return _spelt_out(float(str(value)))
-    if value.dtype.kind not in "biuU":
-        raise TypeError(f"it holds a {value.dtype}")
-    return value.item()
+    rounded = value.astype("datetime64[us]")
+    return str(value) if rounded < value else rounded.item()
 
 
 def _spelt_out(value: Any) -> object:

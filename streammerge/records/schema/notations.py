@@ -61,9 +61,10 @@ _UNREAD_NUMBER = (
     rf"|[0-9]{{1,3}}(?:\.[0-9]{{3}})+,[0-9]+|[0-9]+(?:[.,][0-9]+)?){_SIGNS}"
 )
 _WITH_CENTS = rf"-?[0-9]+(?:(?:[.,']|{_GAP})[0-9]{{3}})*[.,][0-9]{{2}}"
-_WITH_CODE = f"[A-Z]{{3}} {_WITH_CENTS}|{_WITH_CENTS} (?:[A-Z]{{3}}|[CD][Rr])"  # of a currency, or credit or debit
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SGD|HKD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BRL|MXN|ZAR|AED"
+_WITH_CODE = f"(?:{_CODES}) {_WITH_CENTS}|{_WITH_CENTS} (?:{_CODES}|[CD][Rr])"  # of a currency, or credit or debit
 _OTHER_MONTH = (  # in French, German, Spanish, Italian, Dutch and Portuguese, as spreadsheets shorten them
-    "(?i:janv|févr|mars|avr|mai|juin|juil|août|déc|mär|mrz|okt|dez|ene|abr|ago|dic"
+    "(?:janv|févr|mars|avr|mai|juin|juil|août|déc|Mär|Mrz|Mai|Okt|Dez|okt|dez|ene|abr|ago|dic"
     "|gen|mag|giu|lug|set|ott|mrt|mei|fev|out)"
 )
 _UNREAD_DAYS = (

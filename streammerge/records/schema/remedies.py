@@ -32,11 +32,11 @@ _PLAIN: dict[Family, list[Type]] = {"number": [Type("decimal")], "date": [Type("
 
 
 def _that_read(value: str, types: list[Type]) -> list[Type]:
-    """One for each thing that the value may mean."""
-    found: dict[Scalar, Type] = {}
+    """One for each thing that the value may mean. 01/01/24 does not tell whether the month comes first."""
+    found: dict[tuple[Scalar, bool], Type] = {}
     for type in types:
         with suppress(ValueError):
-            found.setdefault(read_value(value, type), type)
+            found.setdefault((read_value(value, type), (type.spelling.format or "").startswith("%m")), type)
     return list(found.values())
 
 

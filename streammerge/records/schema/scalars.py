@@ -25,7 +25,7 @@ _CURRENCY = rf"\s*+[{CURRENCIES}]?\s*+"
 _AMOUNTS = {  # a minus may stand on either side of the currency, after the number, or as brackets around it
     mark: (
         rf"(?P<before>[-+(\u2212]?{_CURRENCY}[-+(\u2212]?)"
-        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group} '\u2019\xa0\u202f][0-9]{{3}})++"
+        rf"(?P<whole>[0-9]*|(?!0[^0-9])[0-9]{{1,3}}(?:[{group} '\u2019\xa0\u202f][0-9]{{3}})++"
         r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"
         rf"(?:[{mark}](?P<fraction>[0-9]*))?(?P<exponent>[eE][+-]?[0-9]{{1,9}})?(?P<after>[-)]?{_CURRENCY}[-)]?)"
     )
