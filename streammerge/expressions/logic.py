@@ -21,6 +21,7 @@ from streammerge.expressions.nodes import (
     kind_of,
     require,
 )
+from streammerge.expressions.quoted import or_by_value
 from streammerge.expressions.untyped import dated_pairs, numbers_among, numeric_pairs
 from streammerge.expressions.values import BOOL, DECIMAL, EXACT, MOMENTS, Values
 from streammerge.messages import say
@@ -43,6 +44,7 @@ COMPARISONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
+_ORDERINGS = "<", "<=", ">", ">="
 
 
 def require_condition(node: Node) -> None:
@@ -148,10 +150,16 @@ def _compared(name: str, a: Values, b: Values, type: Type | None) -> Array:
 
 def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
     """Whether the comparison holds with any of the others, which makes `in` a case of `=`."""
-    if orders := operator in ("<", "<=", ">", ">="):
+    if orders := operator in _ORDERINGS:
         left, others = _ordered_against(left, others[0]), (_ordered_against(others[0], left),)
     if any(_is_words(node) for node in (left, *others)):  # as in code = 'B7', where most codes are numbers
-        left, others = as_text(left), tuple(map(as_text, others))
+        spelt = _as_they_are(place, operator, as_text(left), *map(as_text, others))
+        return spelt if orders else or_by_value(spelt, COMPARISONS[operator] == "equal", left, others)
+    return _as_they_are(place, operator, left, *others)
+
+
+def _as_they_are(place: Place, operator: str, left: Node, *others: Node) -> Computed:
+    orders = operator in _ORDERINGS
     type = _common_type([left, *others], orders=orders)
     if orders and all(node.type and node.type.is_code for node in (left, *others)):
         return Computed(place, BOOL, partial(_ordered_codes, COMPARISONS[operator], left, others[0]))

@@ -40,5 +40,7 @@ class RunOptions(Options):
     def __post_init__(self) -> None:
         if self.rejects == "-":
             raise UsageError(say("{--rejects} cannot be standard output."), "Give the name of a file.")
+        if self.rejects and self.rejects.lower().endswith((".gz", ".zst", ".bz2")):
+            raise UsageError(say("{--rejects} cannot be compressed."), "Give a name such as rejects.jsonl.")
         if self.temp_dir and is_url(self.temp_dir) and not self.cluster:
             raise UsageError(say("{--temp-dir} can be a URL only with {--cluster}."), "Give a folder on this machine.")

@@ -25,3 +25,12 @@ async def test_a_time_in_a_dict_is_written_whole(tmp_path, kind, null):
     await sm.merge_greedy(records).write(tmp_path / "o.jsonl")
     expected = [f'{{"t":{time},"x":0.1,"n":[0,1]}}' for time in (*(f'"{text}"' for text in texts), "null")]
     assert (tmp_path / "o.jsonl").read_text().split() == expected
+
+
+async def test_a_scalar_in_a_dict_keeps_its_type():
+    records = [{"x": np.float32(1.5), "b": np.bool_(True), "n": n} for n in (1, pd.NA, pd.NaT)]
+    assert (await sm.merge_greedy(records).to_arrow()).to_pydict() == {
+        "x": [1.5] * 3,
+        "b": [True] * 3,
+        "n": [1, None, None],
+    }

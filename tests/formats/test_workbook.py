@@ -240,3 +240,9 @@ def test_the_totals_of_a_sheets_table_are_a_line_of_its_footer(quick_cli, tmp_pa
         book.add_worksheet().add_table("A1:B4", {"data": [["A", 10], ["B", 5]], "total_row": True, "columns": columns})
     sums = [quick_cli("group", "t.xlsx", "-c", "sum(v)", "--skip-footer", count).stdout for count in "012"]
     assert sums == ["sum_v\n15\n", "sum_v\n15\n", "sum_v\n10\n"]
+
+
+def test_text_that_looks_like_a_workbook_s_own_codes_comes_back(quick_cli, files):
+    files(a_csv=(text := "a\n_x0041_\n_x005F_x0041_\nb_x0041_x0042_x0043_\n"))
+    assert quick_cli("merge", "a.csv", "-o", "a.xlsx").code == 0
+    assert quick_cli("merge", "a.xlsx").stdout == text

@@ -94,3 +94,11 @@ def test_a_new_table_holds_what_is_computed_from_a_long_number(quick_cli, files)
     files(a_csv="v\n0.5\n9223372036854775806\n")
     assert quick_cli("merge", "a.csv", "-c", "v=abs(-v) + 2", "-o", "s.db#t").code == 0
     assert quick_cli("merge", "s.db#t").stdout.split() == ["v", "2.5", "9223372036854775808"]
+
+
+def test_long_numbers_are_still_numbers_in_a_new_table(quick_cli, files):
+    files(a_csv="v\n123456789012345678.25\n9.5\n10.5\n")
+    assert quick_cli("merge", "a.csv", "-o", "s.db#t").code == 0
+    assert quick_cli("sort", "s.db#t", "-k", "v").stdout.split() == ["v", "9.5", "10.5", "123456789012345678.25"]
+    assert quick_cli("group", "s.db#t", "-c", "v=sum(v)", "-o", "s.db#u").code == 0
+    assert quick_cli("merge", "s.db#u", "--to", "jsonl").stdout == '{"v":123456789012345698.25}\n'

@@ -20,13 +20,13 @@ from streammerge.records.arrays.strings import NULL, Array, as_array, as_texts
 from streammerge.records.schema import casts, spelling, stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.meaning import Reading, identities
+from streammerge.records.schema.notations import NOT_FINITE
 from streammerge.records.schema.remedies import declaration
 from streammerge.records.schema.scalars import NUMBER, survives_float
 from streammerge.records.schema.types import NUMBERS, TEXT, Spelling, Type
 from streammerge.structs import dataclass
 
 # Values that some databases have beyond the usual ones. The others refuse them.
-_NOT_FINITE = "(?i:nan|-?inf(?:inity)?)"
 _BEYOND = {
     "date": "-?infinity|[0-9-]+ BC|0000-00-00",
     "datetime": "-?infinity|[0-9-]+ [0-9:+]+ BC|0000-00-00 00:00:00",
@@ -50,7 +50,7 @@ def given(column: Column, target: TableColumn) -> Texts:
         return column.with_type(as_read).unmarked_cells() if is_spelt else column.cells()
     if column.form != "text" and type.spelling.nulls is None and target.kind in NUMBERS:  # so NaN is a value
         cells = column.read_as("decimal").present_cells()
-        return cells.patched(odd := spelling.matching(column.cells(), _NOT_FINITE), column.cells().filter(odd))
+        return cells.patched(odd := spelling.matching(column.cells(), NOT_FINITE), column.cells().filter(odd))
     return column.read_as(target.kind or "text").present_cells()
 
 
@@ -98,7 +98,7 @@ def _as_numbers(column: Column, text: Array, target: TableColumn) -> Array:
     if not _is_declared_number(type):
         values = _where(pc.invert(strings.fullmatch(text, _WITH_ZEROS)), values)
     if target.kind != "int" and values.null_count > text.null_count:
-        values = pc.coalesce(values, _matching(text, "-?Infinity" if target.floats else _NOT_FINITE))
+        values = pc.coalesce(values, _matching(text, "-?Infinity" if target.floats else NOT_FINITE))
     return values
 
 

@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from decimal import Decimal
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,10 +17,12 @@ from streammerge.connectors.sql.sqlite_tables import column_of, described, has_d
 from streammerge.connectors.sql.table import Table
 from streammerge.errors import DataError, Error, UsageError, shown, system_error
 from streammerge.kernel.texts import Texts
+from streammerge.records.schema.notations import DECIMAL
 from streammerge.records.schema.types import NUMBERS, Type
 
 _STEPS_BETWEEN_LOOKS = 1_000_000  # of a statement, which is some milliseconds
 _TO_THE_SECOND = "????-??-?? ??:??:??"
+_LONG_NUMBERS = "DECIMAL_TEXT"  # SQLite would round them in any column but one of text
 _BUSY_STEP = 20  # milliseconds
 _FAILURES: dict[int, type[Error]] = {
     **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL), Unavailable),
@@ -82,6 +85,11 @@ class Sqlite(Database):
             return None
         return Type(column.kind, basis="blank") if column.kind in NUMBERS else None
 
+    def values_of(self, column: TableColumn, values: Sequence[Any]) -> Sequence[Any]:
+        if column.declared != _LONG_NUMBERS or self.text_is_text:
+            return super().values_of(column, values)
+        return [Decimal(each) if isinstance(each, str) and re.fullmatch(DECIMAL, each) else each for each in values]
+
     def begin(self, *, guarded: bool) -> None:
         self.run("BEGIN IMMEDIATE")  # there is one writer at a time, so the others wait
         self._defers = has_deferred_keys(self)
@@ -135,7 +143,7 @@ class Sqlite(Database):
 
     def column_for(self, name: str, type: Type, *, is_key: bool) -> TableColumn:
         if type.is_long_number:
-            return column_of(name, "TEXT")  # a number there would be rounded
+            return column_of(name, _LONG_NUMBERS)
         declared = {"int": "INTEGER", "decimal": "NUMERIC", "float": "REAL", "bool": "BOOLEAN", "binary": "BLOB"}
         return column_of(name, declared.get(type.kind, type.kind.upper()))
 

@@ -1,5 +1,6 @@
 """Values as the cells of a sheet. One that a typed cell would alter is written as text."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,12 +20,15 @@ _LONGEST_TEXT = 32_767
 _DIGITS = 15  # that a spreadsheet keeps of a number
 _EARLIEST = datetime(1900, 3, 1)  # programs disagree about the days before it
 _MOMENTS = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd hh:mm:ss", "time": "hh:mm:ss"}
+_OVERLAPPING = re.compile("(?:_x[0-9a-fA-F]{4}){2}_")
 Cell = tuple[Any, str]  # a value, and its number format
 
 
 def write_text(sheet: Any, row: int, column: int, text: str, format: Any) -> None:
-    if text.startswith("<r>") and text.endswith("</r>"):  # which the library would take for its own XML
-        sheet.write_rich_string(row, column, "<", "r", text[2:], *filter(None, [format]))
+    """The library would take some text for its own XML, and escapes only the first of two codes that overlap."""
+    if (text.startswith("<r>") and text.endswith("</r>")) or _OVERLAPPING.search(text):
+        runs = filter(None, [text[0], text[1], *re.split("(?<=_)(?=x)", text[2:])])
+        sheet.write_rich_string(row, column, *runs, *filter(None, [format]))
     else:
         sheet.write_string(row, column, text, format)
 

@@ -21,7 +21,7 @@ from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import HoldsAlready
 from streammerge.records.schema.meaning import Reading, agree, doubtful_pairs, identities, plainly_unequal
-from streammerge.records.schema.notations import TWO_FACED, form_of
+from streammerge.records.schema.notations import NOT_FINITE, TWO_FACED, form_of
 from streammerge.records.schema.remedies import advice_on_number, declaration
 from streammerge.records.schema.scalars import NUMBER
 from streammerge.records.schema.types import Type
@@ -31,7 +31,6 @@ Form = Literal["text", "json", "stored", "cells"]  # how a side holds its values
 
 _EXACT = Context(prec=2000, Emax=MAX_EMAX, Emin=MIN_EMIN, rounding=ROUND_UP, traps=[])
 _NO_NUMBERS = WORD, MARKER, OTHER
-_NOT_FINITE = re.compile(rb"(?i)(?P<above>\+?inf(?:inity)?)|(?P<below>-inf(?:inity)?)|(?P<nan>nan)")
 
 
 @dataclass(frozen=True)
@@ -174,8 +173,8 @@ def _are_one_infinity(a: Texts, b: Texts) -> Mask:
     """Or both NaN. Arrow and each database have their own spellings of these."""
     alike = np.zeros(len(a), np.bool_)
     for at in np.flatnonzero(classified(a).among(*_NO_NUMBERS) & classified(b).among(*_NO_NUMBERS)).tolist():
-        first, second = _NOT_FINITE.fullmatch(a[at] or b""), _NOT_FINITE.fullmatch(b[at] or b"")
-        alike[at] = bool(first and second and first.lastgroup == second.lastgroup)
+        both = [(each[at] or b"").decode() for each in (a, b)]
+        alike[at] = all(re.fullmatch(NOT_FINITE, each) for each in both) and len({repr(float(e)) for e in both}) == 1
     return alike
 
 

@@ -98,7 +98,8 @@ class ExactSum:
         own = self.node.type or DECIMAL
         scale = min(own.measures.scale, MAX_DIGITS)
         digits = min(own.measures.digits + _MORE_DIGITS, MAX_DIGITS - scale)
-        measures = Measures(digits + (digits == 19), scale, own.measures.least_scale)
+        is_long = own.measures.long and not own.is_of_a_table
+        measures = Measures(digits + (digits == 19), scale, own.measures.least_scale, long=is_long)
         return Field(self.name, Type(own.kind, measures=measures))
 
     def start(self, records: Arrival) -> Partial:

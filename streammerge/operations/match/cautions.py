@@ -12,7 +12,7 @@ from streammerge.operations.sides.near_misses import KeyWatch
 from streammerge.operations.step import Step
 from streammerge.records.batch import Batch
 from streammerge.records.keys.matching import MatchKeyer
-from streammerge.records.schema.scalars import CURRENCIES
+from streammerge.records.schema.notations import CURRENCIES
 from streammerge.report.findings import counted, in_a_row
 
 log = logging.getLogger("streammerge")

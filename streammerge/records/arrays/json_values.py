@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from streammerge.errors import DataError
-from streammerge.records.schema.scalars import moment_identity
+from streammerge.records.schema.scalars import PANDAS_NULLS, moment_identity
 
 _ANY_SIZE = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
@@ -129,7 +129,9 @@ def _plain(value: object) -> object:
         return value._asdict()
     if isinstance(value, uuid.UUID):
         return str(value)
-    if isinstance(value, date) and type(value).__name__ != "NaTType":  # such as a Timestamp of pandas
+    if type(value).__name__ in PANDAS_NULLS:
+        return None
+    if isinstance(value, date):  # such as a Timestamp of pandas
         return value.isoformat()
     if type(value).__module__ == "numpy":
         return _of_numpy(value)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from streammerge.errors import DataError
 from streammerge.records.rows.rows import Indices, Rows, pick
-from streammerge.records.schema.scalars import read_value
+from streammerge.records.schema.scalars import PANDAS_NULLS, read_value
 from streammerge.records.schema.shape import Shape, Slot, free_name
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import NUMBERS, TEXT, Type, widen
@@ -63,7 +63,8 @@ class ObjectRows(Rows):
         return list(dict.fromkeys(chain.from_iterable(self._records())))
 
     def detect(self, name: str) -> Type | None:
-        values = [value for record in self._records() if (value := record.get(name)) is not None]
+        own = (record.get(name) for record in self._records())
+        values = [value for value in own if value is not None and type(value).__name__ not in PANDAS_NULLS]
         groups = [[value for value in values if type(value) is cls] for cls in dict.fromkeys(map(type, values))]
         return reduce(widen, map(_type_of, groups), None)
 
@@ -157,6 +158,8 @@ def _weight(item: object, depth: int = 3) -> int:
 def _type_of(values: list[Any]) -> Type | None:
     """The type of values of one class."""
     first = values[0]
+    if type(first).__module__ == "numpy" and not first.ndim:
+        first = first.item() if first.dtype.kind in "biuf" else None
     if isinstance(first, bool | float | bytes):
         return Type("bool" if isinstance(first, bool) else "float" if isinstance(first, float) else "binary")
     if isinstance(first, int | Decimal | Integral):

@@ -19,7 +19,8 @@ Family = Literal["number", "bool", "date", "time"]
 BITS = {"1": "true", "t": "true", "0": "false", "f": "false"}  # booleans as databases export them
 ALWAYS_NULL = "\\N"
 MARKERS = r"(?i:#?n/a|na|null|none|nan)"  # null too, unless the field is text
-_CURRENCY = "(?:[$]|€|£|¥|₹)"
+CURRENCIES = "$€£¥₹"
+_CURRENCY = f"(?:{'|'.join(map(re.escape, CURRENCIES))})"
 ACCOUNTING_ZERO = f" *(?:{_CURRENCY} *-|- *{_CURRENCY}) *"  # as a spreadsheet's format for money writes it
 # What people put for nothing or for zero, which says nothing of a field's family.
 FILLER = f" *(?:-+|\u2013|\u2014)? *|{ACCOUNTING_ZERO}"
@@ -37,6 +38,7 @@ DECIMAL = INTEGER + r"(?:\.[0-9]+)?"
 JSON_NUMBER = DECIMAL + "(?:[eE][+-]?[0-9]+)?"
 _EXPONENT = "[eE][+-]?[0-9]{1,9}"
 ANY_NUMBER = rf"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:{_EXPONENT})?"  # 007, +44 and .5 have a value too
+NOT_FINITE = "(?i:nan|[+-]?inf(?:inity)?)"
 WHOLE_NUMBER = "[+-]?[0-9]+"  # which means the same in every notation
 _HEAD = "-?[1-9][0-9]{0,2}"  # of a number in groups
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9])"
@@ -55,7 +57,7 @@ _ZONED = rf"(?:(?: ?(?:UTC|GMT))?(?P<z>{ZONE})(?: \([A-Za-z ]+\))?)?"
 _AT = f"(?:(?:[Tt]|,? {{1,2}}| at ){_CLOCK}{_ZONED})?"
 
 # These only have to be recognised, so that they are never ordered as text.
-_SIGNS = "(?: *(?:[-+($%)]|€|£|¥|₹|\u2212|\xa0)){0,4} *"
+_SIGNS = f"(?: *(?:[-+(%)]|{_CURRENCY}|\u2212|\xa0)){{0,4}} *"
 _UNREAD_NUMBER = (
     f"{_SIGNS}(?:[0-9]{{1,3}}(?:(?:,|'|\u2019|{_GAP})[0-9]{{3}}|(?:,[0-9]{{2}})+,[0-9]{{3}})+(?:[.,][0-9]+)?"
     rf"|[0-9]{{1,3}}(?:\.[0-9]{{3}})+,[0-9]+|[0-9]+(?:[.,][0-9]+)?){_SIGNS}"

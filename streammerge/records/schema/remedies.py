@@ -1,6 +1,7 @@
 """The types that an error offers for a value that has not been read. Each is tried on the value first."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 
@@ -31,29 +32,35 @@ _NOTATIONS: dict[Family, list[Type]] = {
 _PLAIN: dict[Family, list[Type]] = {"number": [Type("decimal")], "date": [Type("datetime")]}
 
 
-def _that_read(value: str, types: list[Type]) -> list[Type]:
+def _that_read(value: str, types: list[Type]) -> Iterator[Type]:
     """One for each thing that the value may mean. 01/01/24 does not tell whether the month comes first."""
-    found: dict[tuple[Scalar, bool], Type] = {}
-    for type in types:
+    found = set[tuple[Scalar, bool]]()
+    for type in (each for each in types if _has_marks_of(value, each.spelling.format or "")):
         with suppress(ValueError):
-            found.setdefault((read_value(value, type), (type.spelling.format or "").startswith("%m")), type)
-    return list(found.values())
+            if (meaning := (read_value(value, type), (type.spelling.format or "").startswith("%m"))) not in found:
+                found.add(meaning)
+                yield type
+
+
+def _has_marks_of(value: str, format: str) -> bool:
+    """Python keeps only five date formats compiled, so it pays to pass over those that cannot fit."""
+    return "%" not in format or all(format.count(mark) <= value.count(mark) for mark in "/.-:")
 
 
 def type_that_reads(value: str, wanted: Type) -> Type | None:
     """A type that would read a value which the wanted one does not: the same kind in another notation, or a wider."""
     family = wanted.family
-    return next(iter(_that_read(value, [*_PLAIN.get(family, []), *_NOTATIONS[family]])), None) if family else None
+    return next(_that_read(value, [*_PLAIN.get(family, []), *_NOTATIONS[family]]), None) if family else None
 
 
 def notations_of(value: str, family: Family) -> list[Type]:
     """The types that read a value, or if none does, two that show how a notation is declared."""
-    return _that_read(value, _NOTATIONS[family]) or _NOTATIONS[family][:2]
+    return list(_that_read(value, _NOTATIONS[family])) or _NOTATIONS[family][:2]
 
 
 def can_be_declared(value: str, family: Family) -> bool:
     """Whether some type that is known here reads the value. A date may still have a format of its own."""
-    return bool(_that_read(value, _NOTATIONS[family]))
+    return any(_that_read(value, _NOTATIONS[family]))
 
 
 def declaration(field: str, value: str, family: Family, about: str | None = None) -> str:

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
 
-from streammerge.records.schema.notations import ACCOUNTING_ZERO, ANY_NUMBER, ZONE, respelt
+from streammerge.records.schema.notations import ACCOUNTING_ZERO, ANY_NUMBER, CURRENCIES, NOT_FINITE, ZONE, respelt
 from streammerge.records.schema.types import EPOCHS, NUMBERS, Spelling, Type
 
 SECOND = 10**9
@@ -16,11 +16,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 NUMBER = re.compile(ANY_NUMBER)
 _INTEGER = r"[+-]?[0-9]+"
-_NOT_FINITE = r"(?i)[+-]?(?:inf|infinity|nan)"
 _CLOCK = r"([0-9]{2})(?::([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?)?"
 _TIME = f"(?=..:){_CLOCK}"
 _DATETIME = f"([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[Tt ]{_CLOCK}({ZONE})?)?"
-CURRENCIES = "$€£¥₹"
 _CURRENCY = rf"\s*+[{CURRENCIES}]?\s*+"
 _AMOUNTS = {  # a minus may stand on either side of the currency, after the number, or as brackets around it
     mark: (
@@ -31,6 +29,7 @@ _AMOUNTS = {  # a minus may stand on either side of the currency, after the numb
     )
     for mark, group in (",.", ".,")
 }
+PANDAS_NULLS = "NAType", "NaTType"  # the names of their classes
 
 Scalar = str | bytes | bool | int | float | Decimal
 
@@ -136,7 +135,7 @@ def _matched(pattern: str, text: str) -> re.Match[str]:
 
 def _number(text: str, type: Type) -> Decimal | float:
     if type.kind == "float":
-        if not re.fullmatch(_NOT_FINITE, text) and math.isinf(float(_matched(ANY_NUMBER, text)[0])):
+        if not re.fullmatch(NOT_FINITE, text) and math.isinf(float(_matched(ANY_NUMBER, text)[0])):
             raise ValueError(text)
         return float(text)
     return Decimal(_matched(_INTEGER if type.kind == "int" else ANY_NUMBER, text)[0])
