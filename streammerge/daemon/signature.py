@@ -72,7 +72,8 @@ def refuse_changed(saved: Mapping[str, Any], now: Mapping[str, Any], state: str)
         change += ", as seen from that folder" * (f" {os.pardir}{os.sep}" in change)
         raise UsageError(
             f"the job has changed, and the state {shown(state, 400)} no longer applies to it: {change}.",
-            "Undo the change, or give the job a new state, with which it starts from the beginning.",
+            "Undo the change, or give the job a new state, with which it starts from the beginning. Clear or move "
+            "its outputs then, or they get the records a second time.",
         )
 
 

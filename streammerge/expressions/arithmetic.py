@@ -161,4 +161,7 @@ def round_to(place: Place, number: Node, digits: Node | None = None) -> Node:
     fixed = int(digits.text or 0) if isinstance(digits, Constant) and kind_of(digits) == "int" else None
     if fixed is not None and fixed <= 0:
         return replace(integral, compute=compute)
-    return Computed(place, _exact_type(False, (number.type or DECIMAL).measures.digits, fixed or 0), compute)
+    own = number.type or DECIMAL
+    type = _exact_type(False, own.measures.digits, fixed or 0)
+    is_long = own.kind != "float" and (fixed is None or own.measures.digits + fixed > 15)
+    return Computed(place, _as_long_as(type, own) if is_long else type, compute)

@@ -40,7 +40,8 @@ def _arrow_field(name: str, type: Type | None, *, is_member: bool = False) -> pa
 def _typed(batch: Batch, field: Field, arrow: pa.DataType) -> Array:
     def converted(column: Column) -> Array:
         is_built = field.type and field.type.nested and field.type.stored is None
-        values = as_nested(column.json_cells(), arrow) if is_built else column.encoded(arrow)
+        zone = (column.type or TEXT).spelling.zone
+        values = as_nested(column.json_cells(), arrow, zone) if is_built else column.encoded(arrow)
         lost.append(bool(values.null_count) and not (column.is_stored_as(arrow) or pa.types.is_string(arrow)))
         return values
 

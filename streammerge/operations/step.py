@@ -98,7 +98,8 @@ class StepNode(WorkNode):
                 )
                 raise UsageError(problem, self.operation.if_endless)
         bound: Bound = self.step.bind(self, with_doubts(inputs))
-        return bound
+        cautions = bound.keys["key"].cautions() if isinstance(bound, BoundStep) and "key" in bound.keys else {}
+        return replace(bound, warnings={**bound.warnings, **cautions}) if cautions else bound
 
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
         return self.step.uses(self.options, index, inputs, replace(wanted, changes=False))

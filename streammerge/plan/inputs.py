@@ -11,7 +11,7 @@ from streammerge.plan.description import Description
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, locate, steps_of, union
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import BLANK, Type, declared_over
+from streammerge.records.schema.types import BLANK, Spelling, Type, declared_over
 
 
 def schema_of(input: Description) -> Schema:
@@ -69,10 +69,17 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
         for field, old in zip(layout, as_read, strict=True)
         if not field.late or field != old  # a late field stays where its record has it
     ]
-    # The field may yet turn up.
-    coming = {old: new for old, new in options.rename.items() if as_read.open and not Layout(as_read.fields).find(old)}
-    slots += [Slot(new, old) for old, new in coming.items() if new not in layout.by_name]
-    return layout, Shape(tuple(slots), extras=True, pad=False).interned()
+    if not as_read.open:
+        return layout, Shape(tuple(slots), extras=True, pad=False).interned()
+    # A field that an option names may yet turn up, and so may any other.
+    coming = {new: old for old, new in options.rename.items() if not Layout(as_read.fields).find(old)}
+    coming |= {name: name for name in declared if name not in (*coming, *options.rename) and len(steps_of(name)) == 1}
+    for name, source in coming.items():
+        if name not in layout.by_name:
+            known = layout.find(name) or layout.find(source)
+            slots.append(Slot(name, source, known.type if known else typed(name, None)))
+    later = Spelling(zone=options.timezone, nulls=options.nulls)
+    return layout, Shape(tuple(slots), extras=True, pad=False, later=later).interned()
 
 
 def check_input_options(inputs: Sequence[Schema]) -> None:

@@ -186,13 +186,15 @@ def _load_rows(saved: list[Any], shared: Sequence[Any]) -> Rows:
 
 def _dump_shape(shape: Shape) -> list[Any]:
     slots = [[slot.name, slot.source, dump_type(slot.type), slot.default] for slot in shape.slots]
-    return [slots, shape.extras, shape.pad, shape.dropped, shape.unpadded]
+    later = [dump_type(Type("text", shape.later))] if shape.later else []
+    return [slots, shape.extras, shape.pad, shape.dropped, shape.unpadded, *later]
 
 
 def _load_shape(saved: list[Any]) -> Shape:
-    slots, extras, pad, dropped, unpadded = saved
+    slots, extras, pad, dropped, unpadded, *later = saved
     slots = tuple(Slot(name, source, load_type(type), default) for name, source, type, default in slots)
-    return Shape(slots, extras, pad, frozenset(dropped), frozenset(unpadded))
+    spelling = next((type.spelling for type in map(load_type, later) if type), None)
+    return Shape(slots, extras, pad, frozenset(dropped), frozenset(unpadded), spelling)
 
 
 def _dump_values(column: Column) -> Any:

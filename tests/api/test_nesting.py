@@ -152,3 +152,9 @@ async def test_a_stream_over_an_iterator_does_not_run_again(make, tmp_path):
     assert len(await stream.collect()) == 2
     with pytest.raises(sm.UsageError, match="only once"):
         await stream.collect()
+
+
+async def test_two_runs_at_once_do_not_share_an_iterator():
+    stream = sm.merge_greedy({"n": n} for n in range(10_000))
+    whole, refusal = await asyncio.gather(stream.collect(), stream.collect(), return_exceptions=True)
+    assert len(whole) == 10_000 and isinstance(refusal, sm.UsageError)

@@ -175,3 +175,32 @@ def test_the_rest_of_an_entry_after_a_rotation_keeps_its_time(tmp_path, names):
             append(tmp_path / name, text)
         run(daemon, 3)
     assert [each["time"][-2:] for each in records_of(tmp_path / "out.jsonl")] == ["05", "05", "07"]
+
+
+def test_a_file_that_came_and_went_since_the_checkpoint_is_missed(tmp_path):
+    (tmp_path / "in").mkdir()
+    append(tmp_path / "in/a.csv", "n\n1\n")
+    job = JOB | {"inputs": [{"path": "in/*.csv", "follow": True}]}
+    with Daemon(tmp_path, job) as daemon:
+        run(daemon, 1)
+        daemon.configure(job | {"checkpoint_interval": "1h"})
+        daemon.start().ready()
+        append(tmp_path / "in/b.csv", "n\n2\n")
+        eventually(lambda: any("b.csv" in path.read_text() for path in tmp_path.glob("*/arrivals-" + "?" * 16)))
+        daemon.kill()
+        (tmp_path / "in/b.csv").rename(tmp_path / "b.csv")
+        assert daemon.start().wait() == 4 and "b.csv may have lost lines" in daemon.log
+        (tmp_path / "b.csv").rename(tmp_path / "in/b.csv")
+        run(daemon, 2)
+        (tmp_path / "in/b.csv").unlink()
+        run(daemon, 2)
+    assert records_of(tmp_path / "out.jsonl") == [{"n": 1}, {"n": 2}]
+
+
+def test_a_rotated_log_whose_times_cannot_be_read_is_refused(tmp_path):
+    append(tmp_path / "a.log", "2024-03-01 10:00:05 INFO old\n")
+    with Daemon(tmp_path, JOB | {"inputs": [{"path": "a.log", "follow": True}]}) as daemon:
+        run(daemon, 1)
+        (tmp_path / "a.log").rename(tmp_path / "a.log.1")
+        append(tmp_path / "a.log", "03/02/2024 11:00:00 INFO new\n" * 1500)
+        assert daemon.start().wait() == 3 and "time_format" in daemon.log

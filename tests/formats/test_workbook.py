@@ -246,3 +246,11 @@ def test_text_that_looks_like_a_workbook_s_own_codes_comes_back(quick_cli, files
     files(a_csv=(text := "a\n_x0041_\n_x005F_x0041_\nb_x0041_x0042_x0043_\n"))
     assert quick_cli("merge", "a.csv", "-o", "a.xlsx").code == 0
     assert quick_cli("merge", "a.xlsx").stdout == text
+
+
+def test_a_key_of_numbers_and_text_that_may_be_codes_is_pointed_out(quick_cli, files):
+    files(a_jsonl='{"k":"1.1"}\n{"k":"1.10"}\n{"k":2}\n{"k":3}\n')
+    assert quick_cli("merge", "a.jsonl", "-o", "a.xlsx").code == 0
+    assert "--type k=text" in quick_cli("group", "a.xlsx", "-k", "k").stderr
+    outcome = quick_cli("group", "a.xlsx", "-k", "k", "--type", "k=text")
+    assert outcome.stdout.split()[1:] == ["1.1,1", "1.10,1", "2,1", "3,1"] and not outcome.stderr

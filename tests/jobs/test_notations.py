@@ -166,3 +166,51 @@ def test_a_date_that_reads_alike_either_way_is_offered_both(quick_cli, files):
 def test_a_code_that_resembles_an_amount_or_a_date_is_text(quick_cli, files, value):
     files(a_csv=f"n,v\n1,{value}\n")
     assert quick_cli("sort", "a.csv", "-k", "v").stdout == f"n,v\n1,{value}\n"
+
+
+@pytest.mark.parametrize("value", ["9.50 TRY", "ILS 9.50", "15-Dic-23", "02-GEN-24"])
+def test_an_amount_or_a_date_that_cannot_be_read_is_not_ordered_as_text(quick_cli, files, value):
+    files(a_csv=f"n,v\n1,{value}\n")
+    quick_cli("sort", "a.csv", "-k", "v").assert_error(2, value)
+
+
+def test_a_part_number_is_no_exponent_unless_it_is_stored_as_a_number(quick_cli, files):
+    files(a_csv="k\n12E3\n12000\n7\n", a_jsonl='{"k":12E3}\n{"k":12000}\n{"k":7}\n')
+    assert quick_cli("dedupe", "a.csv", "-k", "k", "--to", "jsonl").stdout.split() == [
+        f'{{"k":"{each}"}}' for each in ("12E3", "12000", "7")
+    ]
+    assert quick_cli("group", "a.csv", "-k", "k", "-c", "n=count()", "--where", "n > 1").stdout == "k,n\n"
+    assert quick_cli("dedupe", "a.jsonl", "-k", "k").stdout.split() == ['{"k":12E3}', '{"k":7}']
+
+
+@pytest.mark.parametrize(("shown", "own"), [('"12,50",x', '"1,250",0.35'), ("13/04/2024,x", "03/04/2024,03/14/2024")])
+def test_a_glob_settles_no_notation_that_a_file_itself_denies(quick_cli, files, shown, own):
+    files(p1_csv=f"v,w\n{shown}\n", p2_csv=f"v,w\n{own}\n", b_csv=f"v\n{'2024-03-04' if '/' in own else 1250}\n")
+    quick_cli("join", "p?.csv", "b.csv", "-k", "v").assert_error(2, "ambiguous")
+
+
+def test_the_commas_of_a_glob_put_the_other_side_in_doubt(quick_cli, files):
+    files(p1_csv="k,v\n1,1.000\n", p2_csv='k,v\n2,"1.234,5"\n', b_csv="k,v\n1,1.000\n")
+    quick_cli("diff", "p?.csv", "b.csv", "-k", "k").assert_error(2, "b.csv", "ambiguous")
+
+
+@pytest.mark.parametrize(
+    "words", ["dedupe a.csv --within 1m", "group a.csv --every 1m", "join a.csv a.csv --within 1m"]
+)
+def test_milliseconds_do_not_count_as_seconds(quick_cli, files, words):
+    files(a_csv="k,t\n1,1730419200000\n")
+    command = *words.split(), "-k", "k", "--time", "t"
+    quick_cli(*command).assert_error(2, "epoch-ms")
+    assert quick_cli(*command, "--type", "t=datetime(epoch-ms)").code == 0
+
+
+def test_a_hive_folder_has_the_value_of_its_field(quick_cli, files, tmp_path):
+    files(a_csv="day,tag,n\n01/02/2024,a=b,1\n")
+    assert quick_cli("merge", "a.csv", "--type", "day=date(%d/%m/%Y)", "-o", "day={day}/tag={tag}/p.parquet").code == 0
+    assert (tmp_path / "day=2024-02-01/tag=a%3Db/p.parquet").exists()
+
+
+def test_a_nested_time_is_stored_by_its_inputs_zone(quick_cli, files):
+    files(a_jsonl='{"e":{"t":"2024-06-01T10:00:00"}}\n{"e":{"t":"2024-06-01T10:00:00+02:00"}}\n')
+    assert quick_cli("merge", "a.jsonl", "--timezone", "Europe/Berlin", "-o", "a.parquet").code == 0
+    assert quick_cli("merge", "a.parquet", "-c", "h=datePart(e.t, 'hour')").stdout.split() == ["h", "8", "8"]

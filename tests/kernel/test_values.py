@@ -80,7 +80,7 @@ def test_a_form_that_the_kernel_names_is_the_one_in_the_table(text):
     else:
         assert found.integers[0] == (int(text) if form == values.INTEGER else 0)
     if form in NAMES:
-        assert NAMES[form] == form_of(text.strip(" "))
+        assert NAMES[form] == form_of(text.strip(" ").lower() if form == values.EXPONENT else text.strip(" "))
     if form in NAMES and form != values.EXPONENT:
         (tally := Tally()).add([text])
         assert (found.scale, bool(found.zoned)) == (tally.measures.scale, tally.measures.zoned)

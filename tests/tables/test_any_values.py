@@ -92,8 +92,8 @@ def test_an_empty_file_behind_a_sync_deletes_nothing(quick_cli, files, words):
 
 def test_a_new_table_holds_what_is_computed_from_a_long_number(quick_cli, files):
     files(a_csv="v\n0.5\n9223372036854775806\n")
-    assert quick_cli("merge", "a.csv", "-c", "v=abs(-v) + 2", "-o", "s.db#t").code == 0
-    assert quick_cli("merge", "s.db#t").stdout.split() == ["v", "2.5", "9223372036854775808"]
+    assert quick_cli("merge", "a.csv", "-c", "v=round(abs(-v) + 2, 1)", "-o", "s.db#t").code == 0
+    assert quick_cli("merge", "s.db#t").stdout.split() == ["v", "2.5", "9223372036854775808.0"]
 
 
 def test_long_numbers_are_still_numbers_in_a_new_table(quick_cli, files):

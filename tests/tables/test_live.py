@@ -164,13 +164,21 @@ def test_a_column_that_is_added_after_a_restart_has_the_declared_type(database, 
     assert database.rows() == [(1, 5), (2, 5.25)]
 
 
-def test_a_later_field_is_read_in_its_inputs_zone(postgres, tmp_path):
-    postgres.run("create table t (n integer, at timestamptz)")
-    inputs = [{"path": "a.jsonl", "follow": True, "timezone": "Europe/Berlin"}]
-    append(tmp_path / "a.jsonl", lines([{"n": 1}]))
-    with Daemon(tmp_path, job(postgres, inputs=inputs)) as daemon:
+@pytest.mark.parametrize("first", [{}, {"at": "2024-01-01T12:00:00", "v": "1.200"}])
+@pytest.mark.parametrize("merge", [{}, {"layout": "union"}, {"label": "src"}, {"columns": ["*", "src='x'"]}])
+def test_a_later_field_is_read_by_its_inputs_options(postgres, tmp_path, merge, first):
+    postgres.run("create table t (n integer, at timestamptz, v numeric, src text)")
+    zones = {"a.jsonl": "Europe/Berlin", "b.jsonl": "UTC", "c.jsonl": "Asia/Tokyo"}
+    inputs = [
+        {"path": name, "follow": True, "timezone": zone, "types": {"v": "decimal(,)"}} for name, zone in zones.items()
+    ]
+    for name, more in zip(zones, [first, {}, {}], strict=True):
+        append(tmp_path / name, lines([{"n": 0} | more]))
+    with Daemon(tmp_path, job(postgres, inputs=inputs) | {"merge": merge}) as daemon:
         daemon.start()
-        eventually(lambda: len(postgres.rows()) == 1)
-        append(tmp_path / "a.jsonl", lines([{"n": 2, "at": "2024-01-01T12:00:00"}]))
-        eventually(lambda: len(postgres.rows()) == 2)
-    assert postgres.run("select n from t where at = '2024-01-01T11:00:00Z'") == [(2,)]
+        eventually(lambda: len(postgres.rows()) == 3)
+        for number, name in enumerate(zones, 1):
+            append(tmp_path / name, lines([{"n": number, "at": "2024-01-01T12:00:00", "v": "1.200"}]))
+        eventually(lambda: len(postgres.rows()) == 6)
+    hours = postgres.run("select extract(hour from at at time zone 'UTC'), v from t where n > 0 order by n")
+    assert hours == [(11, 1200), (12, 1200), (3, 1200)]

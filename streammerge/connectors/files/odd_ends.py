@@ -15,8 +15,9 @@ from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is
 log = logging.getLogger("streammerge")
 
 _LOOKED_AT = 10  # records at each end
+_OF_ALL = r"due|ttc|ht|g[eé]n[eé]rale?|geral|net|gross|amount|(?:for|of|all) .*|(?-i:[A-Z]{3})|[(0-9].*"
 _TOTAL = re.compile(
-    r"(?i)(?:(?:grand |sub-?|sous-)?tota(?:l[es]?|ux)(?: due| ttc| ht| général)?|sum|summe|gesamt(?:summe)?) ?:?"
+    rf"(?i)(?:(?:grand |sub-?|sous-)?tota(?:l[es]?|ux)(?: (?:{_OF_ALL}))?|sum|summe|gesamt(?:summe)?) ?:?"
 )
 
 

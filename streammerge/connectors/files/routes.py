@@ -10,12 +10,14 @@ import numpy as np
 from streammerge.connectors.files.partitions import HIVE_NULL
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.kernel.binding import Ints
-from streammerge.kernel.texts import joined
+from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_texts
 from streammerge.options.urls import is_url
+from streammerge.records.arrays.strings import as_texts
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Layout
+from streammerge.records.schema.types import FAMILIES
 
 # A first dot would hide a file or leave the folder, and braces would be taken for a mark.
 _UNFIT = re.compile(r"^\.|[\x00-\x1f\x7f%/\\{}]")
@@ -62,7 +64,8 @@ class Routes:
 
     def of(self, rows: Rows) -> tuple[Ints, list[str]]:
         """The paths of these records, after each one's place among them."""
-        columns = [rows.convert(name, Column.present_cells) for name in self._fields]
+        views = (_as_stored if mark in self._in_folders else Column.present_cells for mark in self._marks)
+        columns = list(map(rows.convert, self._fields, views))
         keys = (
             columns[0]
             if len(columns) == 1
@@ -81,4 +84,15 @@ class Routes:
         nulls = (HIVE_NULL if name in self._in_folders else "null" for name in self._marks)
         texts = (value or null for value, null in zip(values, nulls, strict=True))
         by_name = {name: fit_for(self._pattern, text) for name, text in zip(self._marks, texts, strict=True)}
+        by_name |= {name: by_name[name].replace("=", "%3D") for name in self._in_folders}
         return self._mark.sub(lambda mark: by_name[mark[0][1:-1]], self._pattern)
+
+
+def _as_stored(column: Column) -> Texts:
+    """A folder stands for a typed column, so it has the value and not its spelling."""
+    type = column.type
+    return (
+        as_texts(column.levelled(type))
+        if type and type.kind in FAMILIES and not type.is_plain
+        else column.present_cells()
+    )

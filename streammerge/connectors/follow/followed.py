@@ -23,12 +23,15 @@ from streammerge.structs import dataclass
 
 log = logging.getLogger("streammerge")
 
+_LONG_WAIT = 10.0  # seconds
+
 
 @dataclass
 class _Reading:
     reader: TextReader
     heard_at: float
     nudged: bool = False  # the reader has been told of the pause since then
+    is_told: bool = False  # the user has been, that a record waits for its end
     start: bytes | None = None  # what is held back while the first line may be either a header or a record
 
 
@@ -85,6 +88,13 @@ class Followed(Source):
         if paused and not reading.nudged:
             await self._parse(track, b"", Ahead.QUIET)
             reading.nudged = True
+        if track.pending and not reading.is_told and self._now() - reading.heard_at >= _LONG_WAIT:
+            reading.is_told = True
+            log.warning(
+                "%s ends in a record that is not whole, and it is not read until it is. If the file is complete, end "
+                "its last line or close its open quote.",
+                shown(track.location.name, 400),
+            )
         return False
 
     def _begin(self, track: Track) -> _Reading:

@@ -17,6 +17,7 @@ from typing import Any, cast
 from streammerge.connectors.connector import InputSpec
 from streammerge.connectors.files.file_bytes import is_glob
 from streammerge.connectors.files.settings import FileInput, name_in
+from streammerge.connectors.follow.arrivals import Arrivals
 from streammerge.connectors.follow.listing import FileKey
 from streammerge.connectors.follow.survey import Sightings, Survey
 from streammerge.connectors.follow.track import LINGER, Location, Track
@@ -50,6 +51,8 @@ class Tracker:
         self._surveyed = asyncio.Event()
         self._began = self._changed_at = self._searched_at = self._now()
         self._cost = 0.0  # of the last survey, in seconds of work
+        state = env.folder if self._site.is_glob else None
+        self._arrivals = Arrivals(state, env.disk, spec, self._path_as_given) if state else None
         env.run.cleanup.callback(self._close_unused, everything=True)
 
     async def settle(self) -> None:
@@ -57,12 +60,22 @@ class Tracker:
         while not await self._survey() or self._doubts:
             await asyncio.sleep(_BRISK)
         self._since = self._since or time.time_ns()
+        for name in self._arrivals.gone(self._tracks) if self._arrivals else ():
+            self._report(name, "it came after the job's last checkpoint, and has gone")
 
     async def watch(self) -> None:
+        if arrivals := self._arrivals:  # after a failure, the remedy may be to take a bad file away
+            self._env.run.cleanup.callback(lambda: arrivals.forget() if self._env.run.failed.is_set() else None)
         while True:
             quiet = self._now() - self._changed_at
             await asyncio.sleep(min(max(quiet / 8, _BRISK, 8 * self._cost), _LAZY))
             await self._survey()
+            if self._arrivals:
+                await self._arrivals.note(self._tracks)
+
+    async def committed(self, saved: Mapping[str, Any]) -> None:
+        if self._arrivals:
+            self._arrivals.known = saved["inputs"]
 
     async def next_survey(self) -> None:
         await self._surveyed.wait()
@@ -224,6 +237,8 @@ class Tracker:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         self._inputs, self._since = saved["inputs"], saved["since"]
+        if self._arrivals:
+            self._arrivals.known = self._inputs
         is_respelt = saved.get("path", self._path_as_given) != self._path_as_given
         for track in map(Track.restored, saved["tracks"]):
             paths = {key: os.path.join(folder, getattr(track.location, key)) for key, folder in self._folders.items()}

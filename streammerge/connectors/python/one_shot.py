@@ -23,7 +23,8 @@ def use_up(env: Environment, node: Node, input: object, name: str) -> Callable[[
     """As `claim`, for an input that a later run cannot go on with, as it can with a branch of a split."""
     if node in _HAVE_RUN:
         raise _used_twice(name)
-    env.run.cleanup.callback(lambda: _HAVE_RUN.add(node) if env.run.begun.is_set() else None)
+    _HAVE_RUN.add(node)
+    env.run.cleanup.callback(lambda: None if env.run.begun.is_set() else _HAVE_RUN.discard(node))
     return claim(env, input, name)
 
 

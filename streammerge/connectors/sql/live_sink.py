@@ -21,8 +21,6 @@ from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.origin import BadRecord
 from streammerge.records.schema.layout import Field, Layout
-from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import BLANK
 
 T = TypeVar("T")
 _LOOK = 0.02  # seconds between looks at a transaction that is to be committed
@@ -136,16 +134,6 @@ class LiveSink(SqlSink):
                 fields.append(Field(name, known if known and known.basis != "blank" else shown_now, json=True))
         return fields
 
-    def _in_zone(self, batch: Batch) -> Batch:
-        """A field that the first records lacked has no type, and so would not be read in its input's zone."""
-        zones = {field.type.spelling.zone for field in self._first_layout if field.type}
-        later = self.layout.without(self._first_layout.names).names
-        if not later or len(zones) != 1 or zones == {"UTC"}:
-            return batch
-        type = BLANK.spelt(zone=zones.pop())
-        shape = Shape(tuple(Slot(name, name, type) for name in later), extras=True, pad=False)
-        return batch.with_rows(batch.rows.shaped(shape))
-
     def _widen(self, layout: Layout) -> bool:
         if self._transaction.is_open:
             return False
@@ -181,7 +169,7 @@ class LiveSink(SqlSink):
         if batch and not self._share.writer:
             remedy = say("Declare the fields in advance with {--names}.")
             raise batch.place(0).error("the first records have no field, so no column of the table is known.", remedy)
-        if not (batch and (mapped := await self._mapped(self._in_zone(batch))).rows):
+        if not (batch and (mapped := await self._mapped(batch)).rows):
             return
         if not self._share.has_joined:
             self._sent_at = asyncio.get_running_loop().time()

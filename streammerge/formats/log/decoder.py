@@ -107,7 +107,7 @@ class LogDecoder(Decoder):
             return None
         if not (too_many or ahead is Ahead.END):
             return Decoded()
-        if self._before and self._lead_before is not None:
+        if self._before and self._lead_before is not None and not too_many:
             self._shape.lead = self._lead_before
             return None
         problem = f"no line{f' of the first {LONGEST_PREAMBLE:,}' * too_many} opens an entry with a timestamp."

@@ -12,10 +12,16 @@ import numpy as np
 import orjson
 
 from streammerge.errors import shown
-from streammerge.kernel import json
 from streammerge.kernel.binding import Ints, Mask
 from streammerge.kernel.texts import Texts, joined
-from streammerge.operations.diff.members import Chosen, Path, unequal_by_name, unequal_members, unequal_objects
+from streammerge.operations.diff.members import (
+    Chosen,
+    Path,
+    unequal_by_name,
+    unequal_members,
+    unequal_objects,
+    with_objects,
+)
 from streammerge.operations.diff.rule import Form, Rule, is_close
 from streammerge.operations.sides.near_misses import Sides
 from streammerge.records.rows.csv_rows import CsvRows
@@ -25,13 +31,12 @@ from streammerge.records.rows.table_rows import TableRows
 from streammerge.records.schema import stored
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
-from streammerge.records.schema.layout import MAX_FIELDS, HoldsAlready
+from streammerge.records.schema.layout import HoldsAlready
 from streammerge.records.schema.shape import Shape, places_of
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
 _MOST_CELLS = 1 << 19
-_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"\t\t")
 Changes = dict[Path, Ints]  # by field or member, the indices of the pairs that differ in it
 
 _Suspect = tuple[str, Ints, Column, Column]  # a field, the pairs that may differ in it, and their values
@@ -124,7 +129,7 @@ class Comparer:
 
     def _in_members(self, name: str, old: Column, new: Column) -> Iterator[tuple[Path, Ints]]:
         """Of values that differ as wholes. A member has no type unless one is declared."""
-        for path, pairs, a, b in unequal_members(Path(name), _as_json(old), _as_json(new), self.chosen):
+        for path, pairs, a, b in unequal_members(Path(name), with_objects(old), with_objects(new), self.chosen):
             if path.steps:
                 types = [side.types.get(path, TEXT) for side in self.sides]
                 sides = Sides(path, [side.name for side in self.sides], types, self.folding)
@@ -211,17 +216,6 @@ def _has_objects(*columns: Column) -> bool:
         each for each in columns if each.form == "json" or (each.form == "stored" and stored.is_nested(each.arrow))
     ]
     return any((each.json_cells().first_bytes() == ord("{")).any() for each in nested)
-
-
-def _as_json(column: Column) -> Texts:
-    """An object that is held as text counts as one."""
-    values, cells = column.json_cells(), column.cells()
-    spelt = np.flatnonzero((values.first_bytes() == ord('"')) & (cells.first_bytes() == ord("{")))
-    if not len(spelt):
-        return values
-    scan = json.scan(b"\n".join(each.translate(_ON_ONE_LINE) for each in cells.take(spelt).to_list()), MAX_FIELDS)
-    are_objects = spelt[scan.flags <= json.UNTIDY]
-    return values.patched(are_objects, cells.take(are_objects))
 
 
 def _unequal_values(name: str, old: Column, new: Column) -> _Suspect | None:

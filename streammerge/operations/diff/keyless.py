@@ -1,6 +1,7 @@
 """The diff that has no key. A whole record is one, so it pairs with itself as often as both sides have it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +10,20 @@ from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts, joined
 from streammerge.operations.diff.comparing import Comparer
 from streammerge.operations.diff.key_search import KeySearch
+from streammerge.operations.diff.members import Chosen, Path, with_objects
 from streammerge.operations.inputs.whole import Parts, WholeKeys, under_shared_names, whole_keys
 from streammerge.operations.sides.near_misses import NearMisses, alike_pairs
+from streammerge.records.arrays.json_values import dumps, loads
 from streammerge.records.batch import Batch
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.identities import Identities
 from streammerge.records.keys.keyer import Misfit
 from streammerge.records.keys.keys import Keys
+from streammerge.records.rows.object_rows import as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.folding import Folding
+from streammerge.records.values import with_columns
 from streammerge.structs import dataclass
 
 _MOST_STRAYS, _MOST_FIELDS = 2000, 100
@@ -36,9 +41,13 @@ class Records:
     def keys(self, rows: Rows, side: int, search: KeySearch | None = None) -> ArrayKeys:
         """This blocks."""
         comparer, parts = self._compared()
+        in_part = {path.field for path in (*comparer.chosen.compared, *comparer.chosen.ignored) if path.steps}
         if comparer.objects:
-            return self._identities.keys(self._whole.of_objects(rows.objects()).values)
+            records = [_chosen_record(each, comparer.chosen) for each in rows.objects()] if in_part else rows.objects()
+            return self._identities.keys(self._whole.of_objects(records).values)
         rows = under_shared_names(rows, parts[side])
+        if names := in_part.intersection(rows.fields()):
+            rows = with_columns(rows, {name: _chosen_column(rows, Path(name), comparer.chosen) for name in names})
         identities = self._whole.identities(rows, parts[side])
         if search:
             search.see(side, identities)
@@ -49,6 +58,15 @@ class Records:
 
     def hashes(self, side: int, rows: Rows) -> Ints:
         return self.keys(rows, side).hashes().view(np.int64)
+
+
+def _chosen_record(record: Any, chosen: Chosen) -> dict[str, Any]:
+    return {name: chosen.part_of(Path(name), value) for name, value in as_record(record).items()}
+
+
+def _chosen_column(rows: Rows, path: Path, chosen: Chosen) -> Column:
+    values = path.values(rows, with_objects).to_list()
+    return Column(Texts.of(each and dumps(chosen.part_of(path, loads(each))) for each in values), "json")
 
 
 def _with_kinds(identities: Texts, rows: Rows, name: str, are_json: bool) -> Texts:

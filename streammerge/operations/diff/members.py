@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streammerge.kernel import json
 from streammerge.kernel.binding import Ints
 from streammerge.kernel.texts import Texts
 from streammerge.records.rows.json_members import Members
@@ -15,8 +16,10 @@ from streammerge.records.rows.json_rows import at_path
 from streammerge.records.rows.object_rows import as_record
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.layout import path_in_brackets
+from streammerge.records.schema.layout import MAX_FIELDS, path_in_brackets
 from streammerge.structs import dataclass
+
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"\t\t")
 
 
 class Path(str):
@@ -43,7 +46,10 @@ class Path(str):
         return self.field == other.field and self.steps[: len(other.steps)] == other.steps
 
     def values(self, rows: Rows, view: Callable[[Column], Texts]) -> Texts:
-        found: Texts = rows.convert(self.field, lambda column: view(at_path(column, self.steps)))
+        def own(column: Column) -> Texts:
+            return view(at_path(Column(with_objects(column), "json"), self.steps) if self.steps else column)
+
+        found: Texts = rows.convert(self.field, own)
         return found
 
     def objects(self, rows: Rows) -> list[Any]:
@@ -51,6 +57,17 @@ class Path(str):
         for step in self.steps:
             values = [value.get(step) if isinstance(value, Mapping) else None for value in values]
         return values
+
+
+def with_objects(column: Column) -> Texts:
+    """An object that is held as text counts as one."""
+    values, cells = column.json_cells(), column.cells()
+    spelt = np.flatnonzero((values.first_bytes() == ord('"')) & (cells.first_bytes() == ord("{")))
+    if not len(spelt):
+        return values
+    scan = json.scan(b"\n".join(each.translate(_ON_ONE_LINE) for each in cells.take(spelt).to_list()), MAX_FIELDS)
+    are_objects = spelt[scan.flags <= json.UNTIDY]
+    return values.patched(are_objects, cells.take(are_objects))
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,12 @@ class Chosen:
 
     def reaches_into(self, path: Path) -> bool:
         return any(each.is_within(path) and each != path for each in (*self.compared, *self.ignored, *self.others))
+
+    def part_of(self, path: Path, value: Any) -> Any:
+        """With null for each member that does not count."""
+        if isinstance(value, Mapping) and self.reaches_into(path):
+            return {name: self.part_of(path / name, own) for name, own in value.items()}
+        return value if self.counts(path) else None
 
 
 def unequal_members(path: Path, a: Texts, b: Texts, chosen: Chosen) -> Iterator[tuple[Path, Ints, Texts, Texts]]:

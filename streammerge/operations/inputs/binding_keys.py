@@ -46,6 +46,21 @@ class BoundKey:
     def first_type(self) -> Type | None:
         return self.comparisons[0].type if self.comparisons else None
 
+    def cautions(self) -> dict[str, str]:
+        """People type 1.10 as text in a sheet of numbers to keep it from being 1.1."""
+        return {
+            f"codes in {each.field}": say(
+                "the key {} has both numbers and text that spells them, so 1.10 there is the same as 1.1. "
+                "If those are codes, give {--type:{}=text}.",
+                shown(each.part.field),
+                each.part.field,
+            )
+            for own in self.parts
+            for each in own
+            if (type := each.own_type()).kind == "text" and type.reads == "decimal" and type.basis == "detected"
+            if type.spelling.cells and type.spelling.way == "plain" and not type.spelling.quoted
+        }
+
     def ordered_as(self, type: Type | None) -> BoundKey:
         """A key of one part, with another type for its order."""
         return replace(self, comparisons=[replace(self.comparisons[0], type=type)])
@@ -224,6 +239,18 @@ def require_time(key: BoundKey) -> None:
     if key.first_type and key.first_type.kind not in (*DATES, "time", *NUMBERS):
         raise not_a_time()
     refuse_compact_dates(key)
+    refuse_milliseconds(key)
+
+
+def refuse_milliseconds(key: BoundKey) -> None:
+    """Before a distance in time is measured. Seconds since 1970 will not have 13 digits for 30,000 years."""
+    for part, *_ in key.parts if key.comparisons and key.comparisons[0].untyped else ():
+        type, name = part.field_type, part.part.field
+        if type.kind == "int" and type.measures.digits == 13 and not part.from_sender:
+            raise UsageError(
+                f"the numbers in {shown(name)} look like milliseconds, and as times they would count as seconds.",
+                say("Give its type, as in {--type:{}=datetime(epoch-ms)}, or for seconds {--type:{}=int}.", name, name),
+            )
 
 
 def refuse_compact_dates(key: BoundKey) -> None:

@@ -107,14 +107,14 @@ class WholeKeys:
         return found
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:
-        return ListKeys(list(map(self._plain, items)))
+        return ListKeys([self._plain(item, self._counts) for item in items])
 
-    def _plain(self, item: Any) -> Any:
+    def _plain(self, item: Any, counts: Callable[[str], bool] = lambda name: True) -> Any:
         if isinstance(item, Mapping):
-            members = ((name, value) for name, value in item.items() if value is not None and self._counts(name))
+            members = ((name, value) for name, value in item.items() if value is not None and counts(name))
             return {name: self._plain(value) for name, value in members}
         if is_dataclass(item):
-            return f"{type(item).__module__}.{type(item).__qualname__}", self._plain(as_record(item))
+            return f"{type(item).__module__}.{type(item).__qualname__}", self._plain(as_record(item), counts)
         return self._folding.apply(item) if isinstance(item, str) else item
 
     def snapshot(self) -> list[str]:

@@ -9,7 +9,7 @@ from streammerge.expressions.sources import SIDES
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.specs import is_star, uses_through
-from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key
+from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key, refuse_milliseconds
 from streammerge.operations.inputs.binding_times import bind_times
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.join.columns import bind_columns
@@ -62,6 +62,8 @@ def bind_join(name: str, options: JoinOptions, inputs: Sequence[Schema]) -> Boun
     order: Order = "by key" if options.sorted else "any"
     if options.times:
         keys["time"] = bind_times(options.times, inputs, needs_order=options.in_order and not options.lateness)
+        if options.within or options.lateness:
+            refuse_milliseconds(keys["time"])
         fitting = Fitting(ordered=options.in_order and not options.lateness, slack=0)
         is_live = a.pace > Pace.STORED or b.pace > Pace.STORED
         order = "by pair" if is_live and options.in_order and not options.asof else "any"
@@ -84,7 +86,7 @@ def uses_of_join(options: JoinOptions, index: int, inputs: Sequence[Schema], wan
     # Which names the two sides share must not depend on who else has looked for them.
     pairs_names = not terms.only_filters and (terms.columns is None or any(map(is_star, terms.columns)))
     every_name = (
-        used.every_name or (are_objects and terms.reads_fields) or (pairs_names and inputs[index].pace == Pace.STORED)
+        used.every_name or (are_objects and terms.reads_fields) or (pairs_names and inputs[index].pace <= Pace.PIPED)
     )
     keys = uses_of_keys([] if are_objects else [terms.keys[index], options.times and options.times[index]])
     return keys | replace(used, named=frozenset(named), values=frozenset(values), every_name=every_name)

@@ -9,7 +9,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.chosen import assembler_of
-from streammerge.operations.inputs.binding_keys import BoundKey, bind_key
+from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refuse_milliseconds
 from streammerge.operations.inputs.binding_times import bind_times
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.match.facts import MOST_DIGITS, FactKeyer
@@ -73,6 +73,7 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
     if options.times:
         keys["time"] = bind_times(options.times, inputs, needs_order=False)
         _refuse_counts_of_days(keys["time"], options)
+        refuse_milliseconds(keys["time"])
     for input in inputs:
         for own in filter(None, ((input.layout or Layout()).find(field.name) for field in added)):
             remedy = say("Give it another name, as in {--rename:{}=old_{}}.", own.name, own.name, about=input.name)

@@ -41,24 +41,24 @@ def count_nested(tally: Tally, values: Texts, depth: int = 0) -> None:
     tally.forget_if_too_wide()
 
 
-def as_nested(values: Texts, arrow: pa.DataType) -> Array:
+def as_nested(values: Texts, arrow: pa.DataType, zone: str) -> Array:
     """JSON values as a struct or a list, with null for each that does not fit it exactly."""
-    return _converted(values, pa.field("", arrow))[0]
+    return _converted(values, pa.field("", arrow), zone)[0]
 
 
-def _converted(values: Texts, field: pa.Field) -> tuple[Array, Mask]:
+def _converted(values: Texts, field: pa.Field, zone: str) -> tuple[Array, Mask]:
     """Also gives which did not fit."""
     arrow, firsts = field.type, values.first_bytes()
     present = (firsts != 0) & (firsts != ord("n"))
     if is_.is_struct(arrow):
         members = Members(values)
-        children, unfit = zip(*(_converted(members.column(child.name), child) for child in arrow), strict=True)
+        children, unfit = zip(*(_converted(members.column(child.name), child, zone) for child in arrow), strict=True)
         unknown = members.counts(np.array([arrow.get_field_index(name) < 0 for name in members.names], np.bool_)) > 0
         fits = (firsts == ord("{")) & ~np.logical_or.reduce([unknown, *unfit])
         return pa.StructArray.from_arrays(children, fields=list(arrow), mask=pa.array(~fits)), present & ~fits
     if is_.is_list(arrow):
         widths, elements = json.elements(values)
-        items, unfit_items = _converted(elements, arrow.value_field)
+        items, unfit_items = _converted(elements, arrow.value_field, zone)
         fits, offsets = widths >= 0, np.append(0, np.cumsum(widths.clip(0)))
         fits[offsets.searchsorted(np.flatnonzero(unfit_items), "right") - 1] = False
         return pa.ListArray.from_arrays(
@@ -66,6 +66,7 @@ def _converted(values: Texts, field: pa.Field) -> tuple[Array, Mask]:
         ), present & ~fits
     if IS_JSON in (field.metadata or {}):
         return as_type(values.nulled(~present), arrow), np.zeros(len(values), np.bool_)
-    column = Column(values, "json", Type(kind_of(arrow), Spelling(nulls=())))
+    spelling = Spelling(zone=zone if is_.is_timestamp(arrow) and arrow.tz else "UTC", nulls=())
+    column = Column(values, "json", Type(kind_of(arrow), spelling))
     typed = column.typed(arrow)
     return typed, to_mask(typed.is_null()) & (column.cells().sizes > 0)

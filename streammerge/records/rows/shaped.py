@@ -104,7 +104,7 @@ class Shaped(Rows):
         return self._extras
 
     def slot(self, name: str) -> Slot:
-        return self.shape.by_name.get(name) or Slot(name, self._extra_sources().get(name))
+        return self.shape.by_name.get(name) or Slot(name, self._extra_sources().get(name), self.shape.of_later(None))
 
     def _fitted(self, column: Column, slot: Slot) -> Column:
         column = column.with_type(slot.type_over(column.type))

@@ -262,9 +262,11 @@ class Column:
         cells = self.cells()
         if self.form == "stored":
             counting.count(tally, cells, nulls or (), quoted=stored.kind_of(self.arrow) == "text")
-        elif self.form == "json" and (quoted := self.raw().first_bytes() == ord('"')).any():
-            counting.count(tally, cells.filter(quoted), nulls, quoted=True)
-            counting.count(tally, cells.filter(~quoted), nulls)
+        elif self.form == "json":
+            if (quoted := self.raw().first_bytes() == ord('"')).any():
+                counting.count(tally, cells.filter(quoted), nulls, quoted=True)
+                cells = cells.filter(~quoted)
+            counting.count(tally, counting.without_codes(cells), nulls)
         else:
             counting.count(tally, cells, nulls)
 

@@ -52,6 +52,14 @@ def count(tally: Tally, cells: Texts, nulls: tuple[str, ...] | None, *, quoted: 
         tally.add(rest.to_strings(), (), strings=quoted)
 
 
+def without_codes(values: Texts) -> Texts:
+    """Of JSON values that are no strings. 12E3 is a number there, so it is spelt as no code is."""
+    if not (found := plain.classified(values)).count_of(plain.EXPONENT):
+        return values
+    exponents = found.among(plain.EXPONENT)
+    return values.patched(exponents, as_texts(strings.ascii_lower(as_array(values.filter(exponents)))))
+
+
 def _without_plain(tally: Tally, cells: Texts, quoted: bool) -> Texts:
     found = plain.classified(cells)
     tally.forms.update({name: number for name, forms in _NAMES.items() if (number := found.count_of(*forms))})

@@ -40,6 +40,7 @@ from streammerge.records.schema.notations import (
     MARKERS,
     MAY_HAVE_FORM,
     NOTATIONS,
+    WITH_EXPONENT,
     any_of,
 )
 from streammerge.records.schema.scalars import moment_identity, number_text
@@ -49,7 +50,7 @@ from streammerge.structs import dataclass
 
 _WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 _READ_FORMS = {form for notation in NOTATIONS.values() if notation.way == "read" for form in notation.forms}
-_UNCOMMON = f" *(?:{MARKERS}|{any_of(*sorted(_READ_FORMS), '1e3', 'true')}) *"
+_UNCOMMON = f" *(?:{MARKERS}|{any_of(*sorted(_READ_FORMS), 'true')}|{WITH_EXPONENT}) *"
 _COMMON = f"{DECIMAL}|{ISO_DATE}|{ISO_DATETIME}|{ISO_TIME}|true|false"
 _OVERLOOKED = "[€£¥₹\x85\u1680\u2028\u2029]"  # currencies, and the spaces that NFKC leaves
 _RIVALS = "1.234,5", "1 234,5", "01/31/2024"  # which read some text otherwise than an earlier notation does
@@ -267,7 +268,7 @@ def _numbers(text: Array, reading: Reading) -> Array:
         return digits.rstrip("0").rstrip(".") + e + exponent if e and "." in digits else digits + e + exponent
 
     if strings.has_any(text, b"eE"):
-        exponents = strings.fullmatch(text, FORMS["1e3"].pattern)
+        exponents = strings.fullmatch(text, FORMS["1e3"].pattern if reading.keeps_zeros else WITH_EXPONENT)
         text = strings.patched(text, exponents, lambda some: spelling.each_distinct(some, written_out))
     if strings.has_any(text, b"."):
         fraction = "0+" if reading.keeps_zeros else "[0-9]*0"

@@ -39,6 +39,9 @@ JSON_NUMBER = DECIMAL + "(?:[eE][+-]?[0-9]+)?"
 _EXPONENT = "[eE][+-]?[0-9]{1,9}"
 ANY_NUMBER = rf"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:{_EXPONENT})?"  # 007, +44 and .5 have a value too
 NOT_FINITE = "(?i:nan|[+-]?inf(?:inity)?)"
+# No program writes 12E3 for a number, but many parts are called so.
+_SCIENTIFIC = rf"(?:{INTEGER}\.[0-9]+|-?[0-9]|-[1-9][0-9]+){_EXPONENT}|[1-9][0-9]+(?:e[+-]?|E[+-])[0-9]{{1,9}}"
+WITH_EXPONENT = DECIMAL + _EXPONENT
 WHOLE_NUMBER = "[+-]?[0-9]+"  # which means the same in every notation
 _HEAD = "-?[1-9][0-9]{0,2}"  # of a number in groups
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9])"
@@ -63,11 +66,18 @@ _UNREAD_NUMBER = (
     rf"|[0-9]{{1,3}}(?:\.[0-9]{{3}})+,[0-9]+|[0-9]+(?:[.,][0-9]+)?){_SIGNS}"
 )
 _WITH_CENTS = rf"-?[0-9]+(?:(?:[.,']|{_GAP})[0-9]{{3}})*[.,][0-9]{{2}}"
-_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SGD|HKD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BRL|MXN|ZAR|AED"
+_CODES = (  # of ISO 4217
+    "AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BRL BSD BTN BWP BYN BZD CAD CDF CHF "
+    "CLP CNY COP CRC CUP CVE CZK DJF DKK DOP DZD EGP ERN ETB EUR FJD FKP GBP GEL GHS GIP GMD GNF GTQ GYD HKD HNL HRK "
+    "HTG HUF IDR ILS INR IQD IRR ISK JMD JOD JPY KES KGS KHR KMF KPW KRW KWD KYD KZT LAK LBP LKR LRD LSL LYD MAD MDL "
+    "MGA MKD MMK MNT MOP MRU MUR MVR MWK MXN MYR MZN NAD NGN NIO NOK NPR NZD OMR PAB PEN PGK PHP PKR PLN PYG QAR RON "
+    "RSD RUB RWF SAR SBD SCR SDG SEK SGD SHP SLE SOS SRD SSP SYP SZL THB TJS TMT TND TOP TRY TTD TWD TZS UAH UGX USD "
+    "UYU UZS VES VND VUV WST XAF XCD XOF XPF YER ZAR ZMW ZWG"
+).replace(" ", "|")
 _WITH_CODE = f"(?:{_CODES}) {_WITH_CENTS}|{_WITH_CENTS} (?:{_CODES}|[CD][Rr])"  # of a currency, or credit or debit
 _OTHER_MONTH = (  # in French, German, Spanish, Italian, Dutch and Portuguese, as spreadsheets shorten them
-    "(?:janv|févr|mars|avr|mai|juin|juil|août|déc|Mär|Mrz|Mai|Okt|Dez|okt|dez|ene|abr|ago|dic"
-    "|gen|mag|giu|lug|set|ott|mrt|mei|fev|out)"
+    "(?:(?i:janv|févr|mars|avr|mai|juin|juil|août|déc|mär|mrz|okt|dez|ene|abr|ago|dic|gen|mag|giu|lug|ott|mrt|mei|fev)"
+    "|[Ss]et|[Oo]ut)"  # which in capitals are more often words in a code
 )
 _UNREAD_DAYS = (
     rf"[0-9]{{1,2}}\.?[ /-]{_OTHER_MONTH}\.?[ /-][0-9]{{2}}(?:[0-9]{{2}})?",
@@ -98,7 +108,7 @@ FORMS = {
     "12": Form("number", INTEGER),
     "1.5": Form("number", rf"-?(?:0|[1-9][0-9]{{3,}})\.[0-9]+|{_HEAD}\.(?:[0-9]{{1,2}}|[0-9]{{4,}})"),
     "1.250": Form("number", rf"{_HEAD}\.[0-9]{{3}}"),
-    "1e3": Form("number", DECIMAL + _EXPONENT),
+    "1e3": Form("number", _SCIENTIFIC),
     "2024-01-31": Form("date", f"{_Y}-(?P<m>0[1-9]|1[0-2])-(?P<d>0[1-9]|[12][0-9]|3[01])"),
     "2024-01-31T13:05": Form("date", ISO_DATETIME),
     "13:05": Form("time", ISO_TIME),

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from streammerge.records.schema.types import Type
+from streammerge.records.schema.types import BLANK, Spelling, Type
 from streammerge.structs import cached_property, dataclass
 
 
@@ -35,6 +35,7 @@ class Shape:
     pad: bool = True  # a record that lacks a slot's field gets it
     dropped: frozenset[str] = frozenset()  # fields that are left out even with `extras`
     unpadded: frozenset[str] = frozenset()  # the slots that `pad` leaves out
+    later: Spelling | None = None  # the zone and null markers of an input's fields that it has yet to show
 
     @cached_property
     def by_name(self) -> dict[str, Slot]:
@@ -71,7 +72,7 @@ class Shape:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without what has been worked out from it."""
-        return Shape, (self.slots, self.extras, self.pad, self.dropped, self.unpadded)
+        return Shape, (self.slots, self.extras, self.pad, self.dropped, self.unpadded, self.later)
 
     def __hash__(self) -> int:
         """Rows are told apart by their shapes for every batch, and few shapes ever meet."""
@@ -99,7 +100,8 @@ class Shape:
         for slot in outer.slots:
             inner = None if slot.source is None else self.by_name.get(slot.source)
             if inner is None:
-                slots.append(slot if self.extras and slot.source not in self.taken else replace(slot, source=None))
+                is_extra = self.extras and slot.source not in self.taken
+                slots.append(replace(slot, type=self.of_later(slot.type)) if is_extra else replace(slot, source=None))
             elif inner.name in self.padded:
                 slots.append(Slot(slot.name, inner.source, slot.type_over(inner.type), inner.default))
                 padded.add(slot.name)
@@ -110,7 +112,13 @@ class Shape:
             padded.update([name] * (source in self.padded))
         unpadded = frozenset(slot.name for slot in slots) - padded if padded else frozenset()
         dropped = self.taken | outer.taken.difference(self.by_name)
-        return Shape(tuple(slots), self.extras and outer.extras, bool(padded), dropped, unpadded)
+        return Shape(tuple(slots), self.extras and outer.extras, bool(padded), dropped, unpadded, self.later)
+
+    def of_later(self, type: Type | None) -> Type | None:
+        """For a field that has no slot. It may have this type in another input."""
+        if not self.later or (type is None and self.later == Spelling()):
+            return type
+        return (type or BLANK).spelt(zone=self.later.zone, nulls=self.later.nulls)
 
     def around(self, name: str) -> tuple[Shape | None, Shape]:
         """The shapes of the fields before and after one. If it has no slot, it is left out of the extras."""
