@@ -9,7 +9,7 @@ import numpy as np
 
 from streammerge.errors import UsageError
 from streammerge.messages import say
-from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refuse_milliseconds
+from streammerge.operations.inputs.binding_keys import BoundKey, bind_key
 from streammerge.operations.inputs.binding_times import TOO_FAR, bind_times
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.intake import Horizon, Intake
@@ -50,8 +50,6 @@ def bind_key_and_time(options: KeyAndTimeOptions, inputs: Sequence[Schema]) -> d
     if options.time:
         needs_order = options.goes_by_time and not options.lateness
         keys["time"] = bind_times([options.time] * len(inputs), inputs, needs_order=needs_order)
-        if options.goes_by_time:
-            refuse_milliseconds(keys["time"])
     return keys
 
 

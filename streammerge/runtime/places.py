@@ -70,7 +70,7 @@ class Places:
 
     def reserve_state(self, folder: str) -> None:
         """Only its own entries, since it may be a folder that has the inputs too."""
-        entries = r"(?:lock|checkpoint(?:\.new)?|(?:records|journals)/.*|part-[0-9a-f]{16})"
+        entries = r"(?:lock|checkpoint(?:\.new)?|(?:records|journals)/.*|(?:part|arrivals)-[0-9a-f]{16}(?:\.new)?)"
         self._patterns.append(re.compile(re.escape(os.path.join(_real(folder), "")) + entries, re.DOTALL))
 
     def output_at(self, path: str) -> str | None:

@@ -88,6 +88,7 @@ class _Process:
     def freeze(self) -> None:
         assert self._process
         self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOWAIT)  # its threads run on for a moment
 
 
 class RedisServer(_Process):

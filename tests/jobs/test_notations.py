@@ -197,11 +197,11 @@ def test_the_commas_of_a_glob_put_the_other_side_in_doubt(quick_cli, files):
 @pytest.mark.parametrize(
     "words", ["dedupe a.csv --within 1m", "group a.csv --every 1m", "join a.csv a.csv --within 1m"]
 )
-def test_milliseconds_do_not_count_as_seconds(quick_cli, files, words):
+def test_milliseconds_that_count_as_seconds_are_pointed_out(quick_cli, files, words):
     files(a_csv="k,t\n1,1730419200000\n")
     command = *words.split(), "-k", "k", "--time", "t"
-    quick_cli(*command).assert_error(2, "epoch-ms")
-    assert quick_cli(*command, "--type", "t=datetime(epoch-ms)").code == 0
+    assert "epoch-ms" in quick_cli(*command).stderr
+    assert not quick_cli(*command, "--type", "t=datetime(epoch-ms)").stderr
 
 
 def test_a_hive_folder_has_the_value_of_its_field(quick_cli, files, tmp_path):

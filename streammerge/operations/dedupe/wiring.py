@@ -17,6 +17,7 @@ from streammerge.operations.by_key import BoundByKey, StepByKey, bind_key_and_ti
 from streammerge.operations.dedupe.options import DedupeOptions
 from streammerge.operations.dedupe.repeats import NO_FLOOR, Verdict, apart_in_time, first_of_each
 from streammerge.operations.inputs.alignment import align, declared_among
+from streammerge.operations.inputs.binding_times import of_milliseconds
 from streammerge.operations.inputs.input import StepInput
 from streammerge.operations.inputs.whole import Parts, WholeKeys, bind_whole
 from streammerge.operations.merge.late import Lateness
@@ -81,7 +82,8 @@ class Dedupe(StepByKey[DedupeOptions, BoundDedupe]):
             ]
         output = Schema.after(inputs, node.name, aligned.layout, inputs[0].order if len(inputs) == 1 else "any")
         unseen = [name for key in keys.values() for name in key.unseen]
-        return BoundDedupe([output], fittings, keys, whole, warnings=aligned.warnings, unseen=unseen)
+        warnings = {**aligned.warnings, **of_milliseconds(keys)}
+        return BoundDedupe([output], fittings, keys, whole, warnings=warnings, unseen=unseen)
 
     @classmethod
     def uses(cls, options: DedupeOptions, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:

@@ -23,7 +23,8 @@ from streammerge.operations.group.folding import Aggregation, Result
 from streammerge.operations.group.options import GroupOptions
 from streammerge.operations.group.periods import Periods
 from streammerge.operations.inputs.alignment import align
-from streammerge.operations.inputs.binding_keys import BoundKey, refuse_milliseconds
+from streammerge.operations.inputs.binding_keys import BoundKey
+from streammerge.operations.inputs.binding_times import of_milliseconds
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.description import Pace
 from streammerge.plan.names import unseen_names
@@ -88,7 +89,9 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
         [replace(fitting, are_held=False) for fitting in aligned.fittings],
         keys,
         Aggregation(binder.aggregates, periods, binder.results, conditions),
-        warnings=dict(_lacking(used, inputs)) | _of_zones(options, together),
+        warnings=dict(_lacking(used, inputs))
+        | _of_zones(options, together)
+        | of_milliseconds(keys if options.every else {}),
         unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(used, inputs)],
     )
 
@@ -132,7 +135,6 @@ class _Binder:
     def add_period(self, every: float, time: BoundKey, together: Schema) -> Periods:
         zones = _zones_of(together)
         field, _ = self._part_of_key(time.parts[0][0])
-        refuse_milliseconds(time)
         periods = Periods(round(every * SECOND), zones[0] if len(zones) == 1 else "UTC", field.type)
         self._add(Field(field.name, periods.type), Aggregation.PERIOD)
         return periods

@@ -239,18 +239,6 @@ def require_time(key: BoundKey) -> None:
     if key.first_type and key.first_type.kind not in (*DATES, "time", *NUMBERS):
         raise not_a_time()
     refuse_compact_dates(key)
-    refuse_milliseconds(key)
-
-
-def refuse_milliseconds(key: BoundKey) -> None:
-    """Before a distance in time is measured. Seconds since 1970 will not have 13 digits for 30,000 years."""
-    for part, *_ in key.parts if key.comparisons and key.comparisons[0].untyped else ():
-        type, name = part.field_type, part.part.field
-        if type.kind == "int" and type.measures.digits == 13 and not part.from_sender:
-            raise UsageError(
-                f"the numbers in {shown(name)} look like milliseconds, and as times they would count as seconds.",
-                say("Give its type, as in {--type:{}=datetime(epoch-ms)}, or for seconds {--type:{}=int}.", name, name),
-            )
 
 
 def refuse_compact_dates(key: BoundKey) -> None:

@@ -1,6 +1,6 @@
 """Binding the field that gives each record's time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streammerge.errors import UsageError, shown
@@ -45,6 +45,19 @@ def bind_times(times: Sequence[Key], inputs: Sequence[Schema], *, needs_order: b
         return key.ordered_as(Type("decimal"))
     # The other side may have times.
     return key.ordered_as(replace(type, kind="datetime")) if type.kind == "date" and is_declared else key
+
+
+def of_milliseconds(keys: Mapping[str, BoundKey]) -> dict[str, str]:
+    """The warning of a step that measures distances in time. Seconds since 1970 will not have 13 digits for ages."""
+    key = keys.get("time")
+    for part, *_ in key.parts if key and key.comparisons and key.comparisons[0].untyped else ():
+        if part.field_type.kind == "int" and part.field_type.measures.digits == 13:
+            name = part.part.field
+            remedy = say("Give {--type:{}=datetime(epoch-ms)}, or for seconds {--type:{}=int}.", name, name)
+            return {
+                "time": say("the numbers in {} count as seconds, but look like milliseconds. {}", shown(name), remedy)
+            }
+    return {}
 
 
 def _remedy_for(name: str) -> str:

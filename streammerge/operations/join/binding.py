@@ -9,8 +9,8 @@ from streammerge.expressions.sources import SIDES
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.specs import is_star, uses_through
-from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key, refuse_milliseconds
-from streammerge.operations.inputs.binding_times import bind_times
+from streammerge.operations.inputs.binding_keys import BoundKey, Purpose, bind_key
+from streammerge.operations.inputs.binding_times import bind_times, of_milliseconds
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.join.columns import bind_columns
 from streammerge.operations.join.options import JoinOptions
@@ -62,8 +62,6 @@ def bind_join(name: str, options: JoinOptions, inputs: Sequence[Schema]) -> Boun
     order: Order = "by key" if options.sorted else "any"
     if options.times:
         keys["time"] = bind_times(options.times, inputs, needs_order=options.in_order and not options.lateness)
-        if options.within or options.lateness:
-            refuse_milliseconds(keys["time"])
         fitting = Fitting(ordered=options.in_order and not options.lateness, slack=0)
         is_live = a.pace > Pace.STORED or b.pace > Pace.STORED
         order = "by pair" if is_live and options.in_order and not options.asof else "any"
@@ -71,6 +69,7 @@ def bind_join(name: str, options: JoinOptions, inputs: Sequence[Schema]) -> Boun
         order = a.order
     layout, assembler, used = bind_columns(terms, a, b)
     warnings = {"columns": "the list of columns is empty, so nothing is written."} if terms.columns == [] else {}
+    warnings |= of_milliseconds(keys) if options.within else {}
     unseen = [*(name for key in keys.values() for name in key.unseen), *unseen_names(used, inputs)]
     output, in_order = Schema.after(inputs, name, layout, order), options.in_order if options.times else options.sorted
     return BoundJoin([output], [fitting] * 2, keys, terms, assembler, in_order, warnings=warnings, unseen=unseen)

@@ -9,8 +9,8 @@ from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler
 from streammerge.operations.columns.chosen import assembler_of
-from streammerge.operations.inputs.binding_keys import BoundKey, bind_key, refuse_milliseconds
-from streammerge.operations.inputs.binding_times import bind_times
+from streammerge.operations.inputs.binding_keys import BoundKey, bind_key
+from streammerge.operations.inputs.binding_times import bind_times, of_milliseconds
 from streammerge.operations.inputs.intake import Fitting, Horizon, Intake
 from streammerge.operations.match.facts import MOST_DIGITS, FactKeyer
 from streammerge.operations.match.options import ONLY_A, ONLY_B, MatchOptions
@@ -73,7 +73,6 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
     if options.times:
         keys["time"] = bind_times(options.times, inputs, needs_order=False)
         _refuse_counts_of_days(keys["time"], options)
-        refuse_milliseconds(keys["time"])
     for input in inputs:
         for own in filter(None, ((input.layout or Layout()).find(field.name) for field in added)):
             remedy = say("Give it another name, as in {--rename:{}=old_{}}.", own.name, own.name, about=input.name)
@@ -87,7 +86,16 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
         Fitting(reserved=[field.name for field in added] if each.may_have_other_fields else ()) for each in inputs
     ]
     unseen = [name for key in keys.values() for name in key.unseen]
-    return BoundMatch([output], fittings, keys, len(options.each_pass), assembler, added, unseen=unseen)
+    return BoundMatch(
+        [output],
+        fittings,
+        keys,
+        len(options.each_pass),
+        assembler,
+        added,
+        warnings=of_milliseconds(keys),
+        unseen=unseen,
+    )
 
 
 def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
