@@ -144,7 +144,8 @@ class Adapter:
 
     def _declared(self, format: str) -> list[Field]:
         """JSON can hold any value, so unlike a typed column it would not notice one that does not fit."""
-        return with_declared_types(self._feed.schema.layout or ()) if _is_json(format) else []
+        layout = self._feed.schema.layout or Layout()
+        return with_declared_types((*layout, *layout.beyond)) if _is_json(format) else []
 
     def _with_new_fields(self, batch: Batch) -> dict[int, BadRecord]:
         if not (self._header and self._header.fields and self._is_checked):

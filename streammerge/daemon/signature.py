@@ -99,7 +99,7 @@ def refuse_replaced(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
             what = "was replaced or changed" if name in saved and name in now else "has come or gone"
             raise ResourceError(
                 f"the input {shown(name, 400)} {what} since the job's last checkpoint.",
-                "Put it back as it was, or to start afresh, remove the state and the outputs. "
+                "Put it back as it was, or to start afresh, remove the state and any output that the job adds to. "
                 "To read files as they grow or come, follow them.",
             )
 

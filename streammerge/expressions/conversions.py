@@ -107,6 +107,9 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
     type = type.spelt(zone=own.spelling.zone)
     if type.kind == "text":
         return type, lambda frame: node.read(frame, TEXT)
+    if type.spelling.format == "," and isinstance(node, FieldNode) and node.type:
+        # To convert 1.250 gives 1,250, but it may as well be spelt as the type wants already.
+        node.refuse_if_ambiguous(node.source.beside_decimal_commas().type or node.type)
     family = next((kinds for kinds in (NUMBERS, DATES) if type.kind in kinds), (type.kind,))
     require(
         node,

@@ -11,7 +11,7 @@ from streammerge.messages import say
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.notations import FORMS, form_of
+from streammerge.records.schema.notations import FORMS, TWO_FACED, form_of
 from streammerge.records.schema.scalars import Scalar, read_value
 from streammerge.records.schema.types import Kind, Spelling, Type
 
@@ -21,13 +21,13 @@ _WIDEST: dict[str | None, Kind] = {"number": "decimal", "date": "datetime", "tim
 def or_by_value(spelt: Computed, is_equal: bool, left: Node, others: Sequence[Node]) -> Computed:
     """Amend a comparison of texts, so that the same value is equal however it is spelt."""
     field, texts = (others[0], [left]) if isinstance(left, Constant) else (left, others)
-    if not (isinstance(field, FieldNode) and (own := field.source.type) and own.spelling.way == "read"):
+    if not (isinstance(field, FieldNode) and (own := field.source.type) and own.spelling.way in ("read", "ambiguous")):
         return spelt
     constants = (each for each in texts if isinstance(each, Constant) and kind_of(each) == "text")
     wanted = {value for each in constants if (value := _value_of(each, field, own)) is not None}
     if not wanted:
         return spelt
-    read, plain = own.read_as(_WIDEST[own.family]), _plain(own)
+    read, plain = _own(own), _plain(own)
 
     def compute(frame: Frame) -> Array:
         distinct = frame.values(field, read, Column.plain).fill_null("").dictionary_encode()
@@ -35,6 +35,12 @@ def or_by_value(spelt: Computed, is_equal: bool, left: Node, others: Sequence[No
         return pc.if_else(pa.array(found[distinct.indices.to_numpy()]), is_equal, spelt.compute(frame))
 
     return replace(spelt, compute=compute, quick=None)
+
+
+def _own(own: Type) -> Type:
+    """Two texts in one ambiguous notation are equal or not, whichever it is."""
+    either = TWO_FACED.get(own.spelling.notation or "", [own.spelling.notation])[0]
+    return own.read_as(_WIDEST[own.family]).spelt(notation=either)
 
 
 def _plain(own: Type) -> Type:
@@ -52,7 +58,9 @@ def _value_of(constant: Constant, field: FieldNode, own: Type) -> Scalar | None:
     text = constant.text or ""
     if (form := form_of(text)) in (None, "007") or FORMS[form or ""].family != own.family:
         return None
-    readings = (_read(text, type) for type in (own.read_as(_WIDEST[own.family]), _plain(own)))
+    if own.spelling.way == "ambiguous":
+        return _read(text, _own(own)) if form == own.spelling.notation else None
+    readings = (_read(text, type) for type in (_own(own), _plain(own)))
     value = next((each for each in readings if each is not None), None)
     if value is None and not own.spelling.strays:
         raise constant.place.refusal(

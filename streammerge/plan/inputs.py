@@ -34,7 +34,7 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
     declared = {}
     for name, given in options.types.items():
         old = as_read.find(name)
-        found = renamed.find(name) or (old and renamed.find(names[old.name]))
+        found = renamed.find(name) or (old and renamed.find(names[old.name])) or _named_anew(name, options, renamed)
         declared[found.name if found else ".".join(steps_of(name))] = given
 
     def typed(name: str, found: Type | None) -> Type | None:
@@ -82,6 +82,13 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
     return layout, Shape(tuple(slots), extras=True, pad=False, later=later).interned()
 
 
+def _named_anew(name: str, options: InputOptions, layout: Layout) -> Field | None:
+    """The field that a column of the input only gives this name, as `-c day=Date` does."""
+    columns = (each.partition("=")[::2] if isinstance(each, str) else each for each in options.columns or ())
+    sources = (value.strip() for own, value in columns if own.strip() == name and isinstance(value, str))
+    return layout.find(source.removeprefix("[").removesuffix("]")) if (source := next(sources, "")) else None
+
+
 def check_input_options(inputs: Sequence[Schema]) -> None:
     """A field that an input option names must be in at least one of the inputs that the option is for."""
     groups: dict[InputOptions, list[Schema]] = {}
@@ -105,5 +112,5 @@ def check_input_options(inputs: Sequence[Schema]) -> None:
                 )
             either.require(name, say("{--explode}"))
         for name in options.types:
-            if not locate(name, either)[1]:
+            if not (locate(name, either)[1] or any(_named_anew(name, i.options, either) for i in group if i.options)):
                 either.require(name, say("{--type}"))

@@ -53,6 +53,12 @@ class Schema:
         return [source for source in self.sources if source.silent]
 
     @property
+    def zones(self) -> list[str]:
+        """Of its inputs. Those without times do not count beside one that has some."""
+        timed = [source for source in self.sources if source.may_have_times] or self.sources
+        return sorted({source.options.timezone for source in timed if source.options})
+
+    @property
     def has_records(self) -> bool:
         """Whether some input behind it has shown any."""
         return any(source.sampled for source in self.sources)

@@ -205,3 +205,17 @@ async def test_a_named_index_is_a_field_even_if_it_is_a_range():
 async def test_a_column_that_arrow_cannot_hold_is_named():
     with pytest.raises(sm.DataError, match="column odd"):
         await sm.sort(pd.DataFrame({"odd": [1, "a"]}), key="odd").collect()
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"v": [date(2024, 1, 1), datetime(2024, 1, 2, 17)]}),
+        pd.DataFrame({"v": [datetime(2024, 1, 2, 17), 45000]}),
+        pd.DataFrame({"v": [1.5, True]}),
+        pl.DataFrame({"v": [object()]}),
+    ],
+)
+async def test_a_column_of_objects_that_would_be_altered_is_refused(frame):
+    with pytest.raises(sm.DataError, match="column v"):
+        await sm.merge_greedy(frame).collect()

@@ -189,6 +189,7 @@ def test_a_file_that_came_and_went_since_the_checkpoint_is_missed(tmp_path):
         eventually(lambda: any("b.csv" in path.read_text() for path in tmp_path.glob("*/arrivals-" + "?" * 16)))
         daemon.kill()
         (tmp_path / "in/b.csv").rename(tmp_path / "b.csv")
+        append(tmp_path / "in/b.csv", "n\n3\n")
         assert daemon.start().wait() == 4 and "b.csv may have lost lines" in daemon.log
         (tmp_path / "b.csv").rename(tmp_path / "in/b.csv")
         run(daemon, 2)
@@ -204,3 +205,18 @@ def test_a_rotated_log_whose_times_cannot_be_read_is_refused(tmp_path):
         (tmp_path / "a.log").rename(tmp_path / "a.log.1")
         append(tmp_path / "a.log", "03/02/2024 11:00:00 INFO new\n" * 1500)
         assert daemon.start().wait() == 3 and "time_format" in daemon.log
+
+
+def test_a_new_file_that_fails_the_job_may_be_taken_away(tmp_path):
+    (tmp_path / "in").mkdir()
+    append(tmp_path / "in/a.csv", "n\n1\n")
+    job = JOB | {"inputs": [{"path": "in/*.csv", "follow": True}], "max_rejects": 0}
+    with Daemon(tmp_path, job) as daemon:
+        run(daemon, 1)
+        daemon.configure(job | {"checkpoint_interval": "1h"})
+        daemon.start().ready()
+        append(tmp_path / "in/b.csv", "n\n2,3\n")
+        assert daemon.wait() == 3
+        (tmp_path / "in/b.csv").unlink()
+        run(daemon, 1)
+        assert "b.csv has gone since the job failed on it" in daemon.log

@@ -25,3 +25,8 @@ def test_the_same_value_is_equal_however_it_is_spelt(quick_cli, files, condition
 def test_a_value_in_another_notation_is_refused(quick_cli, files, condition):
     files(a_csv=RECORDS)
     quick_cli("merge", "a.csv", "--where", condition).assert_error(2, "not in the notation")
+
+
+def test_two_spellings_in_one_ambiguous_notation_are_equal(quick_cli, files):
+    files(a_csv="day\n7/4/2024\n4/7/2024\n")
+    assert quick_cli("merge", "a.csv", "--where", "day = '07/04/2024'").stdout.split() == ["day", "7/4/2024"]

@@ -214,3 +214,37 @@ def test_a_nested_time_is_stored_by_its_inputs_zone(quick_cli, files):
     files(a_jsonl='{"e":{"t":"2024-06-01T10:00:00"}}\n{"e":{"t":"2024-06-01T10:00:00+02:00"}}\n')
     assert quick_cli("merge", "a.jsonl", "--timezone", "Europe/Berlin", "-o", "a.parquet").code == 0
     assert quick_cli("merge", "a.parquet", "-c", "h=datePart(e.t, 'hour')").stdout.split() == ["h", "8", "8"]
+
+
+def test_a_column_is_not_given_decimal_commas_if_its_field_may_have_them(quick_cli, files):
+    files(a_csv="v\n1.250\n300\n")
+    command = "merge", "a.csv", "-c", "w:decimal(,)=v", "--to", "jsonl"
+    quick_cli(*command).assert_error(2, "ambiguous", "v=decimal(,)")
+    assert quick_cli(*command, "--type", "v=decimal(,)").stdout.split() == ['{"w":1250}', '{"w":300}']
+
+
+def test_only_the_part_of_a_key_that_misses_is_pointed_out(quick_cli, files):
+    files(a_csv="c,k\n0100,4.1\n0100,4.10\n", b_csv="c,k\n100,4.1\n100,4.10\n")
+    told = quick_cli("join", "a.csv", "b.csv", "-k", "c,k").stderr
+    assert "each other in c:" in told and "each other in k:" not in told
+
+
+@pytest.mark.parametrize("other", ["k,t\n", "k\n2\n"])
+def test_an_input_without_times_does_not_change_the_zone_of_an_expression(quick_cli, files, other):
+    files(a_csv="k,t\n1,2024-03-01 23:30\n", b_csv=other)
+    zone = "--for", "a.csv", "--timezone", "America/New_York"
+    outcome = quick_cli("merge", "a.csv", "b.csv", "--where", "t < '2024-03-02'", "-c", "d=cast(t as date)", *zone)
+    assert outcome.stdout.split() == ["d", "2024-03-01"]
+
+
+def test_a_default_that_is_a_code_keeps_its_zeros(quick_cli, files):
+    files(a_csv="k,zip\n1,10115\n", b_csv="k\n2\n")
+    assert quick_cli("merge", "a.csv", "b.csv", "-k", "k", "--default", "zip=01067", "-o", "o.parquet").code == 0
+    assert quick_cli("merge", "o.parquet").stdout.split() == ["k,zip", "1,10115", "2,01067"]
+
+
+def test_a_field_may_be_typed_under_the_name_that_a_column_gives_it(quick_cli, files):
+    files(a_csv="n,Date\n1,03/04/2024\n2,04/03/2024\n")
+    command = "sort", "a.csv", "-k", "d", "--for", "a.csv", "-c", "d=Date"
+    quick_cli(*command).assert_error(2, "d=date(%d/%m/%Y)")
+    assert quick_cli(*command, "--type", "d=date(%d/%m/%Y)").stdout.split() == ["d", "04/03/2024", "03/04/2024"]

@@ -102,3 +102,11 @@ def test_long_numbers_are_still_numbers_in_a_new_table(quick_cli, files):
     assert quick_cli("sort", "s.db#t", "-k", "v").stdout.split() == ["v", "9.5", "10.5", "123456789012345678.25"]
     assert quick_cli("group", "s.db#t", "-c", "v=sum(v)", "-o", "s.db#u").code == 0
     assert quick_cli("merge", "s.db#u", "--to", "jsonl").stdout == '{"v":123456789012345698.25}\n'
+
+
+def test_a_column_of_text_gets_a_marker_whatever_it_held(quick_cli, files, database):
+    database.run("create table t (n integer primary key, v text)")
+    for rows in ("1,4\n2,5\n", "1,N/A\n2,5\n3,NA\n"):
+        files(a_csv=f"n,v\n{rows}")
+        assert quick_cli("sync", "a.csv", database.table("t")).code == 0
+    assert database.rows() == [(1, "N/A"), (2, "5"), (3, "NA")]

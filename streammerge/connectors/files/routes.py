@@ -17,7 +17,7 @@ from streammerge.records.arrays.strings import as_texts
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Layout
-from streammerge.records.schema.types import FAMILIES
+from streammerge.records.schema.types import FAMILIES, TEXT
 
 # A first dot would hide a file or leave the folder, and braces would be taken for a mark.
 _UNFIT = re.compile(r"^\.|[\x00-\x1f\x7f%/\\{}]")
@@ -90,9 +90,8 @@ class Routes:
 
 def _as_stored(column: Column) -> Texts:
     """A folder stands for a typed column, so it has the value and not its spelling."""
-    type = column.type
-    return (
-        as_texts(column.levelled(type))
-        if type and type.kind in FAMILIES and not type.is_plain
-        else column.present_cells()
-    )
+    type = column.type or TEXT
+    is_local = type.kind == "datetime" and type.spelling.zone != "UTC"
+    if type.kind in FAMILIES and (is_local or not type.is_plain):
+        return as_texts(column.levelled(type.spelt(zone="UTC")))
+    return column.present_cells()

@@ -88,7 +88,8 @@ class Followed(Source):
         if paused and not reading.nudged:
             await self._parse(track, b"", Ahead.QUIET)
             reading.nudged = True
-        if track.pending and not reading.is_told and self._now() - reading.heard_at >= _LONG_WAIT:
+        is_stuck = track.pending and patience is None and self._now() - reading.heard_at >= _LONG_WAIT
+        if is_stuck and not reading.is_told:
             reading.is_told = True
             log.warning(
                 "%s ends in a record that is not whole, and it is not read until it is. If the file is complete, end "

@@ -60,18 +60,19 @@ class Tracker:
         while not await self._survey() or self._doubts:
             await asyncio.sleep(_BRISK)
         self._since = self._since or time.time_ns()
-        for name in self._arrivals.gone(self._tracks) if self._arrivals else ():
-            self._report(name, "it came after the job's last checkpoint, and has gone")
+        for name, is_bad in (self._arrivals.gone(self._tracks) if self._arrivals else {}).items():
+            if is_bad:  # so to take it away was a remedy
+                log.warning("%s has gone since the job failed on it, and its records are left out.", shown(name, 400))
+            else:
+                self._report(name, "it came after the job's last checkpoint, and has gone")
 
     async def watch(self) -> None:
-        if arrivals := self._arrivals:  # after a failure, the remedy may be to take a bad file away
-            self._env.run.cleanup.callback(lambda: arrivals.forget() if self._env.run.failed.is_set() else None)
+        if arrivals := self._arrivals:
+            self._env.run.cleanup.callback(lambda: arrivals.note_failure(self._env.run.failure))
         while True:
             quiet = self._now() - self._changed_at
             await asyncio.sleep(min(max(quiet / 8, _BRISK, 8 * self._cost), _LAZY))
-            await self._survey()
-            if self._arrivals:
-                await self._arrivals.note(self._tracks)
+            await self._survey(self._arrivals)
 
     async def committed(self, saved: Mapping[str, Any]) -> None:
         if self._arrivals:
@@ -103,8 +104,8 @@ class Tracker:
         if track.gone:
             self._tracks.remove(track)
 
-    async def _survey(self) -> bool:
-        """False if it must be repeated for some name."""
+    async def _survey(self, arrivals: Arrivals | None = None) -> bool:
+        """False if it must be repeated for some name. New files are noted in `arrivals` before anyone hears of them."""
 
         def survey() -> Survey:
             before = time.thread_time()
@@ -130,6 +131,8 @@ class Tracker:
             if track.role == "open":
                 self._open.setdefault(track.input, []).append(track)
         self._close_unused()
+        if arrivals:
+            await arrivals.note(self._tracks)
         self._surveyed.set()
         self._surveyed = asyncio.Event()
         return self._since is not None or not result.unsure

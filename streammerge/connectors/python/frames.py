@@ -5,15 +5,18 @@ import re
 from collections.abc import Generator, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
+from datetime import date, datetime, time, timedelta
 from itertools import chain
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streammerge.connectors.python.one_shot import use_up
 from streammerge.describing.input import Input, InputNode, ReadContext
-from streammerge.errors import DataError
+from streammerge.errors import DataError, shown
 from streammerge.formats.batches import BatchCutter, layout_of
 from streammerge.formats.options import InputOptions
 from streammerge.plan.description import Description, Pace
@@ -25,6 +28,7 @@ from streammerge.records.schema.types import BLANK
 from streammerge.structs import dataclass
 
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
+_KINDS = (bool, np.bool_), Number, str, bytes, (datetime, np.datetime64), date, time, timedelta
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,6 +107,9 @@ class _FrameSource(Input):
                 yield from cutter.pieces(tidy(batch))
 
     def _reader(self, frame: Any) -> pa.RecordBatchReader:
+        for name in _of_no_one_type(frame):
+            problem = f"the column {shown(str(name))} holds Python objects that Arrow would alter."
+            raise DataError(problem, "Convert it to one type, or leave it out.", input=self.name)
         try:
             if _library(frame) == "pandas" and frame.index.name is not None:  # Arrow's stream leaves out a range
                 frame = pa.Table.from_pandas(frame, preserve_index=True)
@@ -116,6 +123,16 @@ def _library(frame: object) -> str:
     """The one that its class comes from, or that of a base class."""
     names = (each.__module__.partition(".")[0].lstrip("_") for each in type(frame).__mro__)
     return next((name for name in names if name in ("polars", "pandas", "duckdb")), "")
+
+
+def _of_no_one_type(frame: Any) -> Iterator[object]:
+    """Arrow would cut the times beside a date, or take a number there for a time. Polars gives it only addresses."""
+    if _library(frame) == "polars":
+        yield from (name for name, type in frame.schema.items() if type.is_object())
+    for name, column in frame.items() if _library(frame) == "pandas" else ():
+        classes = set(map(type, column.dropna())) if column.dtype == object else ()
+        if len({next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}) > 1:
+            yield name
 
 
 def _of_pandas(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -41,7 +41,7 @@ class EndingSink(SqlSink):
         if self.context.env.folder:
             await self._call(partial(self._share.open_ledger, saved))
         if self._share.is_done:
-            log.warning("%s was written by a run that was killed at its very end, and stays so.", self.context.name)
+            log.warning("%s was written by a run that stopped at its very end, and stays so.", self.context.name)
         if self.settings.history:
             self._snapshots = await self._call(partial(snapshots_table, self._database, self.settings))
         self._transaction.is_guarded |= self.settings.write in ("apply", "sync")

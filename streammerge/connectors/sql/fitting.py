@@ -45,7 +45,7 @@ def given(column: Column, target: TableColumn) -> Texts:
     if target.kind in ("text", "binary"):
         is_spelt = column.form == "text" or type.spelling.nulls is not None
         # Only text may hold a long number or one in a notation, which does not make the field's markers values.
-        needs_text = type.is_long_number or type.kind == "text"
+        needs_text = type.is_long_number or (type.kind == "text" and not type.is_plain)
         as_read = type if needs_text else Type("text", Spelling(nulls=type.spelling.nulls))
         return column.with_type(as_read).unmarked_cells() if is_spelt else column.cells()
     if column.form != "text" and type.spelling.nulls is None and target.kind in NUMBERS:  # so NaN is a value

@@ -97,7 +97,7 @@ def visible_layout(input: Schema) -> Layout:
 def in_one_zone(input: Schema) -> Layout:
     """The `visible_layout`. Where the inputs' zones differ, expressions go by UTC."""
     layout = visible_layout(input)
-    if len({source.options.timezone for source in input.sources if source.options}) < 2:
+    if len(input.zones) < 2:
         return layout
 
     def in_utc(field: Field) -> Field:

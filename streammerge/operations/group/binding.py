@@ -96,13 +96,9 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
     )
 
 
-def _zones_of(inputs: Schema) -> list[str]:
-    return sorted({source.options.timezone for source in inputs.sources if source.options})
-
-
 def _of_zones(options: GroupOptions, inputs: Schema) -> dict[str, str]:
     """An hour is much the same period in any zone, but a day is not."""
-    if len(zones := _zones_of(inputs)) < 2 or (options.every or 0) <= HOUR:
+    if len(zones := inputs.zones) < 2 or (options.every or 0) <= HOUR:
         return {}
     warning = "the inputs are in the zones {}, so periods go by UTC. For another clock, give all one {--timezone}."
     return {"zones": say(warning, listed(zones))}
@@ -133,7 +129,7 @@ class _Binder:
         self.fields[field.name], self.results[field.name] = field, result
 
     def add_period(self, every: float, time: BoundKey, together: Schema) -> Periods:
-        zones = _zones_of(together)
+        zones = together.zones
         field, _ = self._part_of_key(time.parts[0][0])
         periods = Periods(round(every * SECOND), zones[0] if len(zones) == 1 else "UTC", field.type)
         self._add(Field(field.name, periods.type), Aggregation.PERIOD)

@@ -29,7 +29,7 @@ class Open:
         return [self.terms, self.records, self._families]
 
     def restore(self, saved: Sequence[Any]) -> None:
-        terms, self.records, families = saved if len(saved) == 3 else (*saved, {})
+        terms, self.records, families = saved
         changed = {*terms} ^ {*self.terms}
         for name, family in families.items():
             if self._families.get(name, family) != family:

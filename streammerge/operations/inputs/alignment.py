@@ -1,6 +1,7 @@
 """Bringing the inputs of a merge, a sort, a split or a diff to one layout. This is a part of binding."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -17,7 +18,7 @@ from streammerge.records.schema.notations import BITS, FORMS, form_of, respelt
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
 from streammerge.records.schema.tally import detect
-from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, TEXT, Type
+from streammerge.records.schema.types import DATES, DEFAULTS, EPOCHS, NUMBERS, TEXT, Type
 from streammerge.structs import dataclass
 
 
@@ -45,7 +46,7 @@ def align(
     to_come = {name: text for name, text in options.defaults.items() if not any(own.find(name) for own in known)}
     owns = [_expecting(own, to_come) if own and own.tentative else own for own in owns]
     named = [(input.name, own) for input, own in zip(inputs, owns, strict=True) if own]
-    combined = combine(named, policy)
+    combined = _beside_codes(combine(named, policy), options.defaults)
     if named and not any(input.may_bring_any_field for input in inputs):
         for name in options.defaults:
             combined.require(name, say("{--default}"))
@@ -110,6 +111,22 @@ def _own_layout(input: Schema, options: LayoutOptions, reserved: Collection[str]
         filled = {field.name for name in options.defaults if (field := layout.find(name))}
         layout = layout.mapped(lambda f: replace(f, late=False) if options.needs_every_field or f.name in filled else f)
     return layout
+
+
+def _beside_codes(layout: Layout, defaults: Mapping[str, str]) -> Layout:
+    """A default such as 007 makes a field of numbers text, as it would among the values."""
+    coded = {
+        field.name
+        for name, text in defaults.items()
+        if re.fullmatch("[+0][0-9]+", text) and (field := layout.find(name))
+    }
+
+    def widened(field: Field) -> Field:
+        if field.name in coded and (own := field.type) and own.kind in NUMBERS and own.basis != "declared":
+            return replace(field, type=TEXT.spelt_like(own))
+        return field
+
+    return layout.mapped(widened) if coded else layout
 
 
 def _expecting(layout: Layout, defaults: Mapping[str, str]) -> Layout:

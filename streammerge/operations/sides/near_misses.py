@@ -78,7 +78,7 @@ class Sides:
         holds = [_holdings(type) for type in self.types]
         if not all(holds) or holds[0] == holds[1] or any(side.is_null().all() for side in (a, b)):
             return None
-        if "text" in holds and any(type and type.spelling.quoted for type in self.types):  # both store text
+        if "text" in holds and any(type and (type.spelling.quoted or type.is_code) for type in self.types):
             return None
         examples = [(side[int(side.is_null().argmin())] or b"").decode() for side in (a, b)]
         other = int(not any(word in holds[0] for word in ("text", "notation")))
@@ -247,6 +247,9 @@ class NearMisses:
         step = -1 if side else 1
         for part, (a, b), whole in zip(self.key, near, every, strict=True):
             unequal = a.differ(b)
+            if len(self.key) > 1 and unequal.any():  # a value that both sides have is not why its key is unpaired
+                known = set(whole[1].to_list())
+                unequal = unequal & np.array([each not in known for each in a.to_list()])
             found = part.near_miss(*[a.filter(unequal), b.filter(unequal)][::step]) or part.mismatch(*whole[::step])
             if found:
                 self.note(part.field, f"keys miss each other in {shown(part.field)}: " + found)

@@ -158,7 +158,7 @@ def _weight(item: object, depth: int = 3) -> int:
 def _type_of(values: list[Any]) -> Type | None:
     """The type of values of one class."""
     first = values[0]
-    if type(first).__module__ == "numpy" and not first.ndim:
+    if type(first).__module__ == "numpy" and not (first.ndim or isinstance(first, str | bytes)):
         first = first.item() if first.dtype.kind in "biuf" else None
     if isinstance(first, bool | float | bytes):
         return Type("bool" if isinstance(first, bool) else "float" if isinstance(first, float) else "binary")

@@ -38,7 +38,7 @@ DECIMAL = INTEGER + r"(?:\.[0-9]+)?"
 JSON_NUMBER = DECIMAL + "(?:[eE][+-]?[0-9]+)?"
 _EXPONENT = "[eE][+-]?[0-9]{1,9}"
 ANY_NUMBER = rf"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:{_EXPONENT})?"  # 007, +44 and .5 have a value too
-NOT_FINITE = "(?i:nan|[+-]?inf(?:inity)?)"
+NOT_FINITE = "(?i:[+-]?(?:nan|inf(?:inity)?))"
 # No program writes 12E3 for a number, but many parts are called so.
 _SCIENTIFIC = rf"(?:{INTEGER}\.[0-9]+|-?[0-9]|-[1-9][0-9]+){_EXPONENT}|[1-9][0-9]+(?:e[+-]?|E[+-])[0-9]{{1,9}}"
 WITH_EXPONENT = DECIMAL + _EXPONENT
