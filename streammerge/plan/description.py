@@ -41,11 +41,3 @@ class Description:
         """It has no record, and no header or empty JSON array to show that whatever wrote it has run."""
         has_header = self.layout is not None and not (self.options and self.options.names)
         return bool(self.options) and self.complete and not (self.sampled or has_header)
-
-    @property
-    def may_have_times(self) -> bool:
-        if self.silent or self.pace > Pace.STORED:
-            return True
-        declared = self.options.types.values() if self.options else ()
-        types = [*declared, *(each.type for own in self.layout or () for each in (own, *(own.members or ())))]
-        return bool(self.sampled) and any(not type or type.basis == "blank" or type.family == "date" for type in types)

@@ -9,7 +9,7 @@ from streammerge.formats.options import InputOptions
 from streammerge.messages import say
 from streammerge.plan.description import Description
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field, Layout, locate, steps_of, union
+from streammerge.records.schema.layout import Field, Layout, locate, loose, steps_of, union
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import BLANK, Spelling, Type, declared_over
 
@@ -83,10 +83,14 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
 
 
 def _named_anew(name: str, options: InputOptions, layout: Layout) -> Field | None:
-    """The field that a column of the input only gives this name, as `-c day=Date` does."""
-    columns = (each.partition("=")[::2] if isinstance(each, str) else each for each in options.columns or ())
-    sources = (value.strip() for own, value in columns if own.strip() == name and isinstance(value, str))
-    return layout.find(source.removeprefix("[").removesuffix("]")) if (source := next(sources, "")) else None
+    """The field that a column of the input gives this name, as `-c day=Date` does, if it is used for nothing else."""
+    columns = [each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in options.columns or ()]
+    for column in columns:
+        own, _, source = map(str.strip, column.partition("="))
+        if own == name and (field := layout.find(source.removeprefix("[").removesuffix("]"))):
+            others = loose(" ".join([*options.types, *(each for each in columns if each is not column)]))
+            return None if "*" in columns or loose(field.name) in others else field
+    return None
 
 
 def check_input_options(inputs: Sequence[Schema]) -> None:

@@ -54,9 +54,9 @@ class Schema:
 
     @property
     def zones(self) -> list[str]:
-        """Of its inputs. Those without times do not count beside one that has some."""
-        timed = [source for source in self.sources if source.may_have_times] or self.sources
-        return sorted({source.options.timezone for source in timed if source.options})
+        """Of its inputs. A file without records does not count."""
+        counted = [each for each in self.sources if each.sampled or not each.complete or each.pace > Pace.STORED]
+        return sorted({source.options.timezone for source in counted or self.sources if source.options})
 
     @property
     def has_records(self) -> bool:

@@ -65,6 +65,7 @@ class Findings:
     notes: Sequence[str]  # how they were found, and what was left out or overlooked
     outputs: Sequence[str] | None = None  # the files and tables that have the records, once that is known
     sections: Sequence["Findings"] = ()  # of each table of a set
+    totals: Sequence[Table] = ()  # of fields, which only a report has
 
 
 def counted(count: int, one: str, several: str) -> str:

@@ -107,7 +107,7 @@ class Rejects:
         for index, record in enumerate(records):
             input, remedy = record.place.input, record.remedy
             path, limit = self.files.path_for(input), self.limit_for(input)
-            if record.fatal and not (path and input.sender):
+            if self._is_fatal(record):
                 return index, record.at_fault.error(record.problem, remedy)
             if not path:
                 options = say("{--rejects:FILE} {--max-rejects:N}") if limit == 0 else say("{--rejects:FILE}")
@@ -119,6 +119,10 @@ class Rejects:
             totals[path] += 1
         return len(records), None
 
+    def _is_fatal(self, record: BadRecord) -> bool:
+        """Whoever found it has looked no further, so it ends the run even if another reader has rejected it."""
+        return record.fatal and not (record.place.input.sender and self.files.path_for(record.place.input))
+
     def limit_for(self, input: InputId) -> int | None:
         limit = self.files.inputs.of(input).options.max_rejects
         return 0 if limit is None and self.strict else limit
@@ -128,7 +132,11 @@ class Rejects:
         if not records:
             return 0, None
         files, node = self.files, self.sibling
-        new = [index for index, record in enumerate(records) if node is None or files.is_new(record, node)]
+        new = [
+            index
+            for index, record in enumerate(records)
+            if node is None or files.is_new(record, node) or self._is_fatal(record)
+        ]
         accepted, error = self.verdict([records[index] for index in new])
         for input, alike in groupby((records[index] for index in new[:accepted]), lambda record: record.place.input):
             counts, some = files.inputs.of(input), list(alike)

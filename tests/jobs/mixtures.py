@@ -128,6 +128,12 @@ class Mixture:
             "outputs": self.outputs,
         }
 
+    def with_a_word(self):
+        """The first input is CSV, and one of its prices is no number. A key rejects that, and an expression fails."""
+        first, *others = self.inputs
+        records = [each | {"price": "word" if at == 1 else Decimal(at)} for at, each in enumerate(first.records)]
+        return replace(self, inputs=[replace(first, kind="csv", records=records), *others], sample_size=1000)
+
     def cut_down_to(self, output):
         needed = {output["input"].partition(".")[0]}
         for step in reversed(self.steps):

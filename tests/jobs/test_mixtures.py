@@ -15,10 +15,11 @@ import streammerge as sm
 from streammerge.plan.uses import Uses
 from streammerge.records.rows.rows import Rows
 from streammerge.runtime.channel import Channel
+from streammerge.runtime.rejects import Rejects
 from tests.clock import run_virtually
 from tests.daemon.job_rig import toml
 from tests.inputs import tiny_blocks
-from tests.jobs.mixtures import content, mixtures, values
+from tests.jobs.mixtures import Mixture, content, mixtures, values
 from tests.restarts.rig import Rig
 
 _SAMPLERS = "describing.sample", "describing.examination", "connectors.files.source"
@@ -48,6 +49,17 @@ def contents(mixture):
 
 def check_independence(mixture):
     assert contents(mixture) == [contents(mixture.cut_down_to(output))[0] for output in mixture.outputs]
+
+
+def check_failures(mixture):
+    def tried(mixture):
+        try:
+            return contents(mixture)
+        except (sm.DataError, sm.UsageError):
+            return None
+
+    alone = [tried(mixture.cut_down_to(output)) for output in mixture.outputs]
+    assert tried(mixture) == (None if None in alone else [each[0] for each in alone])
 
 
 def check_step_by_step(mixture):
@@ -85,6 +97,12 @@ def check_restarts(mixture, seed):
     assert after_restarts == contents(mixture)
 
 
+def _forgiving_what_is_known(self, records, add=Rejects.add, **keywords):
+    """No record ends the run once another has been rejected."""
+    count, error = add(self, records, **keywords)
+    return (len(records), None) if error and self.files.totals().total() > 1 else (count, error)
+
+
 PROPERTIES = {
     "an output does not depend on other steps or outputs": (check_independence, mixtures()),
     "a job with known types gives the values of its steps run apart": (
@@ -92,11 +110,16 @@ PROPERTIES = {
         mixtures(declared=True, formats=["parquet"]),
     ),
     "a restart changes nothing": (check_restarts, mixtures(formats=["csv", "jsonl", "db"]), st.integers(0, 999)),
+    "a job fails if one of its outputs would alone": (
+        check_failures,
+        mixtures(declared=False).map(Mixture.with_a_word),
+    ),
 }
 FAULTS = [
     (Uses, "__or__", lambda self, other: self),  # only the first reader's needs count
     (Rows, "read", lambda self, name, type: self.column(name)),  # a mixed field is read in one input's notation
     (Channel, "snapshot", lambda self: []),  # queues are not saved
+    (Rejects, "add", _forgiving_what_is_known),
 ]
 
 

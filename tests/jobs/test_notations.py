@@ -229,12 +229,12 @@ def test_only_the_part_of_a_key_that_misses_is_pointed_out(quick_cli, files):
     assert "each other in c:" in told and "each other in k:" not in told
 
 
-@pytest.mark.parametrize("other", ["k,t\n", "k\n2\n"])
-def test_an_input_without_times_does_not_change_the_zone_of_an_expression(quick_cli, files, other):
+@pytest.mark.parametrize(("other", "days"), [("k,t\n", ["2024-03-01"]), ("k\n2\n", [])])
+def test_an_expression_goes_by_utc_only_if_inputs_with_records_differ_and_says_so(quick_cli, files, other, days):
     files(a_csv="k,t\n1,2024-03-01 23:30\n", b_csv=other)
     zone = "--for", "a.csv", "--timezone", "America/New_York"
     outcome = quick_cli("merge", "a.csv", "b.csv", "--where", "t < '2024-03-02'", "-c", "d=cast(t as date)", *zone)
-    assert outcome.stdout.split() == ["d", "2024-03-01"]
+    assert outcome.stdout.split() == ["d", *days] and ("go by UTC" in outcome.stderr) == (not days)
 
 
 def test_a_default_that_is_a_code_keeps_its_zeros(quick_cli, files):
@@ -248,3 +248,11 @@ def test_a_field_may_be_typed_under_the_name_that_a_column_gives_it(quick_cli, f
     command = "sort", "a.csv", "-k", "d", "--for", "a.csv", "-c", "d=Date"
     quick_cli(*command).assert_error(2, "d=date(%d/%m/%Y)")
     assert quick_cli(*command, "--type", "d=date(%d/%m/%Y)").stdout.split() == ["d", "04/03/2024", "03/04/2024"]
+
+
+@pytest.mark.parametrize("text", ["1.250", "1,250"])
+def test_a_stored_fraction_shows_no_notation(quick_cli, files, text):
+    files(a_jsonl=f'{{"v":2.5,"fee":"7,50"}}\n{{"v":"{text}","fee":"3,20"}}\n{{"v":1.5}}\n')
+    quick_cli("group", "a.jsonl", "-c", "sum(v)").assert_error(2, "ambiguous")
+    files(a_jsonl='{"v":1.25}\n{"v":2.125}\n{"v":"1.234,50"}\n')
+    assert quick_cli("group", "a.jsonl", "-c", "v=sum(v)").stdout == '{"v":1237.875}\n'

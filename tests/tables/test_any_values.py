@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -110,3 +111,19 @@ def test_a_column_of_text_gets_a_marker_whatever_it_held(quick_cli, files, datab
         files(a_csv=f"n,v\n{rows}")
         assert quick_cli("sync", "a.csv", database.table("t")).code == 0
     assert database.rows() == [(1, "N/A"), (2, "5"), (3, "NA")]
+
+
+@pytest.mark.parametrize("write", ["create", "sync"])
+def test_times_of_several_zones_go_on_one_clock(quick_cli, files, mariadb, write):
+    files(a_csv="n,t\n1,2024-07-01T12:00:00\n", b_csv="n,t\n2,2024-07-01T06:00:00\n")
+    zones = "--for", "a.csv", "--timezone", "Europe/Berlin", "--for", "b.csv", "--timezone", "America/New_York"
+    for _ in range(1 + (write == "sync")):
+        command = "sort", "a.csv", "b.csv", "-k", "n", "-o", mariadb.table(), "--write", write, "--summary", "s.json"
+        assert quick_cli(*command, *zones).code == 0
+    assert [time.hour for _, time in mariadb.rows()] == [10, 10]
+    assert '"changed": 1' not in Path("s.json").read_text() and '"changed": 2' not in Path("s.json").read_text()
+
+
+def test_text_in_a_column_of_bytes_is_read_as_its_bytes(quick_cli, sqlite):
+    sqlite.run("create table t (v blob)", "insert into t values ('none')")
+    assert quick_cli("merge", sqlite.table()).stdout.split() == ["v", "bm9uZQ=="]

@@ -215,7 +215,7 @@ class Routed(Sink):
             for folder in () if self._is_url else reversed([*takewhile(lambda p: not p.exists(), Path(path).parents)]):
                 folder.mkdir()
                 self._folders.append(folder)
-        file = self._make(path, replace(self.context, name=public(path), saved=saved))
+        file = self._make(path, replace(self.context, name=public(path), saved=saved, findings=list))
         await file.open(saved)
         self._numbers[path] = len(self._files)
         self._files.append(file)

@@ -12,6 +12,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from streammerge.connectors.connector import InputSpec
@@ -60,7 +61,8 @@ class Tracker:
         while not await self._survey() or self._doubts:
             await asyncio.sleep(_BRISK)
         self._since = self._since or time.time_ns()
-        for name, is_bad in (self._arrivals.gone(self._tracks) if self._arrivals else {}).items():
+        gone = await in_thread(partial(self._arrivals.gone, self._tracks)) if self._arrivals else {}
+        for name, is_bad in gone.items():
             if is_bad:  # so to take it away was a remedy
                 log.warning("%s has gone since the job failed on it, and its records are left out.", shown(name, 400))
             else:

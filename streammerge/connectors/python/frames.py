@@ -109,7 +109,7 @@ class _FrameSource(Input):
     def _reader(self, frame: Any) -> pa.RecordBatchReader:
         for name in _of_no_one_type(frame):
             problem = f"the column {shown(str(name))} holds Python objects that Arrow would alter."
-            raise DataError(problem, "Convert it to one type, or leave it out.", input=self.name)
+            raise DataError(problem, "Convert it to one type, or drop it from the frame.", input=self.name)
         try:
             if _library(frame) == "pandas" and frame.index.name is not None:  # Arrow's stream leaves out a range
                 frame = pa.Table.from_pandas(frame, preserve_index=True)
@@ -127,9 +127,10 @@ def _library(frame: object) -> str:
 
 def _of_no_one_type(frame: Any) -> Iterator[object]:
     """Arrow would cut the times beside a date, or take a number there for a time. Polars gives it only addresses."""
-    if _library(frame) == "polars":
+    library = _library(frame) if hasattr(type(frame), "columns") else ""  # a series has none
+    if library == "polars":
         yield from (name for name, type in frame.schema.items() if type.is_object())
-    for name, column in frame.items() if _library(frame) == "pandas" else ():
+    for name, column in frame.items() if library == "pandas" else ():
         classes = set(map(type, column.dropna())) if column.dtype == object else ()
         if len({next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}) > 1:
             yield name

@@ -37,6 +37,7 @@ from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.measures import Measures
 from streammerge.records.schema.shape import places_of
 from streammerge.records.schema.types import TEXT, Type
+from streammerge.records.values import levelled
 
 _INSTANT = Type("datetime", measures=Measures(zoned=True))
 Misfit = tuple[int, str, str]
@@ -90,6 +91,10 @@ class Mapper:
         ]
         by_column, clears = [columns[key].name for key in keys], settings.write == "replace"
         self.target = Target(name, list(columns.values()), by_column, not exists, clears, new if exists else (), period)
+        clocks = {name for name, column in columns.items() if column.kind == "datetime" and not column.zoned}
+        self._on_one_clock = layout.only(
+            f.name for f in layout if f.name in clocks and f.type and f.type.measures.zoned
+        )
         self.is_limited = bool(self._diff and self._diff.is_limited)
 
     def _plain_diff(self, layout: Layout) -> DiffFields:
@@ -141,9 +146,10 @@ class Mapper:
             texts = {FLAG: _flags(batch, diff)}
             unknown = np.logical_and.reduce([texts[FLAG].differ(flag) for flag in FLAGS])
             misfits += _each(unknown, f"the flag is not one of {', '.join(FLAGS)}.", "Correct the record.")
+        rows = levelled(batch.rows, self._on_one_clock)
         for at, (field, column) in enumerate(zip(self._fields, self.target.columns, strict=True)):
             name, is_key = field.name, column.name in self.target.keys
-            texts[value_of(column.name)] = values = batch.rows.convert(name, partial(fitted, target=column))
+            texts[value_of(column.name)] = values = rows.convert(name, partial(fitted, target=column))
             if diff and column.stamps:  # so it must be named to keep the value that the record gives it
                 marks[~values.is_null() & ~is_left[:, at], at] = ord(CHANGED)
             if (nulls := values.nulls()) is not None:

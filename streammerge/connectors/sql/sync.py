@@ -118,6 +118,8 @@ class FitsTable(WorkNode):
             is_text = bool(column.type and column.type.is_of_a_table and column.type.kind == "text")
             if is_text and column.type and own and own.family == "date" and names[column.name] not in key:
                 column = replace(column, type=column.type.spelt_like(own))  # so that it can be the newest
+            elif column.type and column.type.family == "date" and own and own.family == "date":
+                column = replace(column, type=column.type.spelt(zone=own.spelling.zone))  # as it is written
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)

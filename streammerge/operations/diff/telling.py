@@ -55,9 +55,10 @@ class Telling:
             f"Differences between {old} and {new}",
             f"{verdict(flags)} {sides} {options.note}".strip(),
             [Tile(flag, flags[flag], label) for flag, label in labels.items()],
-            [*self._by_field(changes), *(report.totals() if report else ())],
+            self._by_field(changes),
             report.listings(titles, options.only) if report else [],
             [*self._rules(), *notes, *filtered],
+            totals=report.totals() if report else (),
         )
 
     def _by_field(self, changes: Counter[str]) -> list[Table]:

@@ -46,7 +46,7 @@ def align(
     to_come = {name: text for name, text in options.defaults.items() if not any(own.find(name) for own in known)}
     owns = [_expecting(own, to_come) if own and own.tentative else own for own in owns]
     named = [(input.name, own) for input, own in zip(inputs, owns, strict=True) if own]
-    combined = _beside_codes(combine(named, policy), options.defaults)
+    combined = _beside_codes(combine(named, policy), options.defaults, known)
     if named and not any(input.may_bring_any_field for input in inputs):
         for name in options.defaults:
             combined.require(name, say("{--default}"))
@@ -113,13 +113,11 @@ def _own_layout(input: Schema, options: LayoutOptions, reserved: Collection[str]
     return layout
 
 
-def _beside_codes(layout: Layout, defaults: Mapping[str, str]) -> Layout:
+def _beside_codes(layout: Layout, defaults: Mapping[str, str], owns: Sequence[Layout]) -> Layout:
     """A default such as 007 makes a field of numbers text, as it would among the values."""
-    coded = {
-        field.name
-        for name, text in defaults.items()
-        if re.fullmatch("[+0][0-9]+", text) and (field := layout.find(name))
-    }
+    codes = (name for name, text in defaults.items() if re.fullmatch("[+0][0-9]+", text))
+    used = (name for name in codes if not all((field := own.find(name)) and not field.json for own in owns))
+    coded = {field.name for field in map(layout.find, used) if field}
 
     def widened(field: Field) -> Field:
         if field.name in coded and (own := field.type) and own.kind in NUMBERS and own.basis != "declared":

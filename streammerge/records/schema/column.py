@@ -266,7 +266,7 @@ class Column:
             if (quoted := self.raw().first_bytes() == ord('"')).any():
                 counting.count(tally, cells.filter(quoted), nulls, quoted=True)
                 cells = cells.filter(~quoted)
-            counting.count(tally, counting.without_codes(cells), nulls)
+            counting.count_stored(tally, cells, nulls)
         else:
             counting.count(tally, cells, nulls)
 

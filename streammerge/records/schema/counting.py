@@ -52,12 +52,14 @@ def count(tally: Tally, cells: Texts, nulls: tuple[str, ...] | None, *, quoted: 
         tally.add(rest.to_strings(), (), strings=quoted)
 
 
-def without_codes(values: Texts) -> Texts:
+def count_stored(tally: Tally, values: Texts, nulls: tuple[str, ...] | None) -> None:
     """Of JSON values that are no strings. 12E3 is a number there, so it is spelt as no code is."""
-    if not (found := plain.classified(values)).count_of(plain.EXPONENT):
-        return values
-    exponents = found.among(plain.EXPONENT)
-    return values.patched(exponents, as_texts(strings.ascii_lower(as_array(values.filter(exponents)))))
+    if (found := plain.classified(values)).count_of(plain.EXPONENT):
+        exponents = found.among(plain.EXPONENT)
+        values = values.patched(exponents, as_texts(strings.ascii_lower(as_array(values.filter(exponents)))))
+    before = tally.forms.copy()
+    count(tally, values, nulls)
+    tally.unspelt.update({form: tally.forms[form] - before[form] for form in ("1.5", "1.250", "1e3")})
 
 
 def _without_plain(tally: Tally, cells: Texts, quoted: bool) -> Texts:

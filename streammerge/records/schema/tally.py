@@ -45,6 +45,7 @@ class Tally:
     forms: Counter[str | None] = field(default_factory=Counter)  # None counts the words
     examples: dict[str, str] = field(default_factory=dict)  # for the forms in `SHOWN`, a value that is in doubt
     strings: int = 0  # numbers and booleans that JSON or Parquet holds as text
+    unspelt: Counter[str | None] = field(default_factory=Counter)  # of `forms`, the fractions that JSON stores
     markers: int = 0  # NA and its like
     fillers: int = 0  # those of the words that are only dashes or spaces
     stored: int = 0  # values in a column that has a type of its own, whatever they spell
@@ -100,6 +101,7 @@ class Tally:
         self.forms.update(other.forms)
         self.examples = other.examples | self.examples
         self.strings += other.strings
+        self.unspelt.update(other.unspelt)
         self.markers += other.markers
         self.fillers += other.fillers
         self.compact_dates += other.compact_dates
@@ -144,10 +146,14 @@ class Tally:
         family, count = families.most_common(1)[0]
         if not family or 2 * count <= total - self.fillers:
             return TEXT
+        if self.strings:  # a stored number fits any notation, as an integer does, and shows none
+            forms = forms - self.unspelt + Counter({"12": self.unspelt.total()})
         fits = {name: sum(filter(None, map(forms.get, n.forms))) for name, n in NOTATIONS.items() if n.family == family}
         notation = max(fits, key=fits.__getitem__)
         strays = fits[notation] < total or notation == "007"
-        doubted = next((form for form in reversed(NOTATIONS[notation].forms) if form in self.examples), None)
+        doubted = next(
+            (form for form in reversed(NOTATIONS[notation].forms) if forms[form] and form in self.examples), None
+        )
         undecided = False
         if doubted in TWO_FACED:
             first, second = (any(forms[form] for form in showing) for showing in _SHOWING[doubted])
