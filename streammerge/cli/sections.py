@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from streammerge.cli.flags import FOR, Given
@@ -55,19 +56,25 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
                 "Put that input's options after it. Those before it are for every input.",
             )
     layers = [(target, section.values(InputOptions)) for target, section in sections]
+    targets = [target for target, _ in sections]
     own = [InputOptions(**changes) for _, changes in layers]
 
     @cache  # files are read alike if they have the very same options
     def overlaid(places: tuple[int, ...]) -> InputOptions:
-        return reduce(lambda options, at: options.overlaid(own[at], layers[at][1]), places, shared)
+        options = reduce(lambda options, at: options.overlaid(own[at], layers[at][1]), places, shared)
+        where, drop = (tuple(chain(*(getattr(own[at], name) for at in places))) for name in ("where", "drop"))
+        return replace(options, where=where or options.where, drop=drop or options.drop) if places[1:] else options
 
-    def options_of(*paths: str) -> InputOptions:
-        return overlaid(tuple(at for at, (target, _) in enumerate(layers) if any(_means(target, p) for p in paths)))
+    def options_of(place: int, *paths: str) -> InputOptions:
+        meant = (at for at, target in enumerate(targets) if any(_means(target, path) for path in paths))
+        return overlaid(tuple(at for at in meant if not _is_for_a_twin(at, targets, place, given.arguments)))
 
     specs = []
     for place, (argument, paths, where) in enumerate(zip(given.arguments, files, keys, strict=True)):
-        options = options_of(argument)
-        of_files = {path: options_of(argument, path) for path in paths if any(_means(t, path) for t, _ in layers)}
+        options = options_of(place, argument)
+        of_files = {
+            path: options_of(place, argument, path) for path in paths if any(_means(t, path) for t, _ in layers)
+        }
         if any(each.follow != options.follow for each in of_files.values()):
             raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
         own_query = [section.options(Query).query for target, section in sections if _means(target, argument)]
@@ -89,6 +96,17 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
     if queries - {getattr(spec.settings, "query", None) for spec in specs}:
         raise UsageError("--query needs an input that is a database, and names no table.", "Give one such as shop.db.")
     return specs
+
+
+def _is_for_a_twin(section: int, targets: Sequence[str], place: int, arguments: Sequence[str]) -> bool:
+    """An input may be given twice. A section is then for the one that is spelt so, or for the one whose turn it is."""
+    target, argument = targets[section], arguments[place]
+    if target not in arguments:
+        return False
+    if target != argument:
+        return _means(argument, target) and _means(target, argument)
+    is_in_turn = targets.count(target) == arguments.count(target)
+    return is_in_turn and targets[:section].count(target) != arguments[:place].count(target)
 
 
 def _files_of(argument: str) -> list[str]:

@@ -1,8 +1,11 @@
 """The files that a run writes beside its outputs: its rejects and its summary."""
 
 import asyncio
+import os
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from streammerge.connectors.sink import OutputContext
 from streammerge.errors import system_error
@@ -65,6 +68,21 @@ class DiscardedRejects:
         pass
 
 
+class _Opener:
+    """Runs that overlap, as a split and a stream over its branch do, add to one file. Only the first empties it."""
+
+    def __init__(self) -> None:
+        self._lock, self._has_emptied = threading.Lock(), False
+
+    def __call__(self, path: str, flags: int) -> int:
+        with self._lock:
+            flags, self._has_emptied = flags | (0 if self._has_emptied else os.O_TRUNC), True
+            return os.open(path, flags, 0o666)
+
+
+_OPENERS = WeakValueDictionary[str, _Opener]()
+
+
 class _LocalRejects(DiscardedRejects):
     """The file is opened at the first reject, so that a run which cannot start leaves the last one's alone."""
 
@@ -72,12 +90,13 @@ class _LocalRejects(DiscardedRejects):
         super().__init__()
         self._path = plain_path(path)
         self._file: Any = None
+        self._opener: _Opener | None = _OPENERS.setdefault(os.path.realpath(self._path), _Opener())
 
     async def _write(self, data: bytes) -> None:
         import aiofiles
 
         try:
-            self._file = self._file or await aiofiles.open(self._path, "wb", buffering=0)
+            self._file = self._file or await aiofiles.open(self._path, "ab", buffering=0, opener=self._opener)
             while data:
                 data = data[await self._file.write(data) :]
         except OSError as error:
@@ -87,6 +106,7 @@ class _LocalRejects(DiscardedRejects):
         try:
             await self.flush()
         finally:
+            self._opener = None
             if self._file:
                 await self._file.close()
 

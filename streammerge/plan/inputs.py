@@ -1,5 +1,6 @@
 """The schema of an input: its description, under the options that rename and type its fields."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -89,7 +90,8 @@ def _named_anew(name: str, options: InputOptions, layout: Layout) -> Field | Non
         own, _, source = map(str.strip, column.partition("="))
         if own == name and (field := layout.find(source.removeprefix("[").removesuffix("]"))):
             others = loose(" ".join([*options.types, *(each for each in columns if each is not column)]))
-            return None if "*" in columns or loose(field.name) in others else field
+            is_named = re.search(rf"(?<!\w){re.escape(loose(field.name))}(?!\w)", others)
+            return None if "*" in columns or is_named else field
     return None
 
 

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from operator import itemgetter
 from typing import Any, Protocol
 
 from streammerge.errors import DataError
@@ -58,7 +57,7 @@ class RejectFiles:
                 record.place.input.key,
                 record.place.number,
                 record.text,
-                [text for _, text in sorted(record.parts, key=itemgetter(1))],
+                [] if record.at_fault == record.place else sorted(text for _, text in record.parts),
             )
         ).encode(errors="replace")
         from hashlib import blake2b  # which loads OpenSSL

@@ -219,3 +219,12 @@ async def test_a_column_that_arrow_cannot_hold_is_named():
 async def test_a_column_of_objects_that_would_be_altered_is_refused(frame):
     with pytest.raises(sm.DataError, match="column v"):
         await sm.merge_greedy(frame).collect()
+
+
+async def test_intervals_are_neither_ordered_as_text_nor_put_in_parquet(tmp_path):
+    table = duckdb.sql("select to_days(x) as d from (values (9), (10)) as v(x)").to_arrow_table()
+    for stream in (sm.sort(table, key="d"), sm.group(table, columns=["max(d)"])):
+        with pytest.raises(sm.UsageError, match="intervals"):
+            await stream.collect()
+    with pytest.raises(sm.UsageError, match="Parquet"):
+        await sm.merge_greedy(table).write(tmp_path / "o.parquet")

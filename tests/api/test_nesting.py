@@ -158,3 +158,12 @@ async def test_two_runs_at_once_do_not_share_an_iterator():
     stream = sm.merge_greedy({"n": n} for n in range(10_000))
     whole, refusal = await asyncio.gather(stream.collect(), stream.collect(), return_exceptions=True)
     assert len(whole) == 10_000 and isinstance(refusal, sm.UsageError)
+
+
+async def test_a_split_and_a_stream_over_its_branch_share_a_rejects_file(files, tmp_path):
+    files(a_csv="id,v\n1,1\n7\n2,bad\n3,3\n")
+    rejects = tmp_path / "r.jsonl"
+    for _ in range(2):
+        async with sm.split_round_robin(sm.read(tmp_path / "a.csv"), 2, rejects=rejects) as (a, b):
+            await asyncio.gather(a.collect(), sm.sort(b, key="v:int", rejects=rejects).collect())
+        assert rejects.read_text().count("\n") == 2

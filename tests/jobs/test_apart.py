@@ -35,3 +35,25 @@ def test_the_workbook_of_one_value_tells_nothing_of_the_others(quick_cli, files,
     files(a_csv="k,v\na,1\nb,84567\n")
     assert quick_cli("match", "a.csv", "a.csv", "-k", "k", "--amount", "v", "-o", "of-{k}.xlsx").code == 0
     assert "8456" not in texts_in(tmp_path / "of-a.xlsx") and "84567" in texts_in(tmp_path / "of-b.xlsx")
+
+
+@pytest.mark.parametrize("second", ["a.csv", "./a.csv"])
+def test_a_file_that_is_given_twice_has_options_for_each(quick_cli, files, second):
+    files(a_csv="year,k,v\n1,1,x\n2,1,y\n3,1,z\n")
+    sides = "--for", "a.csv", "--where", "year = 1", "--for", second, "--where", "year = 2"
+    assert quick_cli("diff", "a.csv", second, "-k", "k", *sides).stdout.split()[1:] == ["2,1,y,changed"]
+
+
+def test_the_filters_of_two_sections_both_hold(quick_cli, files):
+    files(a_csv="v\n1\n2\n3\n")
+    sections = "--for", "a.csv", "--where", "v > 1", "--for", "*.csv", "--where", "v < 3"
+    assert quick_cli("merge", "a.csv", *sections).stdout.split() == ["v", "2"]
+
+
+def test_a_record_is_rejected_once_though_one_reader_has_joined_it(quick_cli, files, tmp_path):
+    inputs = [{"name": "a", "path": "a.csv", "types": {"v": "int"}}, {"name": "b", "path": "b.csv"}]
+    outputs = [{"input": name, "path": f"of-{name}.csv", "columns": ["w=v * 2"]} for name in ("a", "join")]
+    job = {"rejects": "r.jsonl", "max_rejects": 1, "inputs": inputs, "steps": [{"operation": "join", "key": "k"}]}
+    files(a_csv="k,v\nx,1\nx,many\n", b_csv="k,u\nx,2\n", job_toml=toml(job | {"outputs": outputs}))
+    assert quick_cli("run", "job.toml").code == 0
+    assert (tmp_path / "r.jsonl").read_text().count("\n") == 1 and (tmp_path / "of-join.csv").read_text() == "w\n2\n"

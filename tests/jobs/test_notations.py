@@ -256,3 +256,14 @@ def test_a_stored_fraction_shows_no_notation(quick_cli, files, text):
     quick_cli("group", "a.jsonl", "-c", "sum(v)").assert_error(2, "ambiguous")
     files(a_jsonl='{"v":1.25}\n{"v":2.125}\n{"v":"1.234,50"}\n')
     assert quick_cli("group", "a.jsonl", "-c", "v=sum(v)").stdout == '{"v":1237.875}\n'
+
+
+def test_a_code_in_one_field_equals_no_number_in_another(quick_cli, files):
+    files(a_csv="a,b\n007,7\n1.50,1.5\n2,3\n4,\n")
+    assert quick_cli("merge", "a.csv", "-c", "x=a = b").stdout.splitlines()[1:4] == ["false", "true", "false"]
+
+
+def test_a_type_under_a_longer_name_reaches_its_field(quick_cli, files):
+    files(a_csv="amount_eur\n1.000\n", b_csv="Amount\n1.250\n")
+    typed = "--type", "amount_eur=decimal(,)", "--for", "b.csv", "-c", "amount_eur=Amount"
+    assert quick_cli("group", "a.csv", "b.csv", "-c", "s=sum(amount_eur)", *typed).stdout.split() == ["s", "2250"]

@@ -127,3 +127,20 @@ def test_times_of_several_zones_go_on_one_clock(quick_cli, files, mariadb, write
 def test_text_in_a_column_of_bytes_is_read_as_its_bytes(quick_cli, sqlite):
     sqlite.run("create table t (v blob)", "insert into t values ('none')")
     assert quick_cli("merge", sqlite.table()).stdout.split() == ["v", "bm9uZQ=="]
+
+
+@pytest.mark.parametrize("key", ["", "3x"])
+def test_no_row_is_deleted_beside_a_record_whose_key_is_damaged(quick_cli, files, sqlite, key):
+    sqlite.run("create table t (n int primary key, v text)", "insert into t values (1, 'a'), (2, 'b'), (3, 'c')")
+    files(a_csv=f"n,v\n1,a\n2,b\n{key},c\n")
+    outcome = quick_cli("sync", "a.csv", sqlite.table(), "--rejects", "r.jsonl", "--max-rejects", 1)
+    assert outcome.code == 0 and "no row" in outcome.stderr and len(sqlite.rows()) == 3
+
+
+def test_a_sync_beside_an_input_of_another_zone_finds_each_change(quick_cli, files, mariadb):
+    mariadb.run("create table t (n int primary key, t datetime)")
+    words = "sort a.csv b.csv -k n -c n -c t --write sync --for a.csv --timezone America/New_York"
+    for hour in (6, 2):
+        files(a_csv=f"n,t\n1,2024-07-01T0{hour}:00:00\n", b_csv="n\n2\n")
+        assert quick_cli(*words.split(), "-o", mariadb.table()).code == 0
+        assert mariadb.rows()[0][1].hour == hour

@@ -29,7 +29,7 @@ class EndingSink(SqlSink):
 
     def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
         super().__init__(settings, context)
-        self._few = list[Batch]()
+        self._few, self._has_keyless = list[Batch](), False
         self._began, self._has_ended = datetime.now(UTC), False
 
     async def open(self, saved: Any) -> None:
@@ -64,7 +64,8 @@ class EndingSink(SqlSink):
         if not (self._share.writer or self.settings.dry_run):
             raise few[0].place(0).error("the record has no field to write to a table.", "Check the inputs.")
         batch = await self._run.compute(lambda: Batch.concat(few).compact()) if few[1:] else few[0]
-        rows = (await self._mapped(batch)).rows
+        mapped = await self._mapped(batch)
+        rows, self._has_keyless = mapped.rows, self._has_keyless or mapped.keyless
         if rows and self._is_to_write:
             await self._held.add(rows)
 
@@ -106,8 +107,8 @@ class EndingSink(SqlSink):
                 raise twin.place(0).error(problem, "Apply one diff at a time.")
 
     def _spare_rows(self) -> None:
-        """A record that could not be read looks like one that has been deleted."""
-        if self.context.lost() and (count := self._held.count(DELETED)):
+        """A record that could not be read, or whose key could not, looks like one that has been deleted."""
+        if (self.context.lost() or self._has_keyless) and (count := self._held.count(DELETED)):
             self._held.flags[self._held.flags == DELETED] = LEFT_OUT
             self.context.counts.events["not_deleted"] += count
             self.set_aside = (self.set_aside or 0) + count

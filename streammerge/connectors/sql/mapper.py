@@ -47,6 +47,7 @@ class Mapped(NamedTuple):
     rows: Batch  # to write
     records: Batch  # that those are made from
     bad: list[BadRecord]  # the records that cannot be written
+    keyless: bool = False  # some of a diff's new ones among those have no key that could find a row
 
 
 class Mapper:
@@ -175,7 +176,9 @@ class Mapper:
         if claims:
             texts[FLAG] = texts[FLAG].patched(np.array(claims), "")
         unwritten = list(firsts.keys() - claims)
-        return Mapped(Batch(rows_of(texts), batch.origin).without(unwritten).compact(), batch.without(unwritten), bad)
+        keyless = bool(claims) and any(texts[old_key(key)].is_null()[claims].any() for key in self.target.keys)
+        written = Batch(rows_of(texts), batch.origin).without(unwritten).compact()
+        return Mapped(written, batch.without(unwritten), bad, keyless)
 
     def _marks(self, batch: Batch, diff: DiffFields) -> NDArray[np.uint8]:
         """By record and column."""

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from streammerge.errors import UsageError, shown
 from streammerge.formats.columnar.footer import MAGIC, Footer
 from streammerge.formats.encoder import ArrowEncoder
+from streammerge.messages import say
 from streammerge.records.arrays.arrow import is_, pa
 from streammerge.records.arrays.chunks import concat_alike, decoded
 from streammerge.records.arrays.strings import Array
@@ -54,7 +56,11 @@ class ParquetEncoder(_GroupingEncoder):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._footer = Footer(self._as_file(pa.Table.from_batches([], self.schema)))
+        try:
+            self._footer = Footer(self._as_file(pa.Table.from_batches([], self.schema)))
+        except pa.ArrowNotImplementedError as error:
+            remedy = say("Declare that field as text with {--type}, or write Arrow.")
+            raise UsageError(f"Parquet cannot hold the type of a field: {shown(error, 200)}.", remedy) from None
         self._pool = ThreadPoolExecutor(self.threads, "streammerge")
         self._groups = deque[Future[memoryview]]()
         self._has_begun = False

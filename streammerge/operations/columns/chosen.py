@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from streammerge.errors import UsageError, shown
+from streammerge.errors import UsageError, listed, shown
 from streammerge.expressions.columns import ColumnSpec
 from streammerge.expressions.errors import Side
 from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
 from streammerge.operations.columns.specs import Function, Spec, is_star, owner_of_members
+from streammerge.options.selection import Selection
 from streammerge.plan.schema import Schema
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
@@ -25,6 +27,10 @@ from streammerge.structs import dataclass
 
 if TYPE_CHECKING:
     from streammerge.expressions.compile import Compiled, Condition
+
+_BY_THE_CLOCK = re.compile(
+    r"""(?i)\b(?:toDate|date(?:Add|Diff|Part|Trunc)) *\(|(?:\bas|:) *date\b|['"][0-9]{4}-[-0-9T :.]+['"]"""
+)
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,15 @@ def in_one_zone(input: Schema) -> Layout:
         return replace(field, type=type.as_mixed(zone="UTC") if has_zone else type.spelt(zone="UTC"))
 
     return layout.mapped(in_utc)
+
+
+def of_zones(input: Schema, selection: Selection) -> dict[str, str]:
+    """The warning that goes with `in_one_zone`."""
+    texts = (each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in selection.columns or ())
+    if len(input.zones) < 2 or not any(map(_BY_THE_CLOCK.search, (*selection.where, *texts))):
+        return {}
+    warning = "the inputs are in the zones {}, so expressions go by UTC. For another clock, give all one {--timezone}."
+    return {"zones": say(warning, listed(input.zones))}
 
 
 def assembler_of(

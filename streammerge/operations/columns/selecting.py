@@ -1,18 +1,17 @@
 """Binding and running a selection."""
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
-from streammerge.errors import UsageError, listed, shown
+from streammerge.errors import UsageError
 from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import ABSENT, Assembler, Part
-from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, in_one_zone
+from streammerge.operations.columns.chosen import PassedOn, assembler_of, chosen_columns, in_one_zone, of_zones
 from streammerge.operations.columns.dropping import Dropping, bind_drop
 from streammerge.operations.columns.specs import Function, specs_of
 from streammerge.options.selection import Selection
@@ -27,8 +26,6 @@ from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext, Running
 from streammerge.runtime.state import Scope
 from streammerge.structs import dataclass
-
-_BY_THE_CLOCK = re.compile(r"""(?i)\b(?:toDate|datePart|dateTrunc|as date)\b|['"][0-9]{4}-[-0-9T :.]+['"]""")
 
 
 @dataclass(frozen=True)
@@ -62,19 +59,8 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
         output = replace(output, identity=())
     inline = input.objects or any(isinstance(each, Function) for each in specs or ())
     unseen = unseen_names([*sources.used, *(selection.drop if selection.columns is None else ())], [input])
-    texts = [*selection.where, *(each for each in selection.columns or () if isinstance(each, str))]
-    warnings = _of_zones(input, sources.used) if any(map(_BY_THE_CLOCK.search, texts)) else {}
+    warnings = of_zones(input, selection)
     return BoundSelection([output], assembler, specs is None, inline, dropping, warnings=warnings, unseen=unseen)
-
-
-def _of_zones(input: Schema, used: Collection[str]) -> dict[str, str]:
-    for field in (input.layout or ()) if len(input.zones) > 1 else ():
-        if field.name in used and (type := field.type) and type.family == "date":
-            fact = (
-                f"the inputs are in the zones {listed(input.zones)}, so expressions on {shown(field.name)} go by UTC."
-            )
-            return {"clock": say("{} For another clock, give all one {--timezone}.", fact)}
-    return {}
 
 
 class Select(Feed, Running):

@@ -15,7 +15,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import fields_in, parse
 from streammerge.messages import say
 from streammerge.operations.by_key import BoundByKey, bind_key_and_time
-from streammerge.operations.columns.chosen import in_one_zone
+from streammerge.operations.columns.chosen import in_one_zone, of_zones
 from streammerge.operations.columns.specs import parsed
 from streammerge.operations.group.aggregates import Aggregate, Count, KeyField
 from streammerge.operations.group.checking import GroupChecker, aggregate_in, calls_in
@@ -90,13 +90,14 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
         keys,
         Aggregation(binder.aggregates, periods, binder.results, conditions),
         warnings=dict(_lacking(used, inputs))
-        | _of_zones(options, together)
+        | of_zones(together, options)
+        | _of_periods(options, together)
         | of_milliseconds(keys if options.every else {}),
         unseen=[*(name for key in keys.values() for name in key.unseen), *unseen_names(used, inputs)],
     )
 
 
-def _of_zones(options: GroupOptions, inputs: Schema) -> dict[str, str]:
+def _of_periods(options: GroupOptions, inputs: Schema) -> dict[str, str]:
     """An hour is much the same period in any zone, but a day is not."""
     if len(zones := inputs.zones) < 2 or (options.every or 0) <= HOUR:
         return {}

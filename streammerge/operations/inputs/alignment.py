@@ -14,7 +14,7 @@ from streammerge.operations.inputs.intake import Fitting
 from streammerge.operations.operation import LayoutOptions
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, Policy, combine, differences, locate, loose, match
-from streammerge.records.schema.notations import BITS, FORMS, form_of, respelt
+from streammerge.records.schema.notations import BITS, CODE, FORMS, form_of, respelt
 from streammerge.records.schema.scalars import read_value
 from streammerge.records.schema.shape import Shape, Slot, places_of
 from streammerge.records.schema.tally import detect
@@ -115,7 +115,7 @@ def _own_layout(input: Schema, options: LayoutOptions, reserved: Collection[str]
 
 def _beside_codes(layout: Layout, defaults: Mapping[str, str], owns: Sequence[Layout]) -> Layout:
     """A default such as 007 makes a field of numbers text, as it would among the values."""
-    codes = (name for name, text in defaults.items() if re.fullmatch("[+0][0-9]+", text))
+    codes = (name for name, text in defaults.items() if re.fullmatch(CODE, text))
     used = (name for name in codes if not all((field := own.find(name)) and not field.json for own in owns))
     coded = {field.name for field in map(layout.find, used) if field}
 

@@ -8,7 +8,7 @@ from streammerge.errors import UsageError, shown
 from streammerge.messages import mention, say
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.notations import Family
-from streammerge.records.schema.remedies import can_be_declared, declaration, notations_of
+from streammerge.records.schema.remedies import TO_SECONDS, can_be_declared, declaration, notations_of
 from streammerge.records.schema.types import TEXT, Type
 
 _ORDERS = {"number": Type("decimal"), "date": Type("datetime"), "time": Type("time")}
@@ -44,6 +44,8 @@ def order_type(part: KeyPart, inputs: Sequence[Shown], *, refuses: bool = True) 
         return None
     if all(each.type.is_duration for each in inputs):
         return inputs[0].type
+    if refuses and any(each.type.is_interval for each in inputs):
+        raise UsageError(f"the key {shown(part.field)} has intervals, which have no order here.", TO_SECONDS)
     kinds = {each.type.kind for each in inputs}
     if len(kinds) == 1 and all(each.type.basis == "stored" for each in inputs) and kinds <= {"float", "bool", "binary"}:
         # A float of four bytes is the number that it is written as, and not the one that it would widen to.

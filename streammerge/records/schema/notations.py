@@ -41,6 +41,7 @@ ANY_NUMBER = rf"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:{_EXPONENT})?"  # 007, +
 NOT_FINITE = "(?i:[+-]?(?:nan|inf(?:inity)?))"
 # No program writes 12E3 for a number, but many parts are called so.
 _SCIENTIFIC = rf"(?:{INTEGER}\.[0-9]+|-?[0-9]|-[1-9][0-9]+){_EXPONENT}|[1-9][0-9]+(?:e[+-]?|E[+-])[0-9]{{1,9}}"
+CODE = "[+0][0-9]+|[1-9][0-9]+E[0-9]+"
 WITH_EXPONENT = DECIMAL + _EXPONENT
 WHOLE_NUMBER = "[+-]?[0-9]+"  # which means the same in every notation
 _HEAD = "-?[1-9][0-9]{0,2}"  # of a number in groups

@@ -10,6 +10,7 @@ from streammerge.records.schema.notations import ACCOUNTING_ZERO, Family, is_fil
 from streammerge.records.schema.scalars import NUMBER, Scalar, read_value
 from streammerge.records.schema.types import Spelling, Type
 
+TO_SECONDS = "Convert them to numbers of seconds where they come from, as with epoch(x) in DuckDB."
 _DAYS = [
     *(
         mark.join([*day, year])

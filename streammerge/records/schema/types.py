@@ -103,6 +103,11 @@ class Type:
         return self.stored is not None and str(self.stored).startswith("duration")
 
     @property
+    def is_interval(self) -> bool:
+        """Whether it is text that spells months, days and a time, which have no one order."""
+        return self.stored is not None and str(self.stored).endswith("_interval")
+
+    @property
     def is_of_a_table(self) -> bool:
         return self.basis == "stored" and self.stored is None
 
