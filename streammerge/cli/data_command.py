@@ -56,7 +56,8 @@ def _table_settings(given: Given, paths: Sequence[str], options: OperationOption
         raise UsageError(f"{flag} needs an output that is a table.", "Give one such as -o shop.db#orders.")
     key = tuple(part.field for part in getattr(options, "key", None) or ())
     if write == "sync":
-        return own | {"spare_key": key, "newest": getattr(options, "newest", None)}
+        period = tuple(part.field for part in getattr(options, "time", ())) if getattr(options, "every", None) else ()
+        return own | {"spare_key": (*period, *key), "newest": getattr(options, "newest", None)}
     return own | {"key": key} if write == "apply" else own
 
 

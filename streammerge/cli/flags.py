@@ -88,6 +88,7 @@ class _Places:
     def __init__(self, for_inputs: Collection[str]) -> None:
         self.shared: dict[str, Any] = {}  # by flag, like those of each input
         self.of_inputs: list[dict[str, Any]] = []
+        self._titled = ""  # the flag of a section such as a table's, once one has begun
         self._for_inputs = (*for_inputs, FOR)
         self._current: dict[str, tuple[dict[str, Any], str]] = {}  # by flag: where it goes, and under which name
 
@@ -95,6 +96,10 @@ class _Places:
         if option.value.section:
             return self._begin_section(flag, option.value.section(), value if option.value.metavar else None)
         if flag == FOR:
+            if self._titled:
+                raise UsageError(
+                    f"{FOR} is for all the tables of an input.", f"Put it before the first {self._titled}."
+                )
             self.of_inputs.append({})
             self._current |= {each: (self.of_inputs[-1], each) for each in self._for_inputs}
         place, name = self._current.get(flag, (self.shared, flag))
@@ -106,7 +111,7 @@ class _Places:
     def _begin_section(self, flag: str, options: Mapping[str, Option], title: str | None) -> None:
         names, section = {flag_of(name, option): name for name, option in options.items()}, dict[str, Any]()
         if title is not None:
-            section = self.shared.setdefault(flag, {}).setdefault(title, {})
+            self._titled, section = flag, self.shared.setdefault(flag, {}).setdefault(title, {})
         else:
             if flag not in self.shared:  # what came before is the first
                 self.shared[flag] = [{name: self.shared.pop(own, None) for own, name in names.items()}]

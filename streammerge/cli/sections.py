@@ -6,6 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, reduce
 from itertools import chain
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from streammerge.cli.flags import FOR, Given
@@ -65,20 +66,28 @@ def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputS
         where, drop = (tuple(chain(*(getattr(own[at], name) for at in places))) for name in ("where", "drop"))
         return replace(options, where=where or options.where, drop=drop or options.drop) if places[1:] else options
 
-    def options_of(place: int, *paths: str) -> InputOptions:
+    def sections_of(place: int, *paths: str) -> tuple[int, ...]:
         meant = (at for at, target in enumerate(targets) if any(_means(target, path) for path in paths))
-        return overlaid(tuple(at for at in meant if not _is_for_a_twin(at, targets, place, given.arguments)))
+        return tuple(at for at in meant if not _is_for_a_twin(at, targets, place, given.arguments))
 
     specs = []
     for place, (argument, paths, where) in enumerate(zip(given.arguments, files, keys, strict=True)):
-        options = options_of(place, argument)
+        options = overlaid(sections_of(place, argument))
         of_files = {
-            path: options_of(place, argument, path) for path in paths if any(_means(t, path) for t, _ in layers)
+            path: overlaid(sections_of(place, argument, path))
+            for path in paths
+            if any(_means(t, path) for t, _ in layers)
         }
         if any(each.follow != options.follow for each in of_files.values()):
             raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
-        own_query = [section.options(Query).query for target, section in sections if _means(target, argument)]
-        turns = [at for at, each in enumerate(given.arguments) if _means(each, argument)]
+        own_query = [sections[at][1].options(Query).query for at in sections_of(place, argument)]
+        turns = [at for at, each in enumerate(given.arguments) if _means(each, argument) and _means(argument, each)]
+        shared_sections = set.intersection(*(set(sections_of(at, argument)) for at in turns))
+        if turns[1:] and sum(own[at].selects for at in shared_sections) > 1:
+            raise UsageError(
+                f"{shown(public(argument), 400)} is given twice, and it is not clear which {FOR} is for which.",
+                f"Give one {FOR} for each, in their order and spelt as they are.",
+            )
         in_turn = list(filter(None, own_query))
         if len(in_turn) == len(turns):  # a database that is given twice has one each time
             own_query = [in_turn[turns.index(place)]]
@@ -131,4 +140,7 @@ def _means(target: str, input: str) -> bool:
     target, input = plain_path(target), plain_path(input)
     if os.path.abspath(target) == os.path.abspath(input):
         return True
-    return not os.path.lexists(target) and fnmatchcase(os.path.normpath(input), os.path.normpath(target))
+    target, input = os.path.normpath(target), os.path.normpath(input)
+    return (
+        not os.path.lexists(target) and fnmatchcase(input, target) and ("**" in target or PurePath(input).match(target))
+    )

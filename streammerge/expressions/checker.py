@@ -44,7 +44,10 @@ class Checker:
 
     def place(self, start: int, stop: int, since: int | None = None) -> Place:
         sides = set() if since is None else {(node.side, node.source.part) for node in self.used[since:]}
-        return Place(self.column, self.expression, start, stop, *(sides.pop() if len(sides) == 1 else (None, 0)))
+        side, part = next(iter(sides)) if len(sides) == 1 else (None, 0)
+        own = (field.type for field in self.sources.layouts[side] if field.part == part) if side else ()
+        commas = any(type and type.has_decimal_commas for type in own)
+        return Place(self.column, self.expression, start, stop, side, part, commas)
 
     def _token(self, token: Token) -> Place:
         return self.place(token.start_pos or 0, token.end_pos or 0)

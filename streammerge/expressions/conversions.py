@@ -26,6 +26,7 @@ from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.measures import Measures
+from streammerge.records.schema.notations import FORMS
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Kind, Spelling, Type, parse_type
 
 _GUARD = "Correct the value, or convert only what fits, using iif and matches."
@@ -35,7 +36,17 @@ _KEPT_SPELLINGS = {"int": "[+-]?[0-9]+", "decimal": "[^eE]*", "float": ".*"}
 
 def from_text(place: Place, node: Node, type: Type, remedy: str = _GUARD) -> Computed:
     result = replace(type, basis="detected").spelt(format=None)
-    return Computed(place, result, lambda frame: parsed(frame, node.place, node.read(frame, TEXT), type, remedy))
+    return Computed(place, result, lambda frame: parsed(frame, node.place, _text(frame, node, type), type, remedy))
+
+
+def _text(frame: Frame, node: Node, wanted: Type) -> Array:
+    """Text that is computed has no notation of its own, but may well have that of its input."""
+    text = node.read(frame, TEXT)
+    if node.place.beside_commas and wanted.kind in ("decimal", "float") and not wanted.spelling.format:
+        doubtful = strings.to_mask(strings.fullmatch(text, f" *{FORMS['1.250'].bare} *"))
+        remedy = "Give its decimal mark, as in cast(x as decimal(,)) or cast(x as decimal(.))."
+        frame.check(doubtful, node.place, "is ambiguous, as its input has decimal commas.", remedy, text)
+    return text
 
 
 def with_decimal_mark(place: Place, field: FieldNode, mark: str) -> Computed:
@@ -125,7 +136,7 @@ def declared(node: Node, type: Type) -> tuple[Type, Callable[[Frame], Array]]:
     )
 
     def checked(frame: Frame) -> Array:
-        text = node.read(frame, TEXT)
+        text = _text(frame, node, type)
         parsed(frame, node.place, text, type, "Correct the value, or change the column's type.")
         return strings.empty_to_null(text)
 

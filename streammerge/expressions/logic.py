@@ -28,7 +28,7 @@ from streammerge.messages import say
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
-from streammerge.records.schema.notations import ANY_NUMBER, CODE
+from streammerge.records.schema.notations import ANY_NUMBER
 from streammerge.records.schema.remedies import TO_SECONDS, declaration
 from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import DATES, NUMBERS, TEXT, Spelling, Type, widen
@@ -157,24 +157,7 @@ def compare(place: Place, operator: str, left: Node, *others: Node) -> Computed:
     if any(_is_words(node) for node in (left, *others)):  # as in code = 'B7', where most codes are numbers
         spelt = _as_they_are(place, operator, as_text(left), *map(as_text, others))
         return spelt if orders else or_by_value(spelt, COMPARISONS[operator] == "equal", left, others)
-    by_value = _as_they_are(place, operator, left, *others)
-    if orders or len(others) > 1 or not _may_have_codes(left, others[0]):
-        return by_value
-    return replace(by_value, compute=partial(_with_codes, COMPARISONS[operator], left, others[0], by_value), quick=None)
-
-
-def _may_have_codes(*nodes: Node) -> bool:
-    """Whether these are fields of undeclared numbers, and one has other text among them."""
-    types = [node.source.type if isinstance(node, FieldNode) else None for node in nodes]
-    are_numbers = all(type and type.family == "number" and type.basis != "declared" for type in types)
-    return are_numbers and any(type and type.spelling.strays for type in types)
-
-
-def _with_codes(name: str, left: Node, right: Node, by_value: Computed, frame: Frame) -> Array:
-    """A code such as 007 equals only itself."""
-    a, b = left.read(frame, TEXT), right.read(frame, TEXT)
-    has_code = pc.or_(strings.fullmatch(a, CODE), strings.fullmatch(b, CODE))
-    return pc.if_else(has_code, _compared(name, a, b, TEXT), by_value.compute(frame))
+    return _as_they_are(place, operator, left, *others)
 
 
 def _as_they_are(place: Place, operator: str, left: Node, *others: Node) -> Computed:

@@ -1,6 +1,5 @@
 """The schema of an input: its description, under the options that rename and type its fields."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -84,14 +83,13 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
 
 
 def _named_anew(name: str, options: InputOptions, layout: Layout) -> Field | None:
-    """The field that a column of the input gives this name, as `-c day=Date` does, if it is used for nothing else."""
+    """The field that a column of the input gives this name, as `-c day=Date` does, if nothing else passes it on."""
     columns = [each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in options.columns or ()]
     for column in columns:
         own, _, source = map(str.strip, column.partition("="))
         if own == name and (field := layout.find(source.removeprefix("[").removesuffix("]"))):
-            others = loose(" ".join([*options.types, *(each for each in columns if each is not column)]))
-            is_named = re.search(rf"(?<!\w){re.escape(loose(field.name))}(?!\w)", others)
-            return None if "*" in columns or is_named else field
+            passed_on = (each.rpartition("=")[2].strip().strip("[]") for each in columns if each is not column)
+            return None if {"*", loose(field.name)} & set(map(loose, (*options.types, *passed_on))) else field
     return None
 
 

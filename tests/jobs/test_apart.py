@@ -57,3 +57,27 @@ def test_a_record_is_rejected_once_though_one_reader_has_joined_it(quick_cli, fi
     files(a_csv="k,v\nx,1\nx,many\n", b_csv="k,u\nx,2\n", job_toml=toml(job | {"outputs": outputs}))
     assert quick_cli("run", "job.toml").code == 0
     assert (tmp_path / "r.jsonl").read_text().count("\n") == 1 and (tmp_path / "of-join.csv").read_text() == "w\n2\n"
+
+
+def test_sections_that_fit_no_mention_of_a_file_are_refused(quick_cli, files):
+    files(a_csv="v\n1\n")
+    sections = [word for number in "123" for word in ("--for", "a.csv", "--where", f"v = {number}")]
+    quick_cli("diff", "a.csv", "a.csv", *sections).assert_error(2, "given twice")
+
+
+def test_each_spelling_of_a_database_has_its_query(quick_cli, files):
+    files(a_csv="v\n1\n")
+    assert quick_cli("merge", "a.csv", "-o", "s.db#t").code == 0
+    queries = "--for", "./s.db", "--query", "select 2 as v", "--for", "s.db", "--query", "select 1 as v"
+    assert quick_cli("diff", "s.db", "./s.db", "-k", "v", *queries).stdout.split()[1:] == ["1,deleted", "2,new"]
+
+
+def test_the_glob_of_a_section_stays_within_its_folder(quick_cli, files, tmp_path):
+    (tmp_path / "archive").mkdir()
+    files(**{"a1_csv": "v\n1\n", "archive/b_csv": "v\n2\n"})
+    assert quick_cli("merge", "a?.csv", "archive/b.csv", "--for", "a*.csv", "--where", "v > 5").stdout == "v\n2\n"
+
+
+def test_the_options_of_an_input_cannot_seem_to_be_for_one_table(quick_cli):
+    words = "sync export s.db --table orders --for export --skip-footer 1"
+    quick_cli(*words.split()).assert_error(2, "before the first --table")

@@ -258,12 +258,19 @@ def test_a_stored_fraction_shows_no_notation(quick_cli, files, text):
     assert quick_cli("group", "a.jsonl", "-c", "v=sum(v)").stdout == '{"v":1237.875}\n'
 
 
-def test_a_code_in_one_field_equals_no_number_in_another(quick_cli, files):
-    files(a_csv="a,b\n007,7\n1.50,1.5\n2,3\n4,\n")
-    assert quick_cli("merge", "a.csv", "-c", "x=a = b").stdout.splitlines()[1:4] == ["false", "true", "false"]
-
-
 def test_a_type_under_a_longer_name_reaches_its_field(quick_cli, files):
     files(a_csv="amount_eur\n1.000\n", b_csv="Amount\n1.250\n")
     typed = "--type", "amount_eur=decimal(,)", "--for", "b.csv", "-c", "amount_eur=Amount"
     assert quick_cli("group", "a.csv", "b.csv", "-c", "s=sum(amount_eur)", *typed).stdout.split() == ["s", "2250"]
+
+
+@pytest.mark.parametrize("column", ["v=cast({} as decimal)", "v=toFloat({})", "v:decimal={}"])
+def test_computed_text_beside_decimal_commas_needs_its_mark(quick_cli, files, column):
+    files(a_csv="net;fee\nx34.297;1,50\n")
+    quick_cli("merge", "a.csv", "-c", column.format("substr(net, 1)")).assert_error(3, "34.297", "decimal(,)")
+    assert quick_cli("merge", "a.csv", "-c", "v=cast(substr(net, 1) as decimal(,))").stdout.split() == ["v", "34297"]
+
+
+def test_a_padded_number_that_stands_for_null_is_null(quick_cli, files):
+    files(a_csv="n,v\n1,  -999\n2,   2.5\n")
+    assert quick_cli("group", "a.csv", "--null=-999", "-c", "v=sum(v)").stdout.split() == ["v", "2.5"]

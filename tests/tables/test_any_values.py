@@ -129,12 +129,12 @@ def test_text_in_a_column_of_bytes_is_read_as_its_bytes(quick_cli, sqlite):
     assert quick_cli("merge", sqlite.table()).stdout.split() == ["v", "bm9uZQ=="]
 
 
-@pytest.mark.parametrize("key", ["", "3x"])
-def test_no_row_is_deleted_beside_a_record_whose_key_is_damaged(quick_cli, files, sqlite, key):
-    sqlite.run("create table t (n int primary key, v text)", "insert into t values (1, 'a'), (2, 'b'), (3, 'c')")
+@pytest.mark.parametrize("key", ["", "3x", "3" * 20])
+def test_no_row_is_deleted_beside_a_record_whose_key_is_damaged(quick_cli, files, database, key):
+    database.run("create table t (n int primary key, v text)", "insert into t values (1, 'a'), (2, 'b'), (3, 'c')")
     files(a_csv=f"n,v\n1,a\n2,b\n{key},c\n")
-    outcome = quick_cli("sync", "a.csv", sqlite.table(), "--rejects", "r.jsonl", "--max-rejects", 1)
-    assert outcome.code == 0 and "no row" in outcome.stderr and len(sqlite.rows()) == 3
+    outcome = quick_cli("sync", "a.csv", database.table(), "--rejects", "r.jsonl", "--max-rejects", 1)
+    assert outcome.code == 0 and "no row" in outcome.stderr and len(database.rows()) == 3
 
 
 def test_a_sync_beside_an_input_of_another_zone_finds_each_change(quick_cli, files, mariadb):
@@ -144,3 +144,11 @@ def test_a_sync_beside_an_input_of_another_zone_finds_each_change(quick_cli, fil
         files(a_csv=f"n,t\n1,2024-07-01T0{hour}:00:00\n", b_csv="n\n2\n")
         assert quick_cli(*words.split(), "-o", mariadb.table()).code == 0
         assert mariadb.rows()[0][1].hour == hour
+
+
+def test_the_period_of_a_group_is_in_the_key_of_its_table(quick_cli, files, sqlite):
+    for day in "12":
+        files(a_csv=f"t,k\n2024-03-0{day}T10:00:00,a\n")
+        words = "group a.csv --time t --every 1d -k k --write sync --only new,changed"
+        assert quick_cli(*words.split(), "-o", sqlite.table()).code == 0
+    assert len(sqlite.rows()) == 2

@@ -80,6 +80,9 @@ class Followed(Source):
                     reading.heard_at, reading.nudged = self._now(), False
             return bool(chunk)
         if self.tracker.is_over(track):
+            if track.pending and reading.reader.patience is None:
+                name = shown(track.location.name, 400)
+                log.warning("%s has ended without a line end. Check that its last record is whole.", name)
             await self._parse(track, b"", Ahead.END)
             self.finish(track)
             return True

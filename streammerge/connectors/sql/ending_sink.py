@@ -100,6 +100,9 @@ class EndingSink(SqlSink):
     def _settle(self) -> None:
         self._share.join()
         self._held.pair_by_the_table()
+        may_go_on = any(self.context.env.rejects.path_for(each.id) for each in self.context.env.inputs)
+        if may_go_on and self._held.count(DELETED) and self._held.has_refused_keys():
+            self._has_keyless = True
         if self.settings.write == "apply" and not self.layout.diff:  # after a file, it may be several diffs
             self._held.keep_last_changes()
             if twin := self._held.unlike_twin():

@@ -71,6 +71,11 @@ class Held:
             if (claim := claims.pop(key, None)) is not None:
                 self.flags[serial], self.flags[claim] = LEFT_OUT, CHANGED if self.flags[claim] == NEW else LEFT_OUT
 
+    def has_refused_keys(self) -> bool:
+        """Whether the database takes the key of some new record for no value of its column."""
+        keys = (self.writer.keys_of(self.take(some).rows) for some in self.in_batches(NEW))
+        return any(map(self.writer.judge.refuses_any, keys))
+
     def keep_last_changes(self) -> None:
         """Of whole records that change one row, only the last counts, in whatever order they come to be written."""
         lasts: dict[object, int] = {}

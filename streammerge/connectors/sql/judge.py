@@ -84,6 +84,14 @@ class Judge:
             found |= {indices[row[0]]: tuple(row[1:]) for row in rows if counts[row[0]] == 1}
         return found
 
+    def refuses_any(self, keys: Sequence[Texts]) -> bool:
+        def ask() -> None:
+            stage = self.database.stage(self.table, self.keys, keys)
+            counts = ", ".join(f"count(DISTINCT s.c{at})" for at in range(len(keys)))
+            self.database.fetch(f"SELECT {counts} FROM {stage.sql}", stage.bound)
+
+        return bool(self.database.attempt(ask))
+
     def where_it_can(self, ask: Callable[[Ints], Any], places: Ints) -> Iterator[tuple[Ints, Any]]:
         """The answers for all but the places that the database refuses, which are found by halving."""
 

@@ -118,7 +118,7 @@ def in_one_zone(input: Schema) -> Layout:
 def of_zones(input: Schema, selection: Selection) -> dict[str, str]:
     """The warning that goes with `in_one_zone`."""
     texts = (each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in selection.columns or ())
-    if len(input.zones) < 2 or not any(map(_BY_THE_CLOCK.search, (*selection.where, *texts))):
+    if input.silent or len(input.zones) < 2 or not any(map(_BY_THE_CLOCK.search, (*selection.where, *texts))):
         return {}
     warning = "the inputs are in the zones {}, so expressions go by UTC. For another clock, give all one {--timezone}."
     return {"zones": say(warning, listed(input.zones))}

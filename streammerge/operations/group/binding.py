@@ -99,7 +99,7 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
 
 def _of_periods(options: GroupOptions, inputs: Schema) -> dict[str, str]:
     """An hour is much the same period in any zone, but a day is not."""
-    if len(zones := inputs.zones) < 2 or (options.every or 0) <= HOUR:
+    if inputs.silent or len(zones := inputs.zones) < 2 or (options.every or 0) <= HOUR:
         return {}
     warning = "the inputs are in the zones {}, so periods go by UTC. For another clock, give all one {--timezone}."
     return {"zones": say(warning, listed(zones))}
