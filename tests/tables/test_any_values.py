@@ -140,8 +140,8 @@ def test_no_row_is_deleted_beside_a_record_whose_key_is_damaged(quick_cli, files
 def test_a_sync_beside_an_input_of_another_zone_finds_each_change(quick_cli, files, mariadb):
     mariadb.run("create table t (n int primary key, t datetime)")
     words = "sort a.csv b.csv -k n -c n -c t --write sync --for a.csv --timezone America/New_York"
-    for hour in (6, 2):
-        files(a_csv=f"n,t\n1,2024-07-01T0{hour}:00:00\n", b_csv="n\n2\n")
+    for hour in (6, 2, 6, 10, 10):
+        files(a_csv=f"n,t\n1,2024-07-01T{hour:02}:00:00\n", b_csv="n\n2\n")
         assert quick_cli(*words.split(), "-o", mariadb.table()).code == 0
         assert mariadb.rows()[0][1].hour == hour
 

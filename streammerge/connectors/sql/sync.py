@@ -124,6 +124,7 @@ class FitsTable(WorkNode):
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)
+        given = given.mapped(partial(_on_the_clock_of, self._table.options.timezone))
         of_text = [own for own in key if own in fields and _is_text(fields[own]) and _is_text(given.by_name[own])]
         source = replace(source, layout=(given := given.mapped(partial(_as_its_column, of_text))))
         if respelt:
@@ -150,6 +151,13 @@ class FitsTable(WorkNode):
 def _is_on_one_clock(type: Type) -> bool:
     """Whether a column without a zone gets its values in its own zone. Else each has that of its input."""
     return type.family == "date" and (not type.spelling.mixed or (type.is_levelled and type.measures.zoned))
+
+
+def _on_the_clock_of(zone: str, field: Field) -> Field:
+    """For a field whose inputs each keep their clock. To differ from the table's zone would put it on that of UTC."""
+    type = field.type
+    is_on_its_own = type and type.family == "date" and not _is_on_one_clock(type)
+    return replace(field, type=type.spelt(zone=zone)) if type and is_on_its_own else field
 
 
 def _is_text(field: Field) -> bool:

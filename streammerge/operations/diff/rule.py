@@ -94,8 +94,6 @@ class Rule:
             found = found[~_are_one_infinity(a.take(found).cells(), b.take(found).cells())]
         if len(found) and self.holds_already:
             old, new = (_typed(column.take(found), type) for column, type in zip((a, b), self.sides.types, strict=True))
-            if old.type and new.type and (own := self.sides.types[1]) and own.spelling.mixed:
-                new = new.with_type(new.type.spelt(zone=old.type.spelling.zone))  # its instants go on the table's clock
             found = found[~self.holds_already(old, new)]
         return found
 
