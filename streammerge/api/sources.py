@@ -20,7 +20,7 @@ from streammerge.runtime.options import RunOptions
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
-_OF_FRAMES = "rename", "types", "nulls", "timezone"
+_OF_FRAMES = "explode", "rename", "types", "nulls", "timezone"
 
 
 @overload

@@ -54,11 +54,9 @@ def _table_settings(given: Given, paths: Sequence[str], options: OperationOption
     for name in () if any(map(split_table, paths)) else own:
         flag = "--" + name.replace("_", "-")
         raise UsageError(f"{flag} needs an output that is a table.", "Give one such as -o shop.db#orders.")
-    key = tuple(part.field for part in getattr(options, "key", None) or ())
     if write == "sync":
-        period = tuple(part.field for part in getattr(options, "time", ())) if getattr(options, "every", None) else ()
-        return own | {"spare_key": (*period, *key), "newest": getattr(options, "newest", None)}
-    return own | {"key": key} if write == "apply" else own
+        return own | {"spare_key": options.key_of_rows, "newest": getattr(options, "newest", None)}
+    return own | {"key": options.key_of_rows} if write == "apply" else own
 
 
 def data_command(operation: Operation) -> Command:

@@ -6,9 +6,11 @@ from typing import Any, Literal, TypeVar
 
 from streammerge.errors import UsageError, shown, suggest
 from streammerge.options.declare import Option, declared, flag_of, read_values
+from streammerge.options.table_writing import TableWriting
 from streammerge.structs import dataclass
 
 FOR = "--for"
+_OF_WRITING = {flag_of(name, option) for name, option in declared(TableWriting).items()}
 T = TypeVar("T")
 
 
@@ -95,11 +97,9 @@ class _Places:
     def add(self, flag: str, option: Option, value: Any) -> None:
         if option.value.section:
             return self._begin_section(flag, option.value.section(), value if option.value.metavar else None)
+        if self._titled and (flag == FOR or (flag in _OF_WRITING and flag not in self._current)):
+            raise UsageError(f"{flag} is for all the tables.", f"Put it before the first {self._titled}.")
         if flag == FOR:
-            if self._titled:
-                raise UsageError(
-                    f"{FOR} is for all the tables of an input.", f"Put it before the first {self._titled}."
-                )
             self.of_inputs.append({})
             self._current |= {each: (self.of_inputs[-1], each) for each in self._for_inputs}
         place, name = self._current.get(flag, (self.shared, flag))

@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache, reduce
-from itertools import chain
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -39,83 +37,106 @@ class Query:
 
 def input_specs(given: Given, keys: Sequence[Mapping[str, Any]]) -> list["InputSpec"]:
     """The inputs of a command, each with its options. `keys` say where each argument is read from."""
-    from streammerge.connectors.connector import input_spec
-
-    shared = given.options(InputOptions)
-    sections = [(section.options(ForInput).inputs[0], section) for section in given.sections]
-    files = [_files_of(argument) if sections else [] for argument in given.arguments]
-    for target, section in sections:
-        if not any(_means(target, path) for paths in (given.arguments, *files) for path in paths):
-            inputs = map(public, given.arguments)
-            raise UsageError(
-                f"{FOR}: {shown(public(target), 400)} is not one of the inputs.",
-                suggest(public(target), inputs, "inputs"),
-            )
-        if len(section.flags) == 1:
-            raise UsageError(
-                f"no input option follows {FOR} {shown(public(target), 400)}.",
-                "Put that input's options after it. Those before it are for every input.",
-            )
-    layers = [(target, section.values(InputOptions)) for target, section in sections]
-    targets = [target for target, _ in sections]
-    own = [InputOptions(**changes) for _, changes in layers]
-
-    @cache  # files are read alike if they have the very same options
-    def overlaid(places: tuple[int, ...]) -> InputOptions:
-        options = reduce(lambda options, at: options.overlaid(own[at], layers[at][1]), places, shared)
-        where, drop = (tuple(chain(*(getattr(own[at], name) for at in places))) for name in ("where", "drop"))
-        return replace(options, where=where or options.where, drop=drop or options.drop) if places[1:] else options
-
-    def sections_of(place: int, *paths: str) -> tuple[int, ...]:
-        meant = (at for at, target in enumerate(targets) if any(_means(target, path) for path in paths))
-        return tuple(at for at in meant if not _is_for_a_twin(at, targets, place, given.arguments))
-
-    specs = []
-    for place, (argument, paths, where) in enumerate(zip(given.arguments, files, keys, strict=True)):
-        options = overlaid(sections_of(place, argument))
-        of_files = {
-            path: overlaid(sections_of(place, argument, path))
-            for path in paths
-            if any(_means(t, path) for t, _ in layers)
-        }
-        if any(each.follow != options.follow for each in of_files.values()):
-            raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
-        own_query = [sections[at][1].options(Query).query for at in sections_of(place, argument)]
-        turns = [at for at, each in enumerate(given.arguments) if _means(each, argument) and _means(argument, each)]
-        shared_sections = set.intersection(*(set(sections_of(at, argument)) for at in turns))
-        if turns[1:] and sum(own[at].selects for at in shared_sections) > 1:
-            raise UsageError(
-                f"{shown(public(argument), 400)} is given twice, and it is not clear which {FOR} is for which.",
-                f"Give one {FOR} for each, in their order and spelt as they are.",
-            )
-        in_turn = list(filter(None, own_query))
-        if len(in_turn) == len(turns):  # a database that is given twice has one each time
-            own_query = [in_turn[turns.index(place)]]
-        query = next(filter(None, [*reversed(own_query), given.options(Query).query]), None)
-        if table := table_keys({**where, "format": options.format, "query": query}, "input"):
-            # Options that are given for every input apply to a table as far as they can.
-            spec = input_spec(
-                table | {"format": None, "query": query if any(own_query) or not table["table"] else None}
-            )
-            options = replace(options, format=None, names=(), follow=False)
-        else:
-            spec = input_spec({**where, "format": options.format})
-        specs.append(replace(spec, options=options, of_files=of_files))
+    sections = _Sections(given)
+    specs = [sections.spec(place, where) for place, where in enumerate(keys)]
     queries = {each.options(Query).query for each in (given, *given.sections)} - {None}
     if queries - {getattr(spec.settings, "query", None) for spec in specs}:
         raise UsageError("--query needs an input that is a database, and names no table.", "Give one such as shop.db.")
     return specs
 
 
-def _is_for_a_twin(section: int, targets: Sequence[str], place: int, arguments: Sequence[str]) -> bool:
-    """An input may be given twice. A section is then for the one that is spelt so, or for the one whose turn it is."""
-    target, argument = targets[section], arguments[place]
-    if target not in arguments:
-        return False
-    if target != argument:
-        return _means(argument, target) and _means(target, argument)
-    is_in_turn = targets.count(target) == arguments.count(target)
-    return is_in_turn and targets[:section].count(target) != arguments[:place].count(target)
+class _Sections:
+    """Each `--for` is a section. Sections and inputs are known by their places in the command."""
+
+    def __init__(self, given: Given) -> None:
+        self._given, self._arguments = given, given.arguments
+        self._by_sections: dict[tuple[int, ...], InputOptions] = {(): given.options(InputOptions)}
+        self._targets = [section.options(ForInput).inputs[0] for section in given.sections]
+        self._files = [_files_of(argument) if given.sections else [] for argument in given.arguments]
+        for target, section in zip(self._targets, given.sections, strict=True):
+            self._check(target, section)
+        self._own = [section.options(InputOptions) for section in given.sections]
+
+    def _check(self, target: str, section: Given) -> None:
+        if not any(_means(target, path) for paths in (self._arguments, *self._files) for path in paths):
+            raise UsageError(
+                f"{FOR}: {shown(public(target), 400)} is not one of the inputs.",
+                suggest(public(target), map(public, self._arguments), "inputs"),
+            )
+        if len(section.flags) == 1:
+            raise UsageError(
+                f"no input option follows {FOR} {shown(public(target), 400)}.",
+                "Put that input's options after it. Those before it are for every input.",
+            )
+
+    def spec(self, place: int, where: Mapping[str, Any]) -> "InputSpec":
+        from streammerge.connectors.connector import input_spec
+
+        options = self._options(self._for(place))
+        named = (path for path in self._files[place] if any(_means(target, path) for target in self._targets))
+        of_files = {path: self._options(self._for(place, path)) for path in named}
+        if any(each.follow != options.follow for each in of_files.values()):
+            raise UsageError("one file of a glob cannot be followed alone.", "Give it as an input of its own.")
+        self._refuse_doubt(place)
+        own_query = self._query(place)
+        query = own_query or self._given.options(Query).query
+        if table := table_keys({**where, "format": options.format, "query": query}, "input"):
+            # Options that are given for every input apply to a table as far as they can.
+            spec = input_spec(table | {"format": None, "query": own_query if table["table"] else query})
+            options = replace(options, format=None, names=(), follow=False, layers=options.layers or (options,))
+        else:
+            spec = input_spec({**where, "format": options.format})
+        return replace(spec, options=options, of_files=of_files)
+
+    def _for(self, place: int, *files: str) -> tuple[int, ...]:
+        """The sections that are about an input, or about these files of it."""
+        paths = self._arguments[place], *files
+        meant = (at for at, target in enumerate(self._targets) if any(_means(target, path) for path in paths))
+        return tuple(at for at in meant if not self._is_for_a_twin(at, place))
+
+    def _options(self, sections: tuple[int, ...]) -> InputOptions:
+        """They are kept, since files are read alike if they have the very same options."""
+        if sections not in self._by_sections:
+            *earlier, last = sections
+            before, own = self._options(tuple(earlier)), self._own[last]
+            options = before.overlaid(own, self._given.sections[last].values(InputOptions))
+            self._by_sections[sections] = replace(options, where=before.where + own.where, drop=before.drop + own.drop)
+        return self._by_sections[sections]
+
+    def _twins(self, place: int) -> list[int]:
+        """The places at which an input is given."""
+        argument = self._arguments[place]
+        return [at for at, each in enumerate(self._arguments) if _are_one(each, argument)]
+
+    def _is_for_a_twin(self, section: int, place: int) -> bool:
+        """A section is for the twin that is spelt so, or for the one whose turn it is."""
+        targets, arguments = self._targets, self._arguments
+        if (target := targets[section]) not in arguments:
+            return False
+        if target != arguments[place]:
+            return _are_one(target, arguments[place])
+        is_in_turn = targets.count(target) == arguments.count(target)
+        return is_in_turn and targets[:section].count(target) != arguments[:place].count(target)
+
+    def _refuse_doubt(self, place: int) -> None:
+        twins = self._twins(place)
+        for_all = set.intersection(*(set(self._for(at)) for at in twins))
+        if twins[1:] and sum(self._own[at].selects for at in for_all) > 1:
+            argument = shown(public(self._arguments[place]), 400)
+            raise UsageError(
+                f"{argument} is given twice, and it is not clear which {FOR} is for which.",
+                f"Give one {FOR} for each, in their order and spelt as they are.",
+            )
+
+    def _query(self, place: int) -> str | None:
+        """The last one, but a database that is given as often as it has queries has one each time."""
+        queries = [query for at in self._for(place) if (query := self._given.sections[at].options(Query).query)]
+        twins = self._twins(place)
+        return queries[twins.index(place) if len(queries) == len(twins) else -1] if queries else None
+
+
+def _are_one(input: str, other: str) -> bool:
+    return _means(input, other) and _means(other, input)
 
 
 def _files_of(argument: str) -> list[str]:
@@ -141,6 +162,5 @@ def _means(target: str, input: str) -> bool:
     if os.path.abspath(target) == os.path.abspath(input):
         return True
     target, input = os.path.normpath(target), os.path.normpath(input)
-    return (
-        not os.path.lexists(target) and fnmatchcase(input, target) and ("**" in target or PurePath(input).match(target))
-    )
+    patterns = () if os.path.lexists(target) else (target, target.replace("**/", ""))  # which may be no folder
+    return any(fnmatchcase(input, each) and ("**" in each or PurePath(input).match(each)) for each in patterns)

@@ -1,6 +1,7 @@
 """From a parse tree to typed nodes, with every name resolved."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import field, replace
 from decimal import Decimal
@@ -23,6 +24,7 @@ from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
+_A_POINT = re.compile(r"""(['"])\.\1""")  # as in replace(x, ',', '.')
 _TESTS: dict[str, Callable[..., Node]] = {
     "is_null": logic.is_null,
     "member_of": logic.is_among,
@@ -45,8 +47,7 @@ class Checker:
     def place(self, start: int, stop: int, since: int | None = None) -> Place:
         sides = set() if since is None else {(node.side, node.source.part) for node in self.used[since:]}
         side, part = next(iter(sides)) if len(sides) == 1 else (None, 0)
-        own = (field.type for field in self.sources.layouts[side] if field.part == part) if side else ()
-        commas = any(type and type.has_decimal_commas for type in own)
+        commas = (side, part) in self.sources.with_decimal_commas and not _A_POINT.search(self.expression, start, stop)
         return Place(self.column, self.expression, start, stop, side, part, commas)
 
     def _token(self, token: Token) -> Place:

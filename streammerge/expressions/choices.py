@@ -9,13 +9,14 @@ import numpy as np
 from streammerge.expressions import values
 from streammerge.expressions.errors import Place
 from streammerge.expressions.logic import compare, connect, invert, is_null, require_condition
-from streammerge.expressions.nodes import Constant, FieldNode, Frame, Node, ValueOf, as_moment, chained
+from streammerge.expressions.nodes import Constant, FieldNode, Frame, Node, ValueOf, as_moment, chained, kind_of
 from streammerge.expressions.values import BOOL, VERBATIM, Values
 from streammerge.kernel.binding import Mask
 from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pc
 from streammerge.records.arrays.strings import Array
-from streammerge.records.schema.types import TEXT, Type, widen
+from streammerge.records.schema.column import Column
+from streammerge.records.schema.types import NUMBERS, TEXT, Type, widen
 from streammerge.structs import dataclass
 
 
@@ -120,6 +121,8 @@ def null_if(place: Place, value: Node, unwanted: Node) -> Node:
 def extreme(operator: str, place: Place, first: Node, *others: Node) -> Node:
     """The first value that is `<=` or `>=` every other. Nulls are passed over."""
     nodes, conditions = [first, *others], []
+    if any(kind_of(node) in NUMBERS for node in nodes):
+        nodes = list(map(_as_number, nodes))
     for index, node in enumerate(nodes[:-1]):
         tests = [
             connect(place, "or", is_null(place, other), compare(place, operator, node, other))
@@ -128,3 +131,11 @@ def extreme(operator: str, place: Place, first: Node, *others: Node) -> Node:
         steps = [partial(connect, place, "and", right=test) for test in tests]
         conditions.append(chained(invert(place, is_null(place, node)), steps))
     return _choice(place, conditions, nodes)
+
+
+def _as_number(node: Node) -> Node:
+    """Quoted text that is ordered as a number is given as one."""
+    if isinstance(node, Constant) and kind_of(node) == "text":
+        spelt = Column.constant(node.text or "", 1).detect()
+        return Constant(node.place, spelt, node.text) if spelt and spelt.kind in NUMBERS else node
+    return node

@@ -8,11 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from streammerge.expressions.checker import Checker
+from streammerge.expressions.choices import Choice
 from streammerge.expressions.columns import SYNTAX, ColumnSpec
 from streammerge.expressions.conversions import declared
 from streammerge.expressions.errors import BadValue, Place, Side
 from streammerge.expressions.logic import require_condition
-from streammerge.expressions.nodes import Computed, FieldNode, Frame, Node
+from streammerge.expressions.nodes import Computed, FieldNode, Frame, Node, ValueOf
 from streammerge.expressions.sources import SIDES, Sources
 from streammerge.expressions.values import BOOL, VERBATIM
 from streammerge.kernel.binding import Mask
@@ -20,7 +21,7 @@ from streammerge.records.arrays import strings
 from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, loose, path_of_steps
-from streammerge.records.schema.types import Type, together
+from streammerge.records.schema.types import NUMBERS, Type, together
 from streammerge.structs import dataclass
 
 T = TypeVar("T")
@@ -138,11 +139,13 @@ def compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldN
         type, text = declared(node, wanted)
         return Compiled(name, type, None, lambda frame: Column(text(frame), "text", type.spelt(nulls=())))
     if isinstance(node, Computed):
-        return Compiled(name, node.type, None, node.column)
+        return Compiled(name, _by_value(node.type), None, node.column)
 
     own = node.source.type if isinstance(node, FieldNode) else node.type
     if own and own.spelling.strays and own.family:  # what is only mostly numbers is written as text
         own = replace(own, kind="text", reads=own.meant)
+    if _has_values(node):
+        own = _by_value(own)
 
     def passed_on(frame: Frame) -> Column:
         # JSON holds both the text of a value and its nature, but for a null marker or a cell like TRUE.
@@ -152,6 +155,17 @@ def compiled(name: str, node: Node, wanted: Type | None, fields: Sequence[FieldN
 
     source = (node.side, node.source) if isinstance(node, FieldNode) and not node.path else None
     return Compiled(name, own, source, passed_on)
+
+
+def _by_value(type: Type | None) -> Type | None:
+    return replace(type, by_value=True) if type and type.kind in NUMBERS else type
+
+
+def _has_values(node: Node) -> bool:
+    """Whether some of its numbers are computed or stored. Then 1.1 and 1.10 are not two codes."""
+    if isinstance(node, Choice):
+        return any(_has_values(each.field if isinstance(each, ValueOf) else each) for each in node.branches)
+    return isinstance(node, Computed) or (isinstance(node, FieldNode) and node.source.holds_values)
 
 
 def _is_cell(field: Field) -> bool:

@@ -33,7 +33,7 @@ class NotAsDeclared(BadValue):
     """The value does not fit the type that its field is declared with, so the fault is the record's."""
 
     def ends_the_run(self, input: InputId) -> bool:
-        return not input.has_rejects
+        return not input.may_reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class Place:
     stop: int
     side: Side | None = None
     part: int = 0  # of that side's records, if an earlier join has made them
-    beside_commas: bool = False  # some field of its input has decimal commas
+    beside_commas: bool = False  # some field of its input has decimal commas, and it writes no point itself
 
     def __str__(self) -> str:
         return shown(self.expression[self.start : self.stop], _CONTEXT)

@@ -165,6 +165,11 @@ class FieldNode:
             self._refuse(frame, own, bad, text)
         return _converted(frame, self.place, result, plain, wanted)
 
+    def check_as_declared(self, frame: Frame) -> None:
+        """For values that are chosen or counted, and so are not read otherwise."""
+        if (own := self.type) and own.basis == "declared" and own.family and own.spelling.way != "ambiguous":
+            self.read(frame, own)
+
     def refuse_if_ambiguous(self, own: Type) -> None:
         name = shown(self.source.name)
         if own.family and own.spelling.way == "ambiguous":
@@ -203,9 +208,11 @@ class ValueOf:
     def read(self, frame: Frame, wanted: Type) -> Values:
         if wanted != VERBATIM and wanted.kind != "text":
             return self.field.read(frame, wanted)
+        self.field.check_as_declared(frame)
         return frame.spelt(self.field, self._verbatim if wanted == VERBATIM else self._text)
 
     def json(self, frame: Frame) -> Array:
+        self.field.check_as_declared(frame)
         return frame.spelt(self.field, self._json)
 
     def _verbatim(self, column: Column) -> Array:

@@ -13,9 +13,7 @@ from streammerge.records.arrays.strings import Array
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.notations import FORMS, TWO_FACED, form_of
 from streammerge.records.schema.scalars import Scalar, read_value
-from streammerge.records.schema.types import Kind, Spelling, Type
-
-_WIDEST: dict[str | None, Kind] = {"number": "decimal", "date": "datetime", "time": "time"}
+from streammerge.records.schema.types import WIDEST, Spelling, Type
 
 
 def or_by_value(spelt: Computed, is_equal: bool, left: Node, others: Sequence[Node]) -> Computed:
@@ -40,11 +38,11 @@ def or_by_value(spelt: Computed, is_equal: bool, left: Node, others: Sequence[No
 def _own(own: Type) -> Type:
     """Two texts in one ambiguous notation are equal or not, whichever it is."""
     either = TWO_FACED.get(own.spelling.notation or "", [own.spelling.notation])[0]
-    return own.read_as(_WIDEST[own.family]).spelt(notation=either)
+    return own.read_as(WIDEST[own.family]).spelt(notation=either)
 
 
 def _plain(own: Type) -> Type:
-    return Type(_WIDEST[own.family], Spelling(zone=own.spelling.zone))
+    return Type(WIDEST[own.family], Spelling(zone=own.spelling.zone))
 
 
 def _read(text: str, type: Type) -> Scalar | None:

@@ -5,7 +5,7 @@ from dataclasses import field, replace
 
 from streammerge.expressions.errors import Side
 from streammerge.records.schema.layout import Field, Layout
-from streammerge.structs import dataclass
+from streammerge.structs import cached_property, dataclass
 
 # Plans from Ataccama 8 on call the sides left and right.
 SIDES: dict[str, Side] = {"in_a": "a", "in_b": "b", "in_left": "a", "in_right": "b"}
@@ -21,6 +21,12 @@ class Sources:
     def as_joined(self, side: Side, field: Field) -> Field:
         """In a join's result, B's parts come after A's."""
         return replace(field, part=field.part + self.layouts["a"].depth) if side == "b" else field
+
+    @cached_property
+    def with_decimal_commas(self) -> set[tuple[Side, int]]:
+        """The sides, each with the part of its records, of which some field has them."""
+        fields = ((side, each) for side, layout in self.layouts.items() for each in layout)
+        return {(side, each.part) for side, each in fields if each.type and each.type.has_decimal_commas}
 
     @property
     def sides(self) -> Mapping[str, Side]:

@@ -34,10 +34,14 @@ _UNWRITABLE = {
 }
 
 
+def compression_of(path: str) -> str | None:
+    return _COMPRESSIONS.get(os.path.splitext(path.lower())[1])
+
+
 def from_name(path: str) -> tuple[str | None, str | None]:
     """The format and the compression. A rotated log, such as app.log-20240301, is still a log."""
     stem, extension = os.path.splitext(path.lower())
-    if compression := _COMPRESSIONS.get(extension):
+    if compression := compression_of(path):
         stem, extension = os.path.splitext(stem)
     if re.search(_LOG_NAME, stem + extension):
         extension = ".log"

@@ -109,6 +109,11 @@ class OperationOptions(Selection):
         own = {name: [part.field for part in v] if name.startswith(("key", "time", "per")) else v for name, v in values}
         return own | (self.selection_identity() if self.selects_afterwards or self.drop else {})
 
+    @property
+    def key_of_rows(self) -> tuple[str, ...]:
+        """The fields by which its records find their rows in a table."""
+        return tuple(key_names(getattr(self, "key", None)))
+
     def output_paths(self, paths: Sequence[str]) -> Sequence[str]:
         """The paths of the outputs, given those that the user gave."""
         return paths or ["-"]

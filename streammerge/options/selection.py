@@ -46,6 +46,12 @@ class Selection(Options):
     def selects(self) -> bool:
         return bool(self.where or self.drop) or self.columns is not None
 
+    @property
+    def written_columns(self) -> list[str]:
+        """As a command would have them. A caller's own function has no text."""
+        columns = self.columns or ()
+        return [each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in columns if not callable(each[-1])]
+
     def selection_identity(self) -> dict[str, bool]:
         """A state holds records on their way through a selection, so it may be corrected but not added or removed."""
         return {"where or columns": True} if self.selects else {}

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from streammerge.errors import UsageError, shown
+from streammerge.expressions.columns import parse_column
+from streammerge.formats.format import ROWS
 from streammerge.formats.names import FORMATS
 from streammerge.formats.options import InputOptions
-from streammerge.messages import say
+from streammerge.messages import mention, say
 from streammerge.plan.description import Description
 from streammerge.plan.schema import Schema
-from streammerge.records.schema.layout import Field, Layout, locate, loose, steps_of, union
+from streammerge.records.schema.layout import Field, Layout, locate, locate_member, loose, steps_of, union
 from streammerge.records.schema.shape import Shape, Slot
 from streammerge.records.schema.types import BLANK, Spelling, Type, declared_over
+
+_OF_LINES = {"skip_rows": "--skip-rows", "skip_footer": "--skip-footer", "names": "--names"}
 
 
 def schema_of(input: Description) -> Schema:
@@ -84,37 +88,54 @@ def _with_options(as_read: Layout, input: Description, options: InputOptions) ->
 
 def _named_anew(name: str, options: InputOptions, layout: Layout) -> Field | None:
     """The field that a column of the input gives this name, as `-c day=Date` does, if nothing else passes it on."""
-    columns = [each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in options.columns or ()]
-    for column in columns:
-        own, _, source = map(str.strip, column.partition("="))
-        if own == name and (field := layout.find(source.removeprefix("[").removesuffix("]"))):
-            passed_on = (each.rpartition("=")[2].strip().strip("[]") for each in columns if each is not column)
+    columns = [(spec.name, spec.expression.strip("[]")) for spec in map(parse_column, options.written_columns)]
+    for own, source in columns:
+        if own == name and (field := layout.find(source)):
+            passed_on = (each for other, each in columns if other != own)
             return None if {"*", loose(field.name)} & set(map(loose, (*options.types, *passed_on))) else field
     return None
 
 
 def check_input_options(inputs: Sequence[Schema]) -> None:
-    """A field that an input option names must be in at least one of the inputs that the option is for."""
+    """An option must apply to at least one of the inputs that it is given for."""
     groups: dict[InputOptions, list[Schema]] = {}
     for input in inputs:
         for options in (input.options.layers or [input.options]) if input.options else ():
-            if options.rename or options.types or options.explode:
-                groups.setdefault(options, []).append(input)
+            groups.setdefault(options, []).append(input)
     for options, group in groups.items():
-        as_read = [source.layout for input in group for source in input.sources if source.layout]
-        if not as_read or any(input.may_bring_any_field for input in group):
-            continue
-        before = union(as_read)
-        for name in options.rename:
-            before.require(name, say("{--rename}"))
-        either = union([before, *(input.layout for input in group if input.layout)])
-        for name in options.explode:
-            if locate(name, either)[1]:
-                raise UsageError(
-                    say("{--explode} takes a field of the record, and {} is within one.", shown(name)),
-                    say("First make it a field with {-c:NAME={}}, and explode the output of that.", name),
-                )
-            either.require(name, say("{--explode}"))
-        for name in options.types:
-            if not (locate(name, either)[1] or any(_named_anew(name, i.options, either) for i in group if i.options)):
-                either.require(name, say("{--type}"))
+        _check_lines(options, group)
+        if options.rename or options.types or options.explode:
+            _check_fields(options, group)
+
+
+def _check_lines(options: InputOptions, group: Sequence[Schema]) -> None:
+    given = [flag for name, flag in _OF_LINES.items() if getattr(options, name)]
+    formats = (source.format for input in group for source in input.sources)
+    if given and all(name and (FORMATS[name].columnar or FORMATS[name] is ROWS) for name in formats):
+        raise UsageError(
+            say("{} is for text and sheets, and {} stores its columns.", mention(given[0]), group[0].name),
+            say("Leave it out. {--where} leaves records out, and {--rename} gives a field another name."),
+        )
+
+
+def _check_fields(options: InputOptions, group: Sequence[Schema]) -> None:
+    as_read = [source.layout for input in group for source in input.sources if source.layout]
+    if not as_read or any(input.may_bring_any_field for input in group):
+        return
+    before = union(as_read)
+    for name in options.rename:
+        before.require(name, say("{--rename}"))
+    either = union([before, *(input.layout for input in group if input.layout)])
+    for name in options.explode:
+        if locate(name, either)[1]:
+            raise UsageError(
+                say("{--explode} takes a field of the record, and {} is within one.", shown(name)),
+                say("First make it a field with {-c:NAME={}}, and explode the output of that.", name),
+            )
+        either.require(name, say("{--explode}"))
+    for name in options.types:
+        path = locate(name, either)[1]
+        if not (path or any(_named_anew(name, each.options, either) for each in group if each.options)):
+            either.require(name, say("{--type}"))
+        if path and not any(step.startswith("[") for step in path):  # a list may well be too short
+            locate_member(name, either, say("{--type}"), is_sure=True)

@@ -32,7 +32,7 @@ class InputId:
     unit: Literal["line", "record"] = "line"
     sender: bool = False  # it comes from the network, so its bad records are set aside: nobody can correct its file
     key: tuple[str, ...] = ()  # what the counts and the state know it by
-    has_rejects: bool = field(default=False, compare=False)  # so it is worth looking past one bad record for more
+    may_reject: bool = field(default=True, compare=False)  # so it is worth looking past one bad record for more
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The options of a run as a whole."""
 
 from streammerge.errors import UsageError
+from streammerge.formats.names import compression_of
 from streammerge.messages import say
 from streammerge.options import values
 from streammerge.options.declare import Options, option
@@ -40,7 +41,7 @@ class RunOptions(Options):
     def __post_init__(self) -> None:
         if self.rejects == "-":
             raise UsageError(say("{--rejects} cannot be standard output."), "Give the name of a file.")
-        if self.rejects and self.rejects.lower().endswith((".gz", ".zst", ".bz2")):
+        if self.rejects and compression_of(self.rejects):
             raise UsageError(say("{--rejects} cannot be compressed."), "Give a name such as rejects.jsonl.")
         if self.temp_dir and is_url(self.temp_dir) and not self.cluster:
             raise UsageError(say("{--temp-dir} can be a URL only with {--cluster}."), "Give a folder on this machine.")

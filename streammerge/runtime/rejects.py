@@ -52,22 +52,23 @@ class RejectFiles:
 
     def is_new(self, record: BadRecord, node: int) -> bool:
         """Note that a node has met a record. One that another node has met as often has been rejected already."""
-        identity = repr(
-            (
-                record.place.input.key,
-                record.place.number,
-                record.text,
-                [] if record.at_fault == record.place else sorted(text for _, text in record.parts),
-            )
-        ).encode(errors="replace")
+        others = [] if record.at_fault == record.place else sorted(text for _, text in record.parts)
+        met = self._meet((record.place.input.key, record.place.number, record.text, others), node)
+        return all(number < met[node] for other, number in met.items() if other != node)
+
+    def is_still_read(self, record: BadRecord) -> bool:
+        """A record may be in several pairs that are rejected, and stops counting as read with the first."""
+        return not record.parts or self._meet((record.place.input.key, record.place.number, record.text), 0)[0] == 1
+
+    def _meet(self, identity: tuple[object, ...], node: int) -> Counter[int]:
         from hashlib import blake2b  # which loads OpenSSL
 
-        digest = int.from_bytes(blake2b(identity, digest_size=6).digest())
+        digest = int.from_bytes(blake2b(repr(identity).encode(errors="replace"), digest_size=6).digest())
         met = self._met.setdefault(digest, Counter())
         met[node] += 1
         if len(self._met) > 2 * _REMEMBERED:
             self._met = dict(list(self._met.items())[-_REMEMBERED:])
-        return all(number < met[node] for other, number in met.items() if other != node)
+        return met
 
     def totals(self) -> Counter[str]:
         """By path."""
@@ -139,9 +140,10 @@ class Rejects:
         accepted, error = self.verdict([records[index] for index in new])
         for input, alike in groupby((records[index] for index in new[:accepted]), lambda record: record.place.input):
             counts, some = files.inputs.of(input), list(alike)
+            were_read = sum(map(files.is_still_read, some)) if counted else 0
             counts.rejected += len(some)
-            counts.read -= len(some) if counted else 0
-            counts.withheld += 0 if counted else len(some)
+            counts.read -= were_read
+            counts.withheld += len(some) - were_read
             counts.rejects.add(some, counts.read if counted else None)
             files.files[files.path_for(input) or ""].add(some)
         rejected = new[accepted] if error else len(records)

@@ -228,3 +228,34 @@ async def test_intervals_are_neither_ordered_as_text_nor_put_in_parquet(tmp_path
             await stream.collect()
     with pytest.raises(sm.UsageError, match="Parquet"):
         await sm.merge_greedy(table).write(tmp_path / "o.parquet")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"x": [[date(2024, 1, 1)], [datetime(2024, 1, 1, 9)]]}),
+        pd.DataFrame({"x": [{"on": date(2024, 1, 1)}, None, {"on": datetime(2024, 1, 1, 9)}]}),
+        pd.DataFrame({"n": [1, 2]}, pd.Index([date(2024, 1, 1), datetime(2024, 1, 1, 9)], name="x")),
+    ],
+)
+async def test_mixed_objects_are_refused_wherever_pandas_holds_them(frame):
+    with pytest.raises(sm.DataError, match="x holds Python objects that Arrow would alter"):
+        await sm.merge_greedy(frame).collect()
+
+
+async def test_nulls_do_not_make_nested_objects_mixed():
+    frame = pd.DataFrame({"x": [{"a": ["p", None], "b": 1}, {"a": None, "b": 2.5}]})
+    assert [each["x"]["b"] for each in await sm.merge_greedy(frame).collect()] == [1, 2.5]
+
+
+async def test_an_interval_without_months_equals_its_duration():
+    frame = pl.DataFrame({"id": [1], "loan": [timedelta(days=14)]})
+    assert (await sm.diff(frame, duckdb.sql("from frame"), key="id").collect())[0]["flag"] == "identical"
+    both = duckdb.sql("values (interval 14 day), (interval 336 hour)")
+    assert [each["count"] for each in await sm.group(both, key="col0").collect()] == [2]
+
+
+async def test_a_frame_can_be_exploded():
+    frame = pl.DataFrame({"id": [1, 2], "l": [[5, 6], []]})
+    table = await sm.read(frame, explode="l").to_arrow()
+    assert table.to_pydict() == {"id": [1, 1, 2], "l": [5, 6, None]}

@@ -89,3 +89,23 @@ def test_a_state_rests_on_the_options_of_one_file_of_a_glob(quick_cli):
     command = "merge", "*.csv", "-o", "out.jsonl", "--state", "state", "--for", "old.csv", *OWN
     assert quick_cli(*command).code == 0
     quick_cli(*command, "--delimiter", ";").assert_error(2, "old.csv.delimiter was added")
+
+
+def test_a_source_of_a_sync_keeps_the_shared_drop_beside_its_own(quick_cli, files):
+    files(a_csv="id,ssn,note,v\n1,2,3,4\n")
+    quick_cli("sync", "a.csv", "s.db#t", "-k", "id", "--drop", "ssn", "--for", "a.csv", "--drop", "note")
+    assert quick_cli("merge", "s.db#t", "--to", "csv").stdout == "id,v\n1,4\n"
+
+
+def test_two_stars_stand_for_no_folder_too(quick_cli, tmp_path):
+    (tmp_path / "in/eu/old").mkdir(parents=True)
+    for path in ("in/eu/a.csv", "in/eu/old/b.csv"):
+        (tmp_path / path).write_text("v\n1.250\n")
+    own = "--for", "in/eu/**/*.csv", "--type", "v=decimal(,)"
+    assert quick_cli("group", "in/**/*.csv", "-c", "sum(v)", *own).stdout.splitlines() == ["sum_v", "2500"]
+
+
+def test_a_shared_type_may_be_for_a_field_that_a_table_lacks(quick_cli, files):
+    files(a_csv="x\n1\n")
+    quick_cli("merge", "new.csv", "-o", "s.db#t")
+    assert quick_cli("merge", "s.db#t", "a.csv", "--type", "x=int").code == 0

@@ -161,3 +161,11 @@ def test_a_plan_gives_the_type_keys_and_columns(join, quick_cli, files):
     assert quick_cli(*command, "plan.xml") == (0, "n\npen\nInk\n", "")
     assert quick_cli(*command, "plan.xml", "--how", "inner", "-c", "qty").stdout == "qty\n3\n"
     assert quick_cli(*command, "none.xml") == (0, "", "warning: the list of columns is empty, so nothing is written.\n")
+
+
+def test_a_record_in_several_rejected_pairs_stops_counting_as_read_once(quick_cli, files, tmp_path):
+    files(a_csv="id\n1\n2\n", b_csv="id,n\n1,x\n1,y\n1,z\n2,5\n")
+    rejects = "--rejects", "bad.jsonl", "--max-rejects", "9", "--summary", "s.json"
+    quick_cli("join", "a.csv", "b.csv", "-k", "id", "--type", "n=int", "-o", "o.parquet", *rejects)
+    counts = json.loads((tmp_path / "s.json").read_text())["inputs"][0]
+    assert (counts["read"], counts["rejected"]) == (1, 3)

@@ -227,3 +227,20 @@ async def test_a_member_that_cannot_be_dropped_is_refused(tmp_path, path):
         with pytest.raises(sm.UsageError, match="drop"):
             await sm.read(source).drop(path).collect()
         assert "phone" not in (await sm.read(source).drop("struct.phone").collect())[0]["struct"]
+
+
+@pytest.mark.parametrize("path", ["a.jsonl", "a.parquet"])
+def test_a_declared_member_must_be_in_some_record(quick_cli, files, path):
+    files(a_jsonl='{"pay":{"id":1}}\n' * 1500 + '{"pay":{"amount":"1.5"}}\n')
+    quick_cli("merge", "a.jsonl", "-o", "a.parquet")
+    assert quick_cli("merge", path, "--type", "pay.amount=decimal", "--to", "jsonl").code == 0
+    result = quick_cli("merge", path, "--type", "pay.amont=decimal", "--to", "jsonl")
+    assert result.code == 2 and "Did you mean pay.amount" in result.stderr
+
+
+def test_members_of_no_one_type_and_empty_strings_come_back_from_parquet(quick_cli, files):
+    lines = '{"m":{"v":"a","due":""},"l":[""]}\n{"m":{"v":5,"due":"2024-01-01"},"l":["2024-01-01"]}\n'
+    files(a_jsonl=lines)
+    quick_cli("merge", "a.jsonl", "-o", "a.parquet")
+    quick_cli("merge", "a.parquet", "-o", "b.parquet")
+    assert quick_cli("merge", "b.parquet", "--to", "jsonl").stdout == lines

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.daemon.job_rig import Daemon, eventually, lines, records_of
+from tests.daemon.job_rig import Daemon, append, eventually, lines, records_of
 
 SALES = "at,shop,qty,price\n2024-03-01T10:00:10,b,1,0.10\n2024-03-01T10:00:50,a,2,0.20\n2024-03-01T10:01:00,b,NA,0.20\n"
 
@@ -223,3 +223,66 @@ def test_days_of_inputs_in_several_zones_are_said_to_be_those_of_utc(quick_cli, 
     )
     assert [line[:10] for line in outcome.stdout.split()[1:]] == ["2024-02-29", "2024-03-01"]
     assert "periods go by UTC" in outcome.stderr
+
+
+@pytest.mark.parametrize("column", ["g=qty*price", "g=iif(qty>0,qty*price,0)"])
+def test_computed_numbers_are_compared_by_value(quick_cli, files, column):
+    files(a_csv="qty,price\n2,49.75\n1,99.5\n")
+    assert quick_cli("group", "a.csv", "-k", "g", "--for", "a.csv", "-c", column).stdout.splitlines() == [
+        "g,count",
+        "99.50,2",
+    ]
+
+
+def test_a_nested_key_is_one_however_json_spells_it(quick_cli, files):
+    files(a_jsonl='{"a":{"x":1,"y":["é"]}}\n{"a":{"y":["\\u00e9"],"x":1}}\n{"a": {"x": 1, "y": ["é"]}}\n{"a":[1]}\n')
+    assert quick_cli("group", "a.jsonl", "-k", "a", "--drop", "a", "--to", "csv").stdout.splitlines() == [
+        "count",
+        "1",
+        "3",
+    ]
+    assert quick_cli("group", "a.jsonl", "-c", "n=countDistinct(a)", "--to", "csv").stdout.splitlines() == ["n", "2"]
+    assert len(quick_cli("dedupe", "a.jsonl", "-k", "a").stdout.splitlines()) == 2
+    assert len(quick_cli("join", "a.jsonl", "a.jsonl", "-k", "a").stdout.splitlines()) == 10
+
+
+@pytest.mark.parametrize("column", ["last(v)", "v=count(v)", "v=countDistinct(v)", "v=last(nvl(v, 0))"])
+def test_a_record_that_does_not_fit_its_declared_type_is_rejected_alone(quick_cli, files, tmp_path, column):
+    files(a_csv="v\n1\n2\n2.5\n")
+    rejects = "--rejects", "r.jsonl", "--max-rejects", "1"
+    assert quick_cli(
+        "group", "a.csv", "--type", "v=int", "-c", column, "--to", "jsonl", *rejects
+    ).stdout.splitlines() == ['{"v":2}']
+    assert json.loads((tmp_path / "r.jsonl").read_text())["line"] == 4
+
+
+def test_the_greatest_of_a_number_and_a_quoted_one_is_a_number(quick_cli, files):
+    files(a_csv="v\n1\n10\n")
+    assert quick_cli("group", "a.csv", "-c", "m=max(greatest(v, '3'))").stdout.splitlines() == ["m", "10"]
+
+
+def test_a_null_marker_in_a_notation_may_be_padded(quick_cli, files):
+    files(a_csv="n;v\n1;  -999,9\n2;   2,5\n")
+    assert quick_cli("group", "a.csv", "--null=-999,9", "-c", "s=sum(v)").stdout.splitlines() == ["s", "2.5"]
+
+
+def test_a_bad_record_that_was_held_through_a_restart_is_rejected(tmp_path):
+    job = {
+        "rejects": "r.jsonl",
+        "max_rejects": 1,
+        "inputs": [{"path": "x.jsonl", "follow": True, "types": {"fee": "decimal"}}],
+        "steps": [
+            {"operation": "merge", "key": "t", "lateness": "30s"},
+            {"operation": "group", "name": "g", "time": "t", "every": "5m", "columns": ["s=sum(fee)"]},
+        ],
+        "outputs": [{"path": "o.jsonl"}],
+    }
+    append(tmp_path / "x.jsonl", lines([{"t": 1, "fee": 1}, {"t": 400, "fee": 2}, {"t": 500, "fee": "free"}]))
+    with Daemon(tmp_path, job) as daemon:
+        daemon.start()
+        eventually(lambda: records_of(tmp_path / "o.jsonl"))
+        daemon.stop()
+        append(tmp_path / "x.jsonl", lines([{"t": 700, "fee": 3}, {"t": 900, "fee": 4}]))
+        daemon.start()
+        eventually(lambda: len(records_of(tmp_path / "o.jsonl")) == 2)
+    assert [each["line"] for each in records_of(tmp_path / "r.jsonl")] == [3]

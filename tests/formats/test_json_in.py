@@ -132,3 +132,8 @@ def test_a_name_may_be_long():
 
 def test_a_form_feed_is_no_space_before_an_arrays_end():
     assert "closing bracket is missing" in str(read(b'[{"a":1}\x0c]', "json").error)
+
+
+def test_rejects_of_one_line_keep_their_order():
+    data = b'[{"a":"\xff"}, {"a":"\xfd"}]'
+    assert read(data, "json").bad == read(data, "json", [11]).bad and len(read(data, "json").bad) == 2

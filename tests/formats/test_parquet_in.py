@@ -91,3 +91,21 @@ def test_infinite_and_far_moments(quick_cli, tmp_path):
         "-infinity,-infinity,-infinity",
         "148108-07-06T14:00:27.387904Z,1970-01-01T00:00:00,1970-01-01",
     ]
+
+
+@pytest.mark.parametrize("option", ["--skip-footer=1", "--skip-rows=1", "--names=x"])
+@pytest.mark.parametrize("stored", ["a.parquet", "a.db#t"])
+def test_an_option_for_lines_needs_an_input_that_has_some(quick_cli, files, option, stored):
+    files(a_csv="x\n1\n2\n", b_csv="x\nx\n3\n")
+    quick_cli("merge", "a.csv", "-o", stored)
+    if option != "--names=x" or stored == "a.parquet":
+        assert "stores its columns" in quick_cli("merge", stored, option).stderr
+    assert quick_cli("merge", stored, "b.csv", option).code == 0
+
+
+def test_a_glob_leaves_out_what_spark_has_not_committed(quick_cli, tmp_path):
+    for number, folder in enumerate(("_temporary/0/task", "_old")):
+        (tmp_path / "t" / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"n": [number]}), tmp_path / "t" / folder / "part.parquet")
+    assert quick_cli("merge", "t/**/*.parquet", "--to", "csv").stdout == "n\n1\n"
+    assert quick_cli("merge", "t/_temporary/**/*.parquet", "--to", "csv").stdout == "n\n0\n"

@@ -254,3 +254,12 @@ def test_a_key_of_numbers_and_text_that_may_be_codes_is_pointed_out(quick_cli, f
     assert "--type k=text" in quick_cli("group", "a.xlsx", "-k", "k").stderr
     outcome = quick_cli("group", "a.xlsx", "-k", "k", "--type", "k=text")
     assert outcome.stdout.split()[1:] == ["1.1,1", "1.10,1", "2,1", "3,1"] and not outcome.stderr
+
+
+def test_a_sheet_with_one_table_below_another_needs_a_name(quick_cli, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.add_table("A1:A2", {"name": "Opex", "data": [[1]]})
+        sheet.add_table("A4:A5", {"name": "Capex", "data": [[2]]})
+    quick_cli("merge", "a.xlsx").assert_error(2, "several tables: Opex")
+    assert quick_cli("merge", "a.xlsx#Capex").stdout.splitlines() == ["Column1", "2"]

@@ -274,3 +274,8 @@ def test_computed_text_beside_decimal_commas_needs_its_mark(quick_cli, files, co
 def test_a_padded_number_that_stands_for_null_is_null(quick_cli, files):
     files(a_csv="n,v\n1,  -999\n2,   2.5\n")
     assert quick_cli("group", "a.csv", "--null=-999", "-c", "v=sum(v)").stdout.split() == ["v", "2.5"]
+
+
+def test_text_that_is_given_its_point_is_not_ambiguous(quick_cli, files):
+    files(a_csv="n;kg\n1;1,250\n2;2,5\n")
+    assert quick_cli("group", "a.csv", "-c", "s=sum(cast(replace(kg, ',', '.') as decimal))").stdout == "s\n3.750\n"

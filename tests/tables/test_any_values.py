@@ -152,3 +152,29 @@ def test_the_period_of_a_group_is_in_the_key_of_its_table(quick_cli, files, sqli
         words = "group a.csv --time t --every 1d -k k --write sync --only new,changed"
         assert quick_cli(*words.split(), "-o", sqlite.table()).code == 0
     assert len(sqlite.rows()) == 2
+
+
+@pytest.mark.parametrize("column", ["timestamp", "timestamptz"])
+@pytest.mark.parametrize(
+    "inputs", ["a.csv b.csv", "b.csv a.csv -c n -c t", "a.csv c.csv", "d.jsonl a.csv", "e.csv a.csv"]
+)
+def test_a_sync_of_several_zones_leaves_what_an_append_writes(quick_cli, files, postgres, column, inputs):
+    postgres.run(f"create table t (n int primary key, t {column})")
+    postgres.run("create table u (like t)")
+    words = f"sort {inputs} -k n --max-deleted 100% --for a.csv --timezone America/New_York".split()
+    for hour, mark in ((14, "Z"), (10, "Z"), (10, ""), (6, ""), (10, "")):
+        own, other = f"2024-07-01T{hour:02}:00:00{mark}", f"2024-07-01T{hour:02}:00:00"
+        files(a_csv=f"n,t\n1,{own}\n", b_csv="n\n2\n", c_csv=f"n,t\n2,{other}\n")
+        files(d_jsonl=f'{{"n":2,"t":"{other}"}}\n', e_csv=f"n,t\n2,{other}\n3,{other}\n4,infinity\n")
+        assert quick_cli(*words, "-o", postgres.table("t"), "--write", "sync").code == 0
+        assert quick_cli(*words, "-o", postgres.table("u"), "--write", "replace").code == 0
+        synced, written = (quick_cli("sort", postgres.table(name), "-k", "n").stdout for name in "tu")
+        assert synced == written
+
+
+def test_a_key_with_too_many_digits_spares_the_rows(quick_cli, files, postgres):
+    postgres.run("create table t (n numeric(3) primary key)")
+    postgres.run("insert into t values (1), (2), (3)")
+    files(a_csv="n\n1\n2\n33333\n")
+    assert quick_cli("sync", "a.csv", postgres.table(), "--rejects", "r.jsonl", "--max-rejects", "1").code == 0
+    assert len(postgres.rows()) == 3

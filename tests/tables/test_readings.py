@@ -145,3 +145,10 @@ def test_a_default_is_in_the_server_s_zone_beside_a_timestamp(mariadb, write, sy
     assert mariadb.run(
         "select unix_timestamp(at), now() - seen < 100000 and hour(timediff(now(), seen)) = 0 from t"
     ) == [(1704067201, 1)]
+
+
+def test_a_number_in_a_blob_column_is_not_base64(quick_cli, sqlite):
+    sqlite.run("create table t (v blob)")
+    sqlite.run("insert into t values (1234)")
+    assert quick_cli("merge", sqlite.table("t"), "-o", sqlite.table("copy")).code == 0
+    assert sqlite.rows("copy") == [(b"1234",)]

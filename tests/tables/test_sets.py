@@ -224,3 +224,9 @@ def test_a_key_for_all_tables_keeps_its_modifiers_in_a_sync(database, quick_cli,
     assert quick_cli("sync", "new", database.url, "-k", "id:ignore-case:trim", "--exit-code").code == 0
     twice = "--table", "t", "--where", "id='bo'", "--table", "T", "--trim"
     quick_cli("sync", "new", database.url, *twice).assert_error(2, "two letter cases")
+
+
+@pytest.mark.parametrize("flag", ["--history", "--add-columns"])
+def test_what_holds_for_every_table_cannot_follow_one(quick_cli, flag):
+    result = quick_cli("sync", "export", "shop.db", "--table", "orders", flag)
+    assert result.code == 2 and "before the first --table" in result.stderr

@@ -17,6 +17,8 @@ from streammerge.messages import say
 from streammerge.runtime.state import PartName
 from streammerge.structs import dataclass
 
+_UNCOMMITTED = "_temporary"
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -127,7 +129,13 @@ def natural_order(path: str) -> list[Any]:
 
 
 def matches(pattern: str) -> list[str]:
-    return sorted((path for path in glob.glob(pattern, recursive=True) if not os.path.isdir(path)), key=natural_order)
+    found = (path for path in glob.glob(pattern, recursive=True) if not is_uncommitted(path, pattern))
+    return sorted((path for path in found if not os.path.isdir(path)), key=natural_order)
+
+
+def is_uncommitted(path: str, pattern: str) -> bool:
+    """Spark and Hadoop keep the files of running and failed tasks in a folder that no wildcard means."""
+    return _UNCOMMITTED in path.split("/")[:-1] and _UNCOMMITTED not in pattern.split("/")
 
 
 def missing(path: str) -> UsageError:

@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-from streammerge.connectors.files.file_bytes import InputFile, RawBytes, natural_order, replaced
+from streammerge.connectors.files.file_bytes import InputFile, RawBytes, is_uncommitted, natural_order, replaced
 from streammerge.connectors.object_store.storage import S3, locate, reaching, status_of
 from streammerge.errors import UsageError, shown
 from streammerge.options.urls import public
@@ -73,6 +73,7 @@ def _matches(store: Any, pattern: str, *, flat: bool) -> dict[str, dict[str, Any
         return {}
     fits = re.compile(glob_translate(pattern)).match
     files = {each["name"]: each for each in entries if each["type"] == "file" and fits(each["name"])}
+    files = {name: each for name, each in files.items() if not is_uncommitted(name, pattern)}
     # As on a disk, a wildcard does not match a hidden name. Drafts have such names.
     return {name: each for name, each in files.items() if "/." in rest or "/." not in name[len(folder) :]}
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Generator, Iterator, Sized
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from itertools import chain
+from math import isnan
 from numbers import Number
 from typing import Any
 
@@ -18,17 +20,20 @@ from streammerge.connectors.python.one_shot import use_up
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import DataError, shown
 from streammerge.formats.batches import BatchCutter, layout_of
+from streammerge.formats.exploding import exploded
 from streammerge.formats.options import InputOptions
+from streammerge.formats.parsed import Parsed
 from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
-from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field, Layout
+from streammerge.records.schema.scalars import PANDAS_NULLS
 from streammerge.records.schema.types import BLANK
 from streammerge.structs import dataclass
 
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
-_KINDS = (bool, np.bool_), Number, str, bytes, (datetime, np.datetime64), date, time, timedelta
+_LISTS = list, tuple, set, np.ndarray
+_KINDS = (bool, np.bool_), Number, str, bytes, (datetime, np.datetime64), date, time, timedelta, _LISTS, dict
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,6 +59,7 @@ class _Queries:
 class _FrameSource(Input):
     def __init__(self, context: ReadContext, node: FrameInput) -> None:
         self._run, self._frame, env = context.run, node.frame, context.env
+        self._options = node.options or InputOptions()
         self._counts = env.inputs.add(f"input {len(env.inputs.counts)}", "record", context.options)
         id, pace = self._counts.id, Pace.STORED if node.repeatable else Pace.PIPED
         channel = self._run.channel(id.name, live=not node.repeatable)
@@ -73,38 +79,39 @@ class _FrameSource(Input):
     async def _produce(self) -> None:
         await self._run.begun.wait()
         is_in_memory = isinstance(self._frame, Sized) and _library(self._frame) != "duckdb"
-        cutter, done = BatchCutter(self._run.budget.block, is_borrowed=is_in_memory), 0
+        cutter = BatchCutter(self._run.budget.block, is_borrowed=is_in_memory)
         async with self._queries.turn:
             with closing(self._pieces(cutter)) as pieces:
                 while (piece := await self._next(pieces)) is not None:
-                    if isinstance(piece, Layout):
-                        self.declare(piece)
-                        continue
-                    self._counts.add(len(piece))
-                    self.channel.push(Batch(piece, Span(self.id, range(done + 1, done + len(piece) + 1))))
-                    done += len(piece)
-                    await self.channel.room()
+                    if piece.layout:
+                        self.declare(piece.layout)
+                    if piece.batch:
+                        self._counts.add(len(piece.batch))
+                        self.channel.push(piece.batch)
+                        await self.channel.room()
         self._queries.count -= 1
 
-    async def _next(self, pieces: Iterator[Layout | Rows]) -> Layout | Rows | None:
+    async def _next(self, pieces: Iterator[Parsed]) -> Parsed | None:
         try:
             return await self._run.compute(lambda: next(pieces, None), remote=True)
         except Exception as error:
             error.add_note(f"Raised by {self.name} ({type(self._frame).__name__}) of a streammerge operation.")
             raise
 
-    def _pieces(self, cutter: BatchCutter) -> Generator[Layout | Rows]:
+    def _pieces(self, cutter: BatchCutter) -> Generator[Parsed]:
         """Each step blocks."""
-        frame, parts = self._frame, None
+        frame, parts, done, options = self._frame, None, 0, self._options
         if hasattr(type(frame), "collect_batches"):
             frame, parts = frame.limit(0).collect(), frame.collect_batches()
         tidy = _of_pandas if _library(frame) == "pandas" else lambda batch: batch
         with self._reader(frame) as reader:
             schema = tidy(pa.record_batch([pa.nulls(0, each) for each in reader.schema.types], reader.schema)).schema
             layout = layout_of(schema, self.id)
-            yield Layout(tuple(map(_with_encoding, layout, schema)))
+            yield exploded(Parsed(layout=Layout(tuple(map(_with_encoding, layout, schema)))), options)
             for batch in reader if parts is None else chain.from_iterable(map(pa.RecordBatchReader.from_stream, parts)):
-                yield from cutter.pieces(tidy(batch))
+                for rows in cutter.pieces(tidy(batch)):
+                    numbers, done = range(done + 1, done + len(rows) + 1), done + len(rows)
+                    yield exploded(Parsed(Batch(rows, Span(self.id, numbers))), options)
 
     def _reader(self, frame: Any) -> pa.RecordBatchReader:
         for name in _of_no_one_type(frame):
@@ -130,10 +137,27 @@ def _of_no_one_type(frame: Any) -> Iterator[object]:
     library = _library(frame) if hasattr(type(frame), "columns") else ""  # a series has none
     if library == "polars":
         yield from (name for name, type in frame.schema.items() if type.is_object())
-    for name, column in frame.items() if library == "pandas" else ():
-        classes = set(map(type, column.dropna())) if column.dtype == object else ()
-        if len({next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}) > 1:
-            yield name
+    if library == "pandas":
+        levels = ((name, frame.index.get_level_values(at)) for at, name in enumerate(frame.index.names) if name)
+        columns = chain(frame.items(), levels)
+        yield from (name for name, column in columns if column.dtype == object and _are_mixed(list(column.dropna())))
+
+
+def _are_mixed(values: Sequence[Any]) -> bool:
+    """The elements of all the lists get one type too, and so does each member of the dicts."""
+    classes = set(map(type, values))
+    kinds = {next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}
+    if kinds == {_LISTS}:
+        return _are_mixed([item for each in values for item in each if not _is_null(item)])
+    members = defaultdict[object, list[Any]](list)
+    for each in values if kinds == {dict} else ():
+        for name, value in each.items():
+            members[name] += [] if _is_null(value) else [value]
+    return len(kinds) > 1 or any(map(_are_mixed, members.values()))
+
+
+def _is_null(value: object) -> bool:
+    return value is None or type(value).__name__ in PANDAS_NULLS or (isinstance(value, float) and isnan(value))
 
 
 def _of_pandas(batch: pa.RecordBatch) -> pa.RecordBatch:

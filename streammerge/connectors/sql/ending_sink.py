@@ -14,11 +14,12 @@ from streammerge.connectors.sql.held import DELETED, LEFT_OUT, NEW, Held
 from streammerge.connectors.sql.history import HistoryWriter, snapshots_table
 from streammerge.connectors.sql.settings import SqlOutput
 from streammerge.connectors.sql.sink import SqlSink
-from streammerge.connectors.sql.target import Target
+from streammerge.connectors.sql.target import Target, texts_of
 from streammerge.connectors.sql.transaction import Transaction
 from streammerge.connectors.sql.writer import Writer
 from streammerge.options.changes import HALF
 from streammerge.records.batch import Batch
+from streammerge.records.schema.diff_fields import FLAG
 
 log = logging.getLogger("streammerge")
 _MAPPED_AT_ONCE, _MOST_BATCHES = 1 << 20, 100
@@ -30,6 +31,7 @@ class EndingSink(SqlSink):
     def __init__(self, settings: SqlOutput, context: OutputContext) -> None:
         super().__init__(settings, context)
         self._few, self._has_keyless = list[Batch](), False
+        self._dry_deletions = 0  # a dry run holds no rows
         self._began, self._has_ended = datetime.now(UTC), False
 
     async def open(self, saved: Any) -> None:
@@ -68,6 +70,8 @@ class EndingSink(SqlSink):
         rows, self._has_keyless = mapped.rows, self._has_keyless or mapped.keyless
         if rows and self._is_to_write:
             await self._held.add(rows)
+        elif rows and self.settings.dry_run and self._mapper.target.keys:
+            self._dry_deletions += int((~texts_of(rows.rows, FLAG).differ("deleted")).sum())
 
     @property
     def _is_to_write(self) -> bool:
@@ -77,6 +81,7 @@ class EndingSink(SqlSink):
         if self._few:
             await self._hold()
         self._has_ended = True
+        self._spares(self._dry_deletions)
         if all(sink._has_ended for sink in self._siblings):
             await self._write_held([sink for sink in self._siblings if sink._is_to_write])
 
@@ -88,7 +93,8 @@ class EndingSink(SqlSink):
             sink._held.close(first)
             first += len(sink._held.flags)
             await sink._call(sink._settle)
-            sink._spare_rows()
+            if sink._spares(sink._held.count(DELETED)):
+                sink._held.flags[sink._held.flags == DELETED] = LEFT_OUT
             await sink._call(sink._check_deletions)
         if sinks:
             ending = Ending(
@@ -109,13 +115,14 @@ class EndingSink(SqlSink):
                 problem = "an earlier record has this key with another flag, as when several diffs are put together."
                 raise twin.place(0).error(problem, "Apply one diff at a time.")
 
-    def _spare_rows(self) -> None:
+    def _spares(self, deletions: int) -> bool:
         """A record that could not be read, or whose key could not, looks like one that has been deleted."""
-        if (self.context.lost() or self._has_keyless) and (count := self._held.count(DELETED)):
-            self._held.flags[self._held.flags == DELETED] = LEFT_OUT
-            self.context.counts.events["not_deleted"] += count
-            self.set_aside = (self.set_aside or 0) + count
-            log.warning("no row of %s is deleted, since a record that was rejected may be its own.", self.context.name)
+        if not (deletions and (self.context.lost() or self._has_keyless)):
+            return False
+        self.context.counts.events["not_deleted"] += deletions
+        self.set_aside = (self.set_aside or 0) + deletions
+        log.warning("no row of %s is deleted, since a record that was rejected may be its own.", self.context.name)
+        return True
 
     def _check_deletions(self) -> None:
         """A diff that has a limit of its own has seen to it."""

@@ -1,6 +1,6 @@
 """Spelling a field's values for a table's column, and finding those that the column would round or cut.
 
-A database does both without a word. What it refuses, such as a number that is too large, is left to it.
+A database does both without a word. Much of what it refuses, such as an integer that is too large, is left to it.
 """
 
 import re
@@ -178,6 +178,8 @@ def _numbers(plain: Array, target: TableColumn) -> Array:
         if strings.has_any(text, b"eE"):
             text = strings.patched(text, strings.fullmatch(text, ".*[eE].*"), strings.each(without_exponent))
         whole = "[0-9]+" if target.scale >= 0 else f"(?:0|[0-9]*0{{{-target.scale}}})"
+        if target.kind == "decimal" and target.size and 0 <= target.scale < target.size < 1000 and not target.floats:
+            whole = f"0*[0-9]{{1,{target.size - target.scale}}}"
         text = _matching(text, rf"-?{whole}(?:\.[0-9]{{0,{max(target.scale, 0)}}}0*)?")
     if target.kind == "int" and strings.has_any(text, b"."):
         text = pc.replace_substring_regex(text, r"\.0*$", "")

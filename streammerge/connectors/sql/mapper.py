@@ -1,6 +1,7 @@
 """Which column each of an output's fields goes to, and the records as those columns take them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -93,9 +94,7 @@ class Mapper:
         by_column, clears = [columns[key].name for key in keys], settings.write == "replace"
         self.target = Target(name, list(columns.values()), by_column, not exists, clears, new if exists else (), period)
         clocks = {name for name, column in columns.items() if column.kind == "datetime" and not column.zoned}
-        self._on_one_clock = layout.only(
-            f.name for f in layout if f.name in clocks and f.type and f.type.measures.zoned
-        )
+        self._on_one_clock = Layout(tuple(_on_one_clock(field) for field in layout if field.name in clocks))
         self.is_limited = bool(self._diff and self._diff.is_limited)
 
     def _plain_diff(self, layout: Layout) -> DiffFields:
@@ -206,6 +205,12 @@ class Mapper:
             return own
         old = batch.changes.convert(old_key(name), partial(fitted, target=column))
         return own.patched(known := ~old.is_null(), old.filter(known))
+
+
+def _on_one_clock(field: Field) -> Field:
+    """A column without a zone gets times in the zone of their field, even beside words such as infinity."""
+    type = field.type
+    return replace(field, type=type and replace(type, is_levelled=type.spelling.mixed and type.measures.zoned))
 
 
 def _flags(batch: Batch, diff: DiffFields) -> Texts:

@@ -23,7 +23,6 @@ from streammerge.plan.schema import Schema
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.schema.layout import Field, Layout, match
 from streammerge.records.schema.shape import Shape, Slot
-from streammerge.records.schema.types import Type
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.structs import dataclass
@@ -119,12 +118,11 @@ class FitsTable(WorkNode):
             is_text = bool(column.type and column.type.is_of_a_table and column.type.kind == "text")
             if is_text and column.type and own and own.family == "date" and names[column.name] not in key:
                 column = replace(column, type=column.type.spelt_like(own))  # so that it can be the newest
-            elif column.type and column.type.family == "date" and own and _is_on_one_clock(own):
+            elif column.type and column.type.family == "date" and own and own.family == "date":  # as it is written
                 column = replace(column, type=column.type.spelt(zone=own.spelling.zone))
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)
-        given = given.mapped(partial(_on_the_clock_of, self._table.options.timezone))
         of_text = [own for own in key if own in fields and _is_text(fields[own]) and _is_text(given.by_name[own])]
         source = replace(source, layout=(given := given.mapped(partial(_as_its_column, of_text))))
         if respelt:
@@ -146,18 +144,6 @@ class FitsTable(WorkNode):
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         return Respelling(context, node, feeds, self._table)
-
-
-def _is_on_one_clock(type: Type) -> bool:
-    """Whether a column without a zone gets its values in its own zone. Else each has that of its input."""
-    return type.family == "date" and (not type.spelling.mixed or (type.is_levelled and type.measures.zoned))
-
-
-def _on_the_clock_of(zone: str, field: Field) -> Field:
-    """For a field whose inputs each keep their clock. To differ from the table's zone would put it on that of UTC."""
-    type = field.type
-    is_on_its_own = type and type.family == "date" and not _is_on_one_clock(type)
-    return replace(field, type=type.spelt(zone=zone)) if type and is_on_its_own else field
 
 
 def _is_text(field: Field) -> bool:

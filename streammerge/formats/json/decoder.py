@@ -137,7 +137,7 @@ def _objects(scan: json.Scan, lines: Indices) -> Decoded:
     skipped = len(keep) - int(keep.sum())
     keep[list(flaws)] = False
     rows = JsonRows(scan.tidy(keep), names)
-    return Decoded(0, rows, np.asarray(lines)[keep], sorted(flaws.values()), skipped, longest)
+    return Decoded(0, rows, np.asarray(lines)[keep], [flaws[at] for at in sorted(flaws)], skipped, longest)
 
 
 @lru_cache(16)

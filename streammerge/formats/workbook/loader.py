@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, permutations
 from typing import Any, cast
 
 from python_calamine import (
@@ -145,6 +145,8 @@ def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
             "Open the workbook in Excel or LibreOffice, and save it.",
         )
     own = [table for table in tables if table.sheet == sheet.name]
+    if area == Area():
+        _refuse_stacked(own)
     kinds = defaultdict[int, set[type]](set)  # by column, those of its dates and times
     for cells in _within(sheet, area, own):
         if not _MOMENTS.isdisjoint(types := list(map(type, cells))):
@@ -155,6 +157,17 @@ def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
     timed = {column for column, each in kinds.items() if datetime in each}
     for cells in _within(sheet, area, own):
         yield [cell or None if type(cell) is str else _value(cell, at in timed) for at, cell in enumerate(cells)]
+
+
+def _refuse_stacked(tables: Sequence[SheetTable]) -> None:
+    """The header of a table below another would be a record of that."""
+    for upper, lower in permutations(tables, 2):
+        a, b = upper.area, lower.area
+        if a.bottom <= b.top and a.left < b.right and b.left < a.right:
+            raise UsageError(
+                f"the sheet {shown(upper.sheet)} has several tables: {listed([each.name for each in tables])}.",
+                f"Add one to the path, as in #{shown(upper.name)}.",
+            )
 
 
 def _within(sheet: CalamineSheet, area: Area, tables: Sequence[SheetTable]) -> Iterator[list[Any]]:

@@ -117,11 +117,15 @@ def in_one_zone(input: Schema) -> Layout:
 
 def of_zones(input: Schema, selection: Selection) -> dict[str, str]:
     """The warning that goes with `in_one_zone`."""
-    texts = (each if isinstance(each, str) else f"{each[0]}={each[1]}" for each in selection.columns or ())
-    if input.silent or len(input.zones) < 2 or not any(map(_BY_THE_CLOCK.search, (*selection.where, *texts))):
+    goes_by_clock = any(map(_BY_THE_CLOCK.search, (*selection.where, *selection.written_columns)))
+    return going_by_utc("expressions", input) if goes_by_clock else {}
+
+
+def going_by_utc(what: str, input: Schema) -> dict[str, str]:
+    if input.silent or len(input.zones) < 2:
         return {}
-    warning = "the inputs are in the zones {}, so expressions go by UTC. For another clock, give all one {--timezone}."
-    return {"zones": say(warning, listed(input.zones))}
+    warning = "the inputs are in the zones {}, so {} go by UTC. For another clock, give all one {--timezone}."
+    return {"zones": say(warning, listed(input.zones), what)}
 
 
 def assembler_of(
@@ -166,7 +170,7 @@ def chosen_columns(
             layout = (inputs[side].layout or Layout(open=True)).mapped(partial(sources.as_joined, side))
             columns.add_all(layout, [PassedOn(side, shape_of_all(inputs[side]))])
         else:
-            columns.add(*_column_of(spec, sources))
+            columns.add(*_column_of(spec, inputs, sources))
     return columns.layout(), _joined_up(columns.parts)
 
 
@@ -240,13 +244,14 @@ def shape_of_all(input: Schema) -> Shape:
     return Shape(tuple(slots), extras=input.may_have_other_fields or any(field.json for field in input.layout or ()))
 
 
-def _column_of(spec: ColumnSpec, sources: Sources) -> tuple[Field, Part]:
+def _column_of(spec: ColumnSpec, inputs: Mapping[Side, Schema], sources: Sources) -> tuple[Field, Part]:
     from streammerge.expressions.compile import compile_column
 
     column = compile_column(spec, sources)
     if not column.source:
         return Field(column.name, column.type, part=column.part), Evaluated(column)
     side, source = column.source
+    source = visible_layout(inputs[side]).by_name.get(source.name, source)  # a bare field keeps its own zone
     if twin := column.twin:
         both = in_both(source, twin)
         shapes = (Shape((Slot(column.name, each.name, as_spelt(both.type, each)),)) for each in (source, twin))

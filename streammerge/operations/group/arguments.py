@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Argument:
         # Where only most values look like 612 345 678, they may well be codes.
         is_read = own and own.spelling.way == "read" and not (own.spelling.strays and own.family == "number")
         if isinstance(node, FieldNode) and not (own and (own.spelling.format or is_read)):
-            return Argument(node, field_of(node), lambda frame: column_of(node, frame))
+            return Argument(node, field_of(node), partial(column_of, node))
         value = compiled("", choices.nvl(node.place, node) if isinstance(node, FieldNode) else node, None, used)
         field = Field("", value.type, json=not value.type, guessed=not node.type)
         return Argument(
@@ -111,6 +112,7 @@ def field_of(node: FieldNode) -> Field:
 
 def column_of(node: FieldNode, frame: Frame) -> Column:
     """With the spelling that the field's type has, which is one for all the inputs."""
+    node.check_as_declared(frame)
     return node.column(frame.sides["a"], node.source.type)
 
 

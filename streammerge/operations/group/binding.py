@@ -15,7 +15,7 @@ from streammerge.expressions.sources import Sources
 from streammerge.expressions.syntax import fields_in, parse
 from streammerge.messages import say
 from streammerge.operations.by_key import BoundByKey, bind_key_and_time
-from streammerge.operations.columns.chosen import in_one_zone, of_zones
+from streammerge.operations.columns.chosen import going_by_utc, in_one_zone, of_zones
 from streammerge.operations.columns.specs import parsed
 from streammerge.operations.group.aggregates import Aggregate, Count, KeyField
 from streammerge.operations.group.checking import GroupChecker, aggregate_in, calls_in
@@ -99,10 +99,7 @@ def bind_group(name: str, options: GroupOptions, inputs: Sequence[Schema]) -> Bo
 
 def _of_periods(options: GroupOptions, inputs: Schema) -> dict[str, str]:
     """An hour is much the same period in any zone, but a day is not."""
-    if inputs.silent or len(zones := inputs.zones) < 2 or (options.every or 0) <= HOUR:
-        return {}
-    warning = "the inputs are in the zones {}, so periods go by UTC. For another clock, give all one {--timezone}."
-    return {"zones": say(warning, listed(zones))}
+    return going_by_utc("periods", inputs) if (options.every or 0) > HOUR else {}
 
 
 def _exactly(field: Field) -> Field:

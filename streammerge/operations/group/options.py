@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from streammerge.errors import UsageError
 from streammerge.messages import say
-from streammerge.operations.operation import TIME, Key, KeyAndTimeOptions, key_option
+from streammerge.operations.operation import TIME, Key, KeyAndTimeOptions, key_names, key_option
 from streammerge.options import values
 from streammerge.options.declare import option
 from streammerge.structs import dataclass
@@ -52,6 +52,10 @@ class GroupOptions(KeyAndTimeOptions):
     @property
     def needs_rejects(self) -> bool:
         return self.late == "reject"
+
+    @property
+    def key_of_rows(self) -> tuple[str, ...]:
+        return (*key_names(self.time if self.every else None), *super().key_of_rows)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"sorted": self.goes_by_time}

@@ -162,9 +162,7 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
         has_times = kind == "date" and any(type.meant == "datetime" for type in owns)  # in an input that declares none
         return Comparison(Type("datetime" if has_times else kind, basis="declared"))
     if purpose in ("match", "tell apart"):
-        # Two sides in one ambiguous notation match as text, whichever it is.
-        types = [each.field_type for _, each in sides if each.field_type.basis != "blank"]
-        if len({type.family for type in types}) == 1 and len({type.spelling.notation for type in types}) > 1:
+        if differ_in_notation([each.field_type for _, each in sides]):
             _refuse_ambiguous(sides)
         # To tell integers apart needs no more than to match them.
         are_integers = all(each.field_type.kind == "int" and not any(s.live for s in i.sources) for i, each in sides)
@@ -175,6 +173,12 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     sides = [side for side in sides if not side[1].from_sender and side[1].field_type.basis != "blank"] or sides
     refuses = not any(each.from_sender for _, each in sides)
     return Comparison(order_type(sides[0][1].part, _shown(sides), refuses=refuses), untyped=True)
+
+
+def differ_in_notation(types: Sequence[Type | None]) -> bool:
+    """Sides that are all in one ambiguous notation match as text, whichever it is. Otherwise it must be known."""
+    known = [type for type in types if type and type.basis != "blank"]
+    return len({type.family for type in known}) == 1 and len({type.spelling.notation for type in known}) > 1
 
 
 def _agreed_readings(sides: Sequence[tuple[Schema, BoundPart]]) -> list[Reading]:

@@ -2,17 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from streammerge.errors import UsageError, shown
 from streammerge.kernel.texts import Texts, joined
 from streammerge.kernel.values import encode_texts
 from streammerge.messages import say
+from streammerge.operations.inputs.binding_keys import differ_in_notation
 from streammerge.plan.schema import Schema
-from streammerge.records.arrays.json_values import canonical
 from streammerge.records.keys.array_keys import ArrayKeys
 from streammerge.records.keys.bound_part import BoundPart, Comparison
 from streammerge.records.keys.keys import ListKeys
@@ -42,14 +40,13 @@ def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> di
         _refuse_ambiguous([by_layout[own] for own in owns], fields)
         readings = agree([field.type for field in fields], [field.holds_values for field in fields], folding)
         for own, field, reading in zip(parts.values(), fields, readings, strict=True):
-            own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, reading)
+            nesting = replace(reading, nested=None if reading.declared else "spelt")
+            own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, nesting)
     return {input.key: parts[layout] for input, layout in zip(inputs, layouts, strict=True)}
 
 
 def _refuse_ambiguous(inputs: Sequence[Schema], fields: Sequence[Field]) -> None:
-    """Inputs that are all in one ambiguous notation match as text, whichever it is."""
-    types = [field.type for field in fields if field.type and field.type.basis != "blank"]
-    if len({type.family for type in types}) != 1 or len({type.spelling.notation for type in types}) == 1:
+    if not differ_in_notation([field.type for field in fields]):
         return
     for input, field in zip(inputs, fields, strict=True):
         if (type := field.type) and type.family and type.spelling.way == "ambiguous" and not input.from_senders:
@@ -98,13 +95,8 @@ class WholeKeys:
         }
 
     def _of(self, rows: Rows, name: str, parts: Parts) -> Texts:
-        part = parts.get(name) or BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY)
-        found = part.identities(rows)
-        nested = np.flatnonzero(found.first_bytes() | 32 == ord("{"))  # or [
-        if len(nested) and part.field_type.basis != "declared":
-            cells = part.column(rows.take(nested)).cells().to_strings()
-            found = found.patched(nested, Texts.of(canonical(cell, self._folding.apply) for cell in cells))
-        return found
+        late = BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY, holds_values=True)
+        return parts.get(name, late).identities(rows)
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:
         return ListKeys([self._plain(item, self._counts) for item in items])

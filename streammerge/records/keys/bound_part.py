@@ -8,6 +8,7 @@ import numpy as np
 from streammerge.kernel.texts import Texts
 from streammerge.kernel.values import FALSE, TRUE, classified
 from streammerge.records.arrays.arrow import is_
+from streammerge.records.arrays.json_values import canonical
 from streammerge.records.arrays.strings import as_array, as_texts
 from streammerge.records.keys import key_parts
 from streammerge.records.keys.key_parts import Encoded
@@ -95,10 +96,9 @@ class BoundPart:
         column = self.column(rows)
         reading = self.reading or agree([column.type], [self.holds_values], self.part.folding)[0]
         found, others = evident_identities(column.cells(), reading)
-        if others is None:
-            return found
-        rest = column.take(np.flatnonzero(others))
-        return found.patched(others, as_texts(identities(rest, reading)))
+        if others is not None:
+            found = found.patched(others, as_texts(identities(column.take(np.flatnonzero(others)), reading)))
+        return _with_nested(found, column, reading) if reading.nested else found
 
     def encode(self, rows: Rows) -> Encoded:
         column = self.column(rows)
@@ -150,3 +150,13 @@ class BoundPart:
 
     def _as_own(self, column: Column) -> Column:
         return column.with_type(self.own_type(column.type))
+
+
+def _with_nested(found: Texts, column: Column, reading: Reading) -> Texts:
+    places = np.flatnonzero(found.first_bytes() | 32 == ord("{"))  # or [
+    if len(places) and reading.nested == "stored":
+        places = places[column.take(places).json_cells().first_bytes() != ord('"')]
+    if not len(places):
+        return found
+    cells = column.take(places).cells().to_strings()
+    return found.patched(places, Texts.of(canonical(cell, reading.folding.apply) for cell in cells))

@@ -13,11 +13,10 @@ from streammerge.records.arrays.arrow import is_, pa
 from streammerge.records.arrays.strings import Array, as_type, to_mask
 from streammerge.records.rows.json_members import Members
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.stored import kind_of
+from streammerge.records.schema.stored import IS_JSON, kind_of
 from streammerge.records.schema.tally import MOST_MEMBERS, Tally
 from streammerge.records.schema.types import Spelling, Type
 
-IS_JSON = b"streammerge.json"  # in the metadata of a member whose values have no one type, and so are JSON text
 _DEEPEST = 24  # levels, below which values stay JSON text
 
 
@@ -36,7 +35,8 @@ def count_nested(tally: Tally, values: Texts, depth: int = 0) -> None:
         members = Members(values)
         inner = {name: members.values.take(members.of(name)) for name in members.names[: MOST_MEMBERS + 1]}
     for name, own in inner.items():
-        Column(own, "json").count(member := tally.members.setdefault(name, Tally()), ())
+        words = own.patched(~own.differ('""'), '"empty"')  # which is text here, and no empty cell
+        Column(words, "json").count(member := tally.members.setdefault(name, Tally()), ())
         count_nested(member, own, depth + 1)
     tally.forget_if_too_wide()
 

@@ -7,7 +7,8 @@ an equivalence. The identity is the value's own text, but for these:
     a number            is spelt plainly, without an exponent or a fraction of zeros. Other zeros that end a fraction
                         go too, unless both sides are text in one notation, where 1.1 and 1.10 may be two codes.
     a boolean           is in lower case. Beside a table's column of them, so are 1, 0, t and f.
-    a duration          that some side stores is in the largest unit that gives a whole number
+    a duration          that some side stores is in the largest unit that gives a whole number. So is an interval
+                        that has no months
     a date or a time    is in ISO 8601, in UTC, without a fraction's last zeros, and without the time at midnight
 
 Beside a field of text, only ISO 8601 is read, since `1E5` or `TRUE` may be a code there. Zeros and signs before a
@@ -19,6 +20,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -43,18 +45,18 @@ from streammerge.records.schema.notations import (
     WITH_EXPONENT,
     any_of,
 )
-from streammerge.records.schema.scalars import moment_identity, number_text
+from streammerge.records.schema.scalars import DAY, moment_identity, number_text
 from streammerge.records.schema.tally import Tally
-from streammerge.records.schema.types import BLANK, TEXT, Kind, Type
+from streammerge.records.schema.types import BLANK, TEXT, WIDEST, Type
 from streammerge.structs import dataclass
 
-_WIDEST: dict[str, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}
 _READ_FORMS = {form for notation in NOTATIONS.values() if notation.way == "read" for form in notation.forms}
 _UNCOMMON = f" *(?:{MARKERS}|{any_of(*sorted(_READ_FORMS), 'true')}|{WITH_EXPONENT}) *"
 _COMMON = f"{DECIMAL}|{ISO_DATE}|{ISO_DATETIME}|{ISO_TIME}|true|false"
 _OVERLOOKED = "[€£¥₹\x85\u1680\u2028\u2029]"  # currencies, and the spaces that NFKC leaves
 _RIVALS = "1.234,5", "1 234,5", "01/31/2024"  # which read some text otherwise than an earlier notation does
 _PROBES = 9
+_WITHOUT_MONTHS = r"P0M(-?[0-9]+)DT(-?[0-9]+\.[0-9]{9})S"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Reading:
     date_zone: str = "UTC"  # whose midnight a date is
     bits: bool = False  # 1, 0, t and f are booleans, as databases export them
     durations: bool = False  # some side stores them, so 9000ms is 9s
+    nested: Literal["stored", "spelt"] | None = None  # which objects and lists are the same however JSON spells them
 
     @property
     def declared(self) -> bool:
@@ -94,12 +97,13 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     notations = {type.spelling.notation for type in shown if type.family == "number"}
     zones = {type.spelling.zone for type in types if type}
     bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
-    durations = not declared and any(type.is_duration for type in shown)
+    durations = not declared and any(type.is_duration or type.is_interval for type in shown)
+    nests = all(stored) and not any(t.family or t.is_of_a_table or t is declared for t in shown)
     of_dates = [type.spelling.notation for type in shown if type.family == "date" and type.spelling.way == "read"]
     readings = []
     for type in (type or BLANK for type in types):
         own = type if leader.family and _is_read(type) and not declared else leader
-        read = type.read_as(_WIDEST[own.family]) if own.family else replace(type, kind="text").spelt(notation=None)
+        read = type.read_as(WIDEST[own.family]) if own.family else replace(type, kind="text").spelt(notation=None)
         if of_dates and read.family == "date" == type.family and type.spelling.strays and _is_iso(type):
             read = read.spelt(notation=of_dates[0])  # for its strays, as ISO 8601 is read in any case
         if declared and not declared.family:
@@ -108,7 +112,7 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
         read = replace(read, basis="declared" if declared else "detected").spelt(strays=not follows.has_markers)
         keeps_zeros = not (declared or valued) and len(notations) < 2
         date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
-        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations))
+        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations, "stored" if nests else None))
     return readings
 
 
@@ -148,6 +152,7 @@ def identities(column: Column, reading: Reading) -> Array:
     if reading.bits:
         text = spelling.as_booleans(text)
     elif reading.durations:
+        text = strings.patched(text, strings.fullmatch(text, _WITHOUT_MONTHS), strings.each(_as_duration))
         for fine, coarse in pairwise(("ns", "us", "ms", "s")):
             text = pc.replace_substring_regex(text, f"^(?:(0)|(-?[0-9]+)000){fine}$", rf"\1\2{coarse}")
     elif type.kind == "decimal":
@@ -160,6 +165,11 @@ def identities(column: Column, reading: Reading) -> Array:
     if not (reading.declared and not type.family):
         text = _moments(text, reading)
     return folded(text, reading.folding)
+
+
+def _as_duration(interval: str) -> str:
+    days, seconds = re.findall(_WITHOUT_MONTHS, interval)[0]
+    return f"{int(days) * DAY + int(seconds.replace('.', ''))}ns"
 
 
 def evident_identities(cells: Texts, reading: Reading) -> tuple[Texts, Mask | None]:

@@ -15,6 +15,7 @@ Kind = Literal["text", "int", "decimal", "float", "bool", "date", "time", "datet
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NUMBERS: tuple[Kind, ...] = ("int", "decimal", "float")
 DATES: tuple[Kind, ...] = ("date", "datetime")
+WIDEST: dict[str | None, Kind] = {"number": "decimal", "date": "datetime", "time": "time", "bool": "bool"}  # by family
 ALIASES = {"string": "text", "integer": "int", "long": "int", "boolean": "bool", "day": "date"}
 
 SAMPLE_SIZE = 1000
@@ -336,7 +337,7 @@ def together(a: Type | None, b: Type | None) -> Type | None:
     differ = a.is_levelled or b.is_levelled or notations_differ
     is_levelled = differ and not (doubt.notation or wide.spelling.strays or any(are_strings))
     wide = replace(wide, kind=reads if is_levelled else wide.kind, reads=reads, is_levelled=is_levelled)
-    if is_levelled and reads == "datetime" and one.zone != other.zone:  # so that they are stored as instants
+    if reads == "datetime" and one.zone != other.zone:  # so that they are stored as instants
         wide = replace(wide, stored=None, encoding=None).measured(zoned=True)
     return wide.spelt(notation=doubt.notation, example=doubt.example, quoted=all(are_strings))
 
