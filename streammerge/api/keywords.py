@@ -126,6 +126,9 @@ class DiffKeywords(LayoutKeywords, ComparingKeywords, total=False):
 
 
 class SyncKeywords(ComparingKeywords, total=False):
+    where: str | Sequence[str]
+    drop: str | Sequence[str]
+    columns: Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
     dry_run: bool
     add_columns: bool
     history: bool

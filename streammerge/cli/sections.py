@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from streammerge.cli.flags import FOR, Given
@@ -55,6 +54,7 @@ class _Sections:
         self._files = [_files_of(argument) if given.sections else [] for argument in given.arguments]
         for target, section in zip(self._targets, given.sections, strict=True):
             self._check(target, section)
+        self._of_whole = list(map(self._covering, self._arguments, self._files))
         self._own = [section.options(InputOptions) for section in given.sections]
 
     def _check(self, target: str, section: Given) -> None:
@@ -90,9 +90,17 @@ class _Sections:
 
     def _for(self, place: int, *files: str) -> tuple[int, ...]:
         """The sections that are about an input, or about these files of it."""
-        paths = self._arguments[place], *files
-        meant = (at for at, target in enumerate(self._targets) if any(_means(target, path) for path in paths))
-        return tuple(at for at in meant if not self._is_for_a_twin(at, place))
+        of_files = (at for at, target in enumerate(self._targets) if any(_means(target, path) for path in files))
+        return tuple(at for at in sorted({*self._of_whole[place], *of_files}) if not self._is_for_a_twin(at, place))
+
+    def _covering(self, argument: str, files: Sequence[str]) -> list[int]:
+        """That one glob matches the text of another does not say that it matches all of its files."""
+
+        def covers(target: str) -> bool:
+            is_named = target in (argument, public(argument))
+            return is_named or (_means(target, argument) and all(_means(target, path) for path in files))
+
+        return [at for at, target in enumerate(self._targets) if covers(target)]
 
     def _options(self, sections: tuple[int, ...]) -> InputOptions:
         """They are kept, since files are read alike if they have the very same options."""
@@ -162,5 +170,16 @@ def _means(target: str, input: str) -> bool:
     if os.path.abspath(target) == os.path.abspath(input):
         return True
     target, input = os.path.normpath(target), os.path.normpath(input)
-    patterns = () if os.path.lexists(target) else (target, target.replace("**/", ""))  # which may be no folder
-    return any(fnmatchcase(input, each) and ("**" in each or PurePath(input).match(each)) for each in patterns)
+    if os.path.lexists(target):
+        return False
+    if os.sep not in target:  # so *.csv is for such files in any folder
+        return fnmatchcase(input, target) and fnmatchcase(os.path.basename(input), target)
+    return _fits(input.split(os.sep), target.split(os.sep))
+
+
+def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    if not patterns:
+        return not names
+    if patterns[0] == "**":
+        return any(_fits(names[start:], patterns[1:]) for start in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[0], patterns[0]) and _fits(names[1:], patterns[1:])

@@ -1,6 +1,7 @@
 """The sync command: a diff of a table and a source, which is applied to that table."""
 
 import sys
+from collections.abc import Collection
 from dataclasses import replace
 
 from streammerge.cli.data_command import output_specs
@@ -55,19 +56,23 @@ def _action(given: Given) -> int:
         return outcome
     if not changes.quiet:
         for own in outcome.get("tables", ()):
-            print(f"{shown(own.table)}: {', '.join(f'{own[flag]:,} {flag}' for flag in FLAGS)}.", file=sys.stderr)
+            alone = next(
+                (each for name, each in options.per_table.items() if name.casefold() == own.table.casefold()), {}
+            )
+            print(f"{shown(own.table)}: {_flags(own, alone.get('only', options.only))}.", file=sys.stderr)
         print(f"{table.name}: {_counts(outcome, options)}", file=sys.stderr)
     return SYNC.exit_code(options, outcome)
 
 
-def _counts(summary: Summary, options: SyncOptions) -> str:
-    def count(flag: str) -> str:
-        is_spared = flag == "deleted" and summary.get("not_deleted")
-        is_left = summary.flags[flag] and (is_spared or flag not in (*options.only, "identical"))
-        return f"{summary.flags[flag]:,} {flag}{' (not applied)' if is_left else ''}"
+def _flags(counts: Summary, applied: Collection[str]) -> str:
+    left = [flag for flag in FLAGS if counts[flag] and flag not in (*applied, "identical")]
+    return ", ".join(f"{counts[flag]:,} {flag}{' (not applied)' * (flag in left)}" for flag in FLAGS)
 
+
+def _counts(summary: Summary, options: SyncOptions) -> str:
+    applied = set(options.only) - ({"deleted"} if summary.get("not_deleted") else set())
     rejected = sum(input.rejected for input in summary.inputs)
-    counts = ", ".join(map(count, FLAGS)) + (f"; {rejected:,} rejected and not applied" if rejected else "")
+    counts = _flags(summary.flags, applied) + (f"; {rejected:,} rejected and not applied" if rejected else "")
     return f"{counts}." + " This is a dry run, so the table is as it was." * options.dry_run
 
 

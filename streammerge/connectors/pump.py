@@ -55,12 +55,13 @@ class Pump:
             if not channel.ready:
                 await any_ready([channel], timeout=patience if channel.live else None)
             if batch := await channel.peek() if channel.ready else None:
-                await self.sink.admit(batch)
+                batch = await self.sink.admit(batch)
             async with self.turn:
                 if not channel.ready:
                     patience = await self.call(self.sink.idle()) if channel.live else None
                 elif batch:
-                    patience, batch = _QUIET, channel.take(min(len(batch), self.sink.takes(batch)))
+                    patience, batch = _QUIET, batch.slice(0, min(len(batch), self.sink.takes(batch)))
+                    channel.drop(len(batch))
                     self.in_hand = len(batch)
                     await self._adapt_and_write(batch, format)
                     del batch

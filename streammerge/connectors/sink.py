@@ -80,8 +80,12 @@ class Sink(ABC):
         """The fields are known, and have passed `check`. This may be long after `open`, and after checkpoints."""
         self.layout, self.format = layout, format
 
-    async def admit(self, batch: Batch) -> None:
-        """These records are next. This is the one call that may overlap others, so it can wait for a checkpoint."""
+    async def admit(self, batch: Batch) -> Batch:
+        """These records are next, and `write` gets those of the result that are not refused.
+
+        This is the one call that may overlap others, so it can wait for a checkpoint.
+        """
+        return batch
 
     def takes(self, batch: Batch) -> int:
         """How many of these records to give to the next `write`."""

@@ -24,7 +24,7 @@ from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
-_A_POINT = re.compile(r"""(['"])\.\1""")  # as in replace(x, ',', '.')
+_A_POINT = re.compile(r"""['"],['"] *, *['"]\.['"]""")  # as in replace(x, ',', '.')
 _TESTS: dict[str, Callable[..., Node]] = {
     "is_null": logic.is_null,
     "member_of": logic.is_among,

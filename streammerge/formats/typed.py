@@ -8,11 +8,11 @@ from streammerge.records.arrays import strings
 from streammerge.records.arrays.arrow import pa, pc
 from streammerge.records.arrays.strings import Array
 from streammerge.records.batch import Batch
-from streammerge.records.rows.nested import as_nested
+from streammerge.records.rows.nested import IS_JSON, as_nested
 from streammerge.records.schema import casts
 from streammerge.records.schema.column import Column
 from streammerge.records.schema.layout import Field, Layout
-from streammerge.records.schema.stored import IS_JSON, SHOWN_SCALE, kind_of
+from streammerge.records.schema.stored import SHOWN_SCALE, kind_of
 from streammerge.records.schema.types import TEXT, Type
 
 

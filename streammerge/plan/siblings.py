@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from streammerge.formats.options import InputOptions
 from streammerge.plan.schema import Schema
 from streammerge.records.schema.layout import Field, Layout, loose
 from streammerge.records.schema.notations import TWO_FACED
@@ -13,30 +12,29 @@ from streammerge.records.schema.types import Type
 
 
 def with_doubts(inputs: Sequence[Schema]) -> Sequence[Schema]:
-    """Files with the same options may be one program's, so one's decimal commas put another's 1.250 in doubt."""
+    """Files may be one program's, so one's decimal commas put another's 1.250 in doubt."""
     with_commas = {
-        (options, loose(field.name))
-        for options, layout in dict.fromkeys((_options_of(input), input.layout) for input in inputs)
-        for field in (layout or () if options else ())
+        (dialect, loose(field.name))
+        for dialect, layout in dict.fromkeys((dialect_of(input), input.layout) for input in inputs)
+        for field in (layout or () if dialect else ())
         if field.type and field.type.has_decimal_commas
     }
 
     def doubted(input: Schema) -> Schema:
-        options = _options_of(input)
+        dialect = dialect_of(input)
         layout = input.layout and input.layout.mapped(
-            lambda field: field.beside_decimal_commas() if (options, loose(field.name)) in with_commas else field
+            lambda field: field.beside_decimal_commas() if (dialect, loose(field.name)) in with_commas else field
         )
         return input if layout == input.layout else replace(input, layout=layout)
 
     return list(map(doubted, inputs)) if with_commas else inputs
 
 
-def _options_of(input: Schema) -> InputOptions | None:
-    """Also of the files of a glob that have been merged into one side."""
-    if input.options:
-        return input.options
-    options, *others = {(source.id.key[:1], source.options) for source in input.sources} or [((), None)]
-    return None if others or len(input.sources) < 2 else options[1]
+def dialect_of(input: Schema) -> tuple[str | None, ...] | None:
+    """What the user has said of how an input is written, or the files of a glob that have been merged into one side."""
+    is_glob = len(input.sources) > 1 and len({source.id.key[:1] for source in input.sources}) == 1
+    options = input.options or (input.sources[0].options if is_glob else None)
+    return (options.format, options.delimiter) if options else None
 
 
 def with_shared_notations(files: Sequence[Schema]) -> Sequence[Schema]:

@@ -235,6 +235,7 @@ async def test_intervals_are_neither_ordered_as_text_nor_put_in_parquet(tmp_path
     [
         pd.DataFrame({"x": [[date(2024, 1, 1)], [datetime(2024, 1, 1, 9)]]}),
         pd.DataFrame({"x": [{"on": date(2024, 1, 1)}, None, {"on": datetime(2024, 1, 1, 9)}]}),
+        pd.DataFrame({"x": [datetime(2024, 1, 1), datetime.fromisoformat("2024-01-01T09:00+02:00")]}),
         pd.DataFrame({"n": [1, 2]}, pd.Index([date(2024, 1, 1), datetime(2024, 1, 1, 9)], name="x")),
     ],
 )

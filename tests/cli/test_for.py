@@ -97,12 +97,16 @@ def test_a_source_of_a_sync_keeps_the_shared_drop_beside_its_own(quick_cli, file
     assert quick_cli("merge", "s.db#t", "--to", "csv").stdout == "id,v\n1,4\n"
 
 
-def test_two_stars_stand_for_no_folder_too(quick_cli, tmp_path):
+@pytest.mark.parametrize(
+    ("glob", "total"),
+    [("in/eu/**/*.csv", "2501.250"), ("in/**/eu/**/*.csv", "2501.250"), ("in/*/*.csv", "1252.500"), ("*.csv", "3750")],
+)
+def test_a_glob_is_for_the_files_that_it_would_read(quick_cli, tmp_path, glob, total):
     (tmp_path / "in/eu/old").mkdir(parents=True)
-    for path in ("in/eu/a.csv", "in/eu/old/b.csv"):
+    for path in ("in/c.csv", "in/eu/a.csv", "in/eu/old/b.csv"):
         (tmp_path / path).write_text("v\n1.250\n")
-    own = "--for", "in/eu/**/*.csv", "--type", "v=decimal(,)"
-    assert quick_cli("group", "in/**/*.csv", "-c", "sum(v)", *own).stdout.splitlines() == ["sum_v", "2500"]
+    own = "--for", glob, "--type", "v=decimal(,)"
+    assert quick_cli("group", "in/**/*.csv", "-c", "sum(v)", *own).stdout == f"sum_v\n{total}\n"
 
 
 def test_a_shared_type_may_be_for_a_field_that_a_table_lacks(quick_cli, files):

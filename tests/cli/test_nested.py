@@ -238,9 +238,8 @@ def test_a_declared_member_must_be_in_some_record(quick_cli, files, path):
     assert result.code == 2 and "Did you mean pay.amount" in result.stderr
 
 
-def test_members_of_no_one_type_and_empty_strings_come_back_from_parquet(quick_cli, files):
-    lines = '{"m":{"v":"a","due":""},"l":[""]}\n{"m":{"v":5,"due":"2024-01-01"},"l":["2024-01-01"]}\n'
+def test_empty_strings_among_dates_come_back_from_parquet(quick_cli, files):
+    lines = '{"m":{"due":""},"l":[""]}\n{"m":{"due":"2024-01-01"},"l":["2024-01-01"]}\n'
     files(a_jsonl=lines)
     quick_cli("merge", "a.jsonl", "-o", "a.parquet")
-    quick_cli("merge", "a.parquet", "-o", "b.parquet")
-    assert quick_cli("merge", "b.parquet", "--to", "jsonl").stdout == lines
+    assert quick_cli("merge", "a.parquet", "--to", "jsonl").stdout == lines

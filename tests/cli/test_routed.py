@@ -83,3 +83,9 @@ def test_a_value_whose_folder_is_a_file_is_a_bad_record(tmp_path, quick_cli):
 def test_a_bad_record_ends_a_job_that_waits_to_list_its_first_file(tmp_path, cli):
     (tmp_path / "a.csv").write_text("id,k\n1,a\n2\n")
     cli("merge", "a.csv", "-o", "o-{k}.csv", "--state", "state").assert_error(3, "line 3")
+
+
+def test_a_record_that_json_refuses_leaves_the_others_their_files(quick_cli, files, tmp_path):
+    files(a_csv="k,v\na,4.5\na,warm\nb,3\n")
+    assert quick_cli("merge", "a.csv", "--type", "v=decimal", "--rejects", "bad", "-o", "o-{k}.jsonl").code == 0
+    assert [(tmp_path / f"o-{k}.jsonl").read_text() for k in "ab"] == ['{"k":"a","v":4.5}\n', '{"k":"b","v":3}\n']

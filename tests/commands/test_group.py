@@ -243,7 +243,9 @@ def test_a_nested_key_is_one_however_json_spells_it(quick_cli, files):
     ]
     assert quick_cli("group", "a.jsonl", "-c", "n=countDistinct(a)", "--to", "csv").stdout.splitlines() == ["n", "2"]
     assert len(quick_cli("dedupe", "a.jsonl", "-k", "a").stdout.splitlines()) == 2
-    assert len(quick_cli("join", "a.jsonl", "a.jsonl", "-k", "a").stdout.splitlines()) == 10
+    quick_cli("merge", "a.jsonl", "-o", "a.db#t")
+    assert len(quick_cli("dedupe", "a.jsonl", "a.db#t", "-k", "a").stdout.splitlines()) == 2
+    assert quick_cli("diff", "a.jsonl", "a.db#t", "-k", "a", "--duplicates", "pair", "--exit-code").code == 0
 
 
 @pytest.mark.parametrize("column", ["last(v)", "v=count(v)", "v=countDistinct(v)", "v=last(nvl(v, 0))"])

@@ -279,3 +279,16 @@ def test_a_padded_number_that_stands_for_null_is_null(quick_cli, files):
 def test_text_that_is_given_its_point_is_not_ambiguous(quick_cli, files):
     files(a_csv="n;kg\n1;1,250\n2;2,5\n")
     assert quick_cli("group", "a.csv", "-c", "s=sum(cast(replace(kg, ',', '.') as decimal))").stdout == "s\n3.750\n"
+
+
+@pytest.mark.parametrize("amount", ["€ 1.000,00", "36,00-"])
+def test_amounts_with_signs_show_decimal_commas_too(quick_cli, files, amount):
+    files(a_csv=f"n;v\n2.500;{amount}\n12;{amount}\n")
+    quick_cli("group", "a.csv", "-c", "sum(n)").assert_error(2, "ambiguous")
+
+
+@pytest.mark.parametrize("command", ["match -k id --amount n", "group -c sum(n)"])
+@pytest.mark.parametrize("own", ["--encoding cp1252", "--where id>0"])
+def test_an_option_of_one_input_leaves_the_other_in_doubt(quick_cli, files, command, own):
+    files(a_csv="id;n\n1;2.500\n2;12,5\n", b_csv="id;n\n1;2.500\n2;12\n")
+    quick_cli(*f"{command} a.csv b.csv --for a.csv {own}".split()).assert_error(2, "2.500")

@@ -74,3 +74,11 @@ async def test_a_late_number_can_be_an_error():
 async def test_a_long_wait_is_reported(caplog):
     await written((1, "a1"), (60, "a0"))
     assert "number 0, of one of its values" in caplog.text
+
+
+@given(st.permutations(records("a0 a1 a2 b0 b1 b2 c0 c1")), st.integers(0, 8))
+def test_the_order_does_not_depend_on_the_batches(some, cut):
+    def merged(batches):
+        return collected(sm.merge_sequence(sm.from_batches(batches), key="n", per="user"))
+
+    assert merged([some[:cut], some[cut:]]) == merged([[each] for each in some])

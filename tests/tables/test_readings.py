@@ -150,5 +150,6 @@ def test_a_default_is_in_the_server_s_zone_beside_a_timestamp(mariadb, write, sy
 def test_a_number_in_a_blob_column_is_not_base64(quick_cli, sqlite):
     sqlite.run("create table t (v blob)")
     sqlite.run("insert into t values (1234)")
-    assert quick_cli("merge", sqlite.table("t"), "-o", sqlite.table("copy")).code == 0
-    assert sqlite.rows("copy") == [(b"1234",)]
+    assert quick_cli("merge", sqlite.table("t"), "--to", "csv").stdout == "v\n1234\n"
+    for output in (sqlite.table("copy"), "copy.parquet"):
+        quick_cli("merge", sqlite.table("t"), "-o", output).assert_error(3, "v 1234 does not fit")

@@ -230,3 +230,11 @@ def test_a_key_for_all_tables_keeps_its_modifiers_in_a_sync(database, quick_cli,
 def test_what_holds_for_every_table_cannot_follow_one(quick_cli, flag):
     result = quick_cli("sync", "export", "shop.db", "--table", "orders", flag)
     assert result.code == 2 and "before the first --table" in result.stderr
+
+
+def test_a_table_says_which_of_its_changes_were_not_applied(quick_cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    for value in "ab":
+        (tmp_path / "in/t.csv").write_text(f"id,v\n1,{value}\n")
+        result = quick_cli("sync", "in", "z.db", "-k", "id", "--table", "T", "--only", "new")
+    assert "t: 0 new, 0 deleted, 1 changed (not applied)" in result.stderr

@@ -71,7 +71,6 @@ class Routed(Sink):
         self._sorter = Sorter(self._run, min(self._run.budget.memory // 2, _SORT_MEMORY))
         self._rolls = rolls
         self._direct = MOST_FILES  # how many of the files are written as records come
-        self._admitted: tuple[Batch, Ints] | None = None
         self._prepared = self._saved = 0  # how many of the files the coming checkpoint lists, and the last did
         self._checkpointed = asyncio.Event()
 
@@ -100,21 +99,24 @@ class Routed(Sink):
         for file in self._files:
             await self._begin(file)
 
-    async def admit(self, batch: Batch) -> None:
-        """A checkpoint must list a file before it gets a record. Else a restart would not know to cut it back."""
+    async def admit(self, batch: Batch) -> Batch:
+        """Key each record by the number of its file.
+
+        A checkpoint must list a file before it gets a record. Else a restart would not know to cut it back.
+        """
         numbers, paths = await self._run.compute(partial(self._routes.of, batch.rows), batch.nbytes)
         for path in dict.fromkeys(paths):
             with suppress(UsageError):  # `write` meets it again
                 await self._number(path)
-        self._admitted = batch, np.array([self._numbers.get(self._normal(path), -1) for path in paths])[numbers]
+        keys = ArrayKeys(np.array([self._numbers.get(self._normal(path), -1) for path in paths])[numbers])
         while self.awaits_checkpoint:
             self._checkpointed.clear()
             self.context.env.checkpoint_wanted.set()
             await self._checkpointed.wait()
+        return Batch(batch.rows, batch.origin, keys, batch.changes)
 
     async def write(self, batch: Batch) -> None:
-        assert self._admitted and len(self._admitted[0]) == len(batch)
-        numbers, self._admitted = self._admitted[1], None
+        numbers = cast(Ints, cast(ArrayKeys, batch.keys).values)
         for index in np.flatnonzero(numbers < 0).tolist():
             await self._write(self._refuse, batch.slice(index, index + 1))
         keyed = batch.with_keys(ArrayKeys(numbers))

@@ -32,8 +32,8 @@ from streammerge.records.schema.types import BLANK
 from streammerge.structs import dataclass
 
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
-_LISTS = list, tuple, set, np.ndarray
-_KINDS = (bool, np.bool_), Number, str, bytes, (datetime, np.datetime64), date, time, timedelta, _LISTS, dict
+_LISTS, _MOMENTS = (list, tuple, set, np.ndarray), (datetime, np.datetime64)
+_KINDS = (bool, np.bool_), Number, str, bytes, _MOMENTS, date, time, timedelta, _LISTS, dict
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,7 +138,9 @@ def _of_no_one_type(frame: Any) -> Iterator[object]:
     if library == "polars":
         yield from (name for name, type in frame.schema.items() if type.is_object())
     if library == "pandas":
-        levels = ((name, frame.index.get_level_values(at)) for at, name in enumerate(frame.index.names) if name)
+        levels = (
+            (name, frame.index.get_level_values(at)) for at, name in enumerate(frame.index.names) if name is not None
+        )
         columns = chain(frame.items(), levels)
         yield from (name for name, column in columns if column.dtype == object and _are_mixed(list(column.dropna())))
 
@@ -149,6 +151,8 @@ def _are_mixed(values: Sequence[Any]) -> bool:
     kinds = {next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}
     if kinds == {_LISTS}:
         return _are_mixed([item for each in values for item in each if not _is_null(item)])
+    if kinds == {_MOMENTS}:
+        return len({getattr(each, "tzinfo", None) is None for each in values}) > 1
     members = defaultdict[object, list[Any]](list)
     for each in values if kinds == {dict} else ():
         for name, value in each.items():

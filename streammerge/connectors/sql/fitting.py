@@ -62,7 +62,7 @@ def fitted(column: Column, target: TableColumn) -> Texts:
     elif target.kind == "text":
         values = _text(text, target)
     elif target.kind == "binary":
-        data = casts.cast(text, Type("binary"), pa.binary())
+        data = column.with_type(Type("binary", Spelling(nulls=()))).typed(pa.binary())
         values = _where(pc.equal(pc.binary_length(data), target.size) if target.padded else data.is_valid(), text)
     elif target.kind == "bool":
         values = _matching(spelling.as_booleans(text), "true|false")

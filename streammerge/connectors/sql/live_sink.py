@@ -110,7 +110,7 @@ class LiveSink(SqlSink):
     def awaits_checkpoint(self) -> bool:
         return self._wants_commit
 
-    async def admit(self, batch: Batch) -> None:
+    async def admit(self, batch: Batch) -> Batch:
         """A new field gets its column between two transactions. If the table cannot have it, its records are bad."""
         new = await self._run.compute(partial(self._new_fields, batch)) if self.widens else ()
         if new:
@@ -123,6 +123,7 @@ class LiveSink(SqlSink):
                     self.context.env.checkpoint_wanted.set()
                     await asyncio.sleep(_LOOK)
             self._wants_commit = False
+        return batch
 
     def _new_fields(self, batch: Batch) -> list[Field]:
         """Those that have some value, or a column whose default a null is to take the place of."""

@@ -86,8 +86,8 @@ class Sqlite(Database):
         return Type(column.kind, basis="blank") if column.kind in NUMBERS else None
 
     def values_of(self, column: TableColumn, values: Sequence[Any]) -> Sequence[Any]:
-        if column.kind == "binary":  # text or a number there would be taken for base64. This is SQLite's own cast
-            return [each if each is None or isinstance(each, bytes) else str(each).encode() for each in values]
+        if column.kind == "binary":  # text there would be taken for base64
+            return [each.encode() if isinstance(each, str) else each for each in values]
         if column.declared != _LONG_NUMBERS or self.text_is_text:
             return super().values_of(column, values)
         return [Decimal(each) if isinstance(each, str) and re.fullmatch(DECIMAL, each) else each for each in values]

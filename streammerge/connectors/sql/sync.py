@@ -13,8 +13,10 @@ from streammerge.errors import UsageError, shown
 from streammerge.formats.options import InputOptions
 from streammerge.messages import say
 from streammerge.operations.building import operation_on
+from streammerge.operations.columns.node import selected
 from streammerge.operations.diff import SYNC
 from streammerge.operations.diff.options import SyncOptions
+from streammerge.options.selection import Selection
 from streammerge.options.tables import split_table
 from streammerge.options.urls import public
 from streammerge.plan.binding import BoundNode
@@ -63,7 +65,11 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
     """The diff of an output's table and its records. Without `options`, it has those of the output."""
     settings = cast(SqlOutput, output.settings)
     zones = [leaf.spec.options.timezone for leaf in source.node.leaves() if isinstance(leaf, DeclaredInput)]
-    old, output = as_it_is(output, InputOptions(timezone=next(iter(zones), "UTC")))
+    old, output = as_it_is(
+        output, InputOptions(timezone=next(iter(zones), "UTC"), where=options.where if options else ())
+    )
+    if options and options.selects:
+        source, options = _selected(source, options), replace(options, where=(), columns=None, drop=())
     name = SYNC.name if options else f"sync {output.name}"
     options = options or SyncOptions(
         key=tuple(map(KeyPart, settings.key)) or None,
@@ -75,6 +81,14 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
     )
     (port,) = operation_on(SYNC, options.without_flag(), [old.port(resumes=False), source], name=name, resumes=False)
     return port, output
+
+
+def _selected(source: Port, selection: Selection) -> Port:
+    """A sync's selection is for its source. An input takes it as its own, so that it can still be a set of tables."""
+    if not isinstance(node := source.node, DeclaredInput):
+        return selected(source, selection, ("source",))
+    options = replace(node.spec.options, where=selection.where, columns=selection.columns, drop=selection.drop)
+    return replace(node.spec, options=options).port(type(node))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

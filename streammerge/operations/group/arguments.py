@@ -54,7 +54,7 @@ class Argument:
         """Equal for the values that would be one key."""
         by_identity = Comparison(None, untyped=True, by_text=True)
         part = BoundPart(_PART, "", (), by_identity, self.field.type or BLANK, holds_values=self.field.holds_values)
-        encoded = part.encode(TableRows({"": column}, len(column)))
+        encoded = replace(part, nests=True).encode(TableRows({"": column}, len(column)))
         return ArrayKeys(encoded.as_bytes(_PART) if (integers := encoded.as_ints()) is None else integers)
 
     def check_order(self, frame: Frame, column: Column) -> None:

@@ -98,7 +98,7 @@ def bind_key(
         for own, reading in zip(parts, _agreed_readings(sides) if folding is not None else (), strict=False):
             own[index] = replace(own[index], reading=reading)
     if purpose == "tell apart":
-        parts = [[replace(each, takes_words=True) for each in own] for own in parts]
+        parts = [[replace(each, takes_words=True, nests=True) for each in own] for own in parts]
     shared = [_bind_shared(part, each, layout, inputs) for part, each in zip(own_keys[0], comparisons, strict=True)]
     nulls = sorted({repr(input.options.nulls) for input in inputs if input.options} - {"None"})
     unseen = [name for key, input in zip(keys, inputs, strict=True) for name in unseen_names(key_names(key), [input])]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from typing import Any
 
 from streammerge.errors import UsageError, shown
@@ -40,8 +40,7 @@ def bind_whole(inputs: Sequence[Schema], shared: Layout, folding: Folding) -> di
         _refuse_ambiguous([by_layout[own] for own in owns], fields)
         readings = agree([field.type for field in fields], [field.holds_values for field in fields], folding)
         for own, field, reading in zip(parts.values(), fields, readings, strict=True):
-            nesting = replace(reading, nested=None if reading.declared else "spelt")
-            own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, nesting)
+            own[name] = BoundPart(KeyPart(field.name), name, (), _BY_IDENTITY, field.type or BLANK, reading, nests=True)
     return {input.key: parts[layout] for input, layout in zip(inputs, layouts, strict=True)}
 
 
@@ -95,7 +94,7 @@ class WholeKeys:
         }
 
     def _of(self, rows: Rows, name: str, parts: Parts) -> Texts:
-        late = BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY, holds_values=True)
+        late = BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY, holds_values=True, nests=True)
         return parts.get(name, late).identities(rows)
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:

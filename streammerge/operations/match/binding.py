@@ -18,6 +18,7 @@ from streammerge.operations.operation import Key
 from streammerge.operations.sides.fields import alike_keys, refuse_failed_export, side_by_side
 from streammerge.operations.step import BoundStep
 from streammerge.plan.schema import Schema
+from streammerge.plan.siblings import dialect_of
 from streammerge.plan.uses import Uses
 from streammerge.records.keys.bound_part import BoundPart
 from streammerge.records.keys.column_keyer import ColumnKeyer
@@ -100,8 +101,9 @@ def bind_match(name: str, options: MatchOptions, inputs: Sequence[Schema]) -> Bo
 
 def _bind_amounts(amounts: Sequence[Key], inputs: Sequence[Schema]) -> BoundKey:
     parts = [bind_key("count", [amount], [input]).parts[0][0] for amount, input in zip(amounts, inputs, strict=True)]
-    are_read_alike = inputs[0].options == inputs[1].options
-    has_commas = are_read_alike and any(each.own_type().has_decimal_commas for each in parts)
+    has_commas = dialect_of(inputs[0]) == dialect_of(inputs[1]) and any(
+        each.own_type().has_decimal_commas for each in parts
+    )
     for bound, input in zip(parts, inputs, strict=True):
         part, own = bound.part, bound.own_type()
         if has_commas:

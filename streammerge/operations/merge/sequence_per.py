@@ -135,7 +135,7 @@ class SequencerPer:
     def _count(self, batch: Batch, values: list[Any]) -> tuple[list[int], list[int], list[int], list[int]]:
         """The records that can go out at once, those to store, those whose number has been had, and absurd ones.
 
-        What a record lets out is `pending`. So are the later records of its value, to stay behind that.
+        What a record lets out is `pending`. So are all later ones, so that the order does not depend on the batches.
         """
         numbers = values_of(keys_in(batch)[0], as_numbers=True)
         counts, waiting, start, timeout = (
@@ -148,13 +148,15 @@ class SequencerPer:
         stored: list[int] = []
         stale: list[int] = []
         far: list[int] = []
-        behind: set[Any] = set()
         deadline = asyncio.get_running_loop().time() + (timeout or 0)
         for index, (value, number) in enumerate(zip(values, numbers, strict=True)):
             expected = counts.get(value, start)
-            if number == expected and value not in waiting and value not in behind:
+            if number == expected and value not in waiting:
                 counts[value] = number + 1
-                due.append(index)
+                if self._pending:
+                    self._pending.append(self._store.end + len(stored))
+                    self._written += 1
+                (stored if self._pending else due).append(index)
             elif number < expected or number in waiting.get(value, ()):
                 stale.append(index)
             elif number > expected + self._max_jump and batch.place(index).input.sender:
@@ -167,7 +169,6 @@ class SequencerPer:
                 self._held += 1
                 if number == expected:
                     self._let_out(value, number)
-                    behind.add(value)
                 elif timeout:
                     self._deadlines.append((deadline, value, number))
         self._counts.note(values)

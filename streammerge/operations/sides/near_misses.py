@@ -81,6 +81,8 @@ class Sides:
         if "text" in holds and any(type and (type.spelling.quoted or type.is_code) for type in self.types):
             return None
         examples = [(side[int(side.is_null().argmin())] or b"").decode() for side in (a, b)]
+        if examples[0] == examples[1]:  # as in a match, where the amounts have kept them apart
+            return None
         other = int(not any(word in holds[0] for word in ("text", "notation")))
         family = next((type.family for type in self.types if type and type.family), None)
         if {"numbers", "dates"} == set(holds):

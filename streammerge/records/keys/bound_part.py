@@ -59,6 +59,7 @@ class BoundPart:
     holds_values: bool = False  # as the field's says
     of_part: int = 0  # after a join, which of the records that were joined has the field
     takes_words: bool = False  # a value that does not fit a detected type is keyed as text, and is no bad record
+    nests: bool = False  # an object or a list is the same however JSON spells it, which is not how `sort` has it
     aliases: Sequence[str] = ()  # the field's names in other inputs, where records keep their own names
 
     def own_type(self, of_column: Type | None = None) -> Type:
@@ -98,7 +99,10 @@ class BoundPart:
         found, others = evident_identities(column.cells(), reading)
         if others is not None:
             found = found.patched(others, as_texts(identities(column.take(np.flatnonzero(others)), reading)))
-        return _with_nested(found, column, reading) if reading.nested else found
+        if self.nests and not reading.declared and len(nested := np.flatnonzero(found.first_bytes() | 32 == ord("{"))):
+            cells = column.take(nested).cells().to_strings()  # which start with [ or {
+            found = found.patched(nested, Texts.of(canonical(cell, reading.folding.apply) for cell in cells))
+        return found
 
     def encode(self, rows: Rows) -> Encoded:
         column = self.column(rows)
@@ -150,13 +154,3 @@ class BoundPart:
 
     def _as_own(self, column: Column) -> Column:
         return column.with_type(self.own_type(column.type))
-
-
-def _with_nested(found: Texts, column: Column, reading: Reading) -> Texts:
-    places = np.flatnonzero(found.first_bytes() | 32 == ord("{"))  # or [
-    if len(places) and reading.nested == "stored":
-        places = places[column.take(places).json_cells().first_bytes() != ord('"')]
-    if not len(places):
-        return found
-    cells = column.take(places).cells().to_strings()
-    return found.patched(places, Texts.of(canonical(cell, reading.folding.apply) for cell in cells))

@@ -13,10 +13,11 @@ from streammerge.records.arrays.arrow import is_, pa
 from streammerge.records.arrays.strings import Array, as_type, to_mask
 from streammerge.records.rows.json_members import Members
 from streammerge.records.schema.column import Column
-from streammerge.records.schema.stored import IS_JSON, kind_of
+from streammerge.records.schema.stored import kind_of
 from streammerge.records.schema.tally import MOST_MEMBERS, Tally
 from streammerge.records.schema.types import Spelling, Type
 
+IS_JSON = b"streammerge.json"  # in the metadata of a member whose values have no one type, and so are JSON text
 _DEEPEST = 24  # levels, below which values stay JSON text
 
 

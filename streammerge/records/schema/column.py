@@ -247,7 +247,11 @@ class Column:
         if stored.is_string(target):
             return as_type(self.unmarked_cells(), target)
         if (kind := stored.kind_of(target)) in ("text", "binary"):
-            return casts.cast(self.unmarked(), Type(kind), target)
+            data = casts.cast(self.unmarked(), Type(kind), target)
+            if kind == "text" or self.form != "json":
+                return data
+            is_string = self.raw().first_bytes() == ord('"')  # the number 1234 would pass for base64
+            return pc.if_else(is_string, data, pa.scalar(None, target))
         text = self.read_as(kind).plain()
         if kind == "float":
             text = pc.if_else(casts.rounded_by_float(as_array(spelling.json_numbers(as_texts(text)))), NULL, text)

@@ -20,7 +20,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
@@ -69,7 +68,6 @@ class Reading:
     date_zone: str = "UTC"  # whose midnight a date is
     bits: bool = False  # 1, 0, t and f are booleans, as databases export them
     durations: bool = False  # some side stores them, so 9000ms is 9s
-    nested: Literal["stored", "spelt"] | None = None  # which objects and lists are the same however JSON spells them
 
     @property
     def declared(self) -> bool:
@@ -98,7 +96,6 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
     zones = {type.spelling.zone for type in types if type}
     bits = any(type.kind == "bool" and (type.is_of_a_table or type is declared) for type in shown)
     durations = not declared and any(type.is_duration or type.is_interval for type in shown)
-    nests = all(stored) and not any(t.family or t.is_of_a_table or t is declared for t in shown)
     of_dates = [type.spelling.notation for type in shown if type.family == "date" and type.spelling.way == "read"]
     readings = []
     for type in (type or BLANK for type in types):
@@ -112,7 +109,7 @@ def agree(types: Sequence[Type | None], stored: Sequence[bool], folding: Folding
         read = replace(read, basis="declared" if declared else "detected").spelt(strays=not follows.has_markers)
         keeps_zeros = not (declared or valued) and len(notations) < 2
         date_zone = type.spelling.zone if len(zones) == 1 else "UTC"
-        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations, "stored" if nests else None))
+        readings.append(Reading(read, folding, keeps_zeros, date_zone, bits, durations))
     return readings
 
 

@@ -19,6 +19,7 @@ from streammerge.records.schema.notations import (
     JSON_NUMBER,
     NOTATIONS,
     WHOLE_NUMBER,
+    form_of,
 )
 from streammerge.records.schema.scalars import NUMBER, number_text, plain_spelling
 from streammerge.records.schema.types import Type
@@ -34,7 +35,7 @@ def marked(cells: Texts, nulls: tuple[str, ...] | None, *, usual: bool) -> Mask 
     mask = np.zeros(len(cells), np.bool_)
     for null in filter(None, [ALWAYS_NULL] if nulls is None else nulls):
         mask |= ~cells.differ(null)
-        if re.search("[0-9]", null):  # which would else be read as a number or a date, whatever spaces stand around it
+        if form_of(null):  # which would else be read as a number or a date, whatever spaces stand around it
             padded = np.flatnonzero((cells.first_bytes() == ord(" ")) | (cells.last_bytes() == ord(" ")))
             mask[padded] |= matching(cells.take(padded), f" *{re.escape(null)} *")
     return mask if mask.any() else None

@@ -24,7 +24,6 @@ from streammerge.records.schema.types import JSON_TEXT, TEXT, Kind, Nested, Type
 # Decimal columns are written wide, so that any later value fits. This field metadata gives
 # the fewest decimals that the values had, and zeros past it are not shown.
 SHOWN_SCALE = b"streammerge.scale"
-IS_JSON = b"streammerge.json"  # in the metadata of a member whose values have no one type, and so are JSON text
 _UNIT_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _USUAL_DAYS = 30_000 * 365  # either side of 1970
 
@@ -57,8 +56,6 @@ def _members_of(arrow: pa.DataType) -> Nested | None:
     """By which inputs that store a struct or a list in different ways get one type."""
 
     def member(field: pa.Field) -> Type | None:
-        if IS_JSON in (field.metadata or {}):
-            return JSON_TEXT
         type = type_of(field)
         if not type or type.kind != "text" or type.nested is not None or is_string(type.stored):
             return type
@@ -216,8 +213,6 @@ def quoted(text: Array) -> Array:
 
 def _nested(values: Array) -> Array:
     def spelt(array: Array, field: pa.Field) -> Array:
-        if IS_JSON in (field.metadata or {}):
-            return to_text(array).fill_null("null")
         return to_json(array, (type_of(field) or TEXT).measures.least_scale).fill_null("null")
 
     if is_.is_struct(values.type):

@@ -139,6 +139,8 @@ class Type:
     @property
     def has_decimal_commas(self) -> bool:
         own = self.spelling
+        if own.way == "unread" and self.family == "number":
+            return bool(re.search(r",[0-9]{1,2}[^0-9]*$", own.example))
         return own.way == "read" and NOTATIONS[own.notation or ""].marks[:1] == (",",)
 
     def beside_decimal_commas(self) -> "Type":
