@@ -114,7 +114,7 @@ def test_it_says_what_may_mislead(quick_cli, files, a, b, options, said):
 
 def test_one_inputs_zone_does_not_change_its_numbers(quick_cli, files):
     files(a_csv="id;v\n1;2,125\n2;1.000.000\n", b_csv="id,v\n1,2.125\n")
-    words = "--amount", "v", "-c", "x=v*1", "--for", "a.csv", "--timezone", "Europe/Berlin"
+    words = "--amount", "v", "-c", "x=v*1", "--for", "a.csv", "--timezone", "Europe/Berlin", "--delimiter", ";"
     assert quick_cli("match", "a.csv", "b.csv", *words).stdout.split() == ["x", "2.125", "1000000"]
 
 
