@@ -7,7 +7,7 @@ from streammerge.connectors.http.settings import ServerOptions
 from streammerge.options.declare import Option, declared, flag_of
 
 _SHARED = ("Selection", "Input", "Output", "Table", "Run")
-_ONLY_FLAGS = (FOR, "--output", "--quiet", "--exit-code", "--schema")
+_ONLY_FLAGS = (FOR, "--output", "--quiet", "--schema")
 _HEAD = """# Options
 
 This page is made from the program's own declarations. A flag is for the command line. Its key is for a job file, and is

@@ -105,7 +105,13 @@ class FoldingKeywords(TypedDict, total=False):
     normalize: bool
 
 
-class ComparingKeywords(OperationKeywords, FoldingKeywords, total=False):
+class SelectionKeywords(TypedDict, total=False):
+    where: str | Sequence[str]
+    drop: str | Sequence[str]
+    columns: Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
+
+
+class ComparingKeywords(OperationKeywords, SelectionKeywords, FoldingKeywords, total=False):
     sorted: bool
     compare: str | Sequence[str] | None
     ignore: str | Sequence[str]
@@ -126,9 +132,6 @@ class DiffKeywords(LayoutKeywords, ComparingKeywords, total=False):
 
 
 class SyncKeywords(ComparingKeywords, total=False):
-    where: str | Sequence[str]
-    drop: str | Sequence[str]
-    columns: Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
     dry_run: bool
     add_columns: bool
     history: bool
@@ -168,7 +171,7 @@ class PassKeywords(TypedDict, total=False):
     sum: Literal["a", "b", "both"] | None
 
 
-class MatchKeywords(OperationKeywords, FoldingKeywords, PassKeywords, total=False):
+class MatchKeywords(OperationKeywords, SelectionKeywords, FoldingKeywords, PassKeywords, total=False):
     passes: Sequence[PassKeywords]
     amount: str | None
     amount_a: str | None
@@ -205,7 +208,7 @@ class DedupeKeywords(LayoutKeywords, FoldingKeywords, total=False):
 def read_keywords(cls: type[T], given: Mapping[str, Any]) -> tuple[T, dict[str, Any]]:
     """The operation's own options, and the settings of the run."""
     of_run = declared(RunOptions)
-    values = read_values(declared(cls) | of_run, given)
+    values = read_values({name: each for name, each in declared(cls).items() if name != "exit_code"} | of_run, given)
     settings = {name: values.pop(name) for name in of_run if name in values}
     return cls(**values), settings
 

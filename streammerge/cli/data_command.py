@@ -87,7 +87,7 @@ def data_command(operation: Operation) -> Command:
         ).completed()
         show_log(quiet=destination.quiet)
         outcome = run_in_foreground(job, progress=not destination.quiet)
-        return outcome if isinstance(outcome, int) else operation.exit_code(options, outcome)
+        return outcome if isinstance(outcome, int) else job.exit_code(outcome)
 
     name = operation.name
     groups: list[tuple[str, type]] = [

@@ -48,7 +48,7 @@ def _run(given: Given) -> int:
         current().reword(error)
         logging.getLogger("streammerge").error("%s", error)
         return error.exit_code
-    return outcome if isinstance(outcome, int) else 0
+    return outcome if isinstance(outcome, int) else job.exit_code(outcome)
 
 
 def _check(given: Given) -> int:

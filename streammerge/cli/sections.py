@@ -108,7 +108,8 @@ class _Sections:
             *earlier, last = sections
             before, own = self._options(tuple(earlier)), self._own[last]
             options = before.overlaid(own, self._given.sections[last].values(InputOptions))
-            self._by_sections[sections] = replace(options, where=before.where + own.where, drop=before.drop + own.drop)
+            where = tuple(each for at in sections for each in self._own[at].where) or before.where
+            self._by_sections[sections] = replace(options, where=where, drop=before.drop + own.drop)
         return self._by_sections[sections]
 
     def _twins(self, place: int) -> list[int]:
@@ -180,6 +181,7 @@ def _means(target: str, input: str) -> bool:
 def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
     if not patterns:
         return not names
-    if patterns[0] == "**":
-        return any(_fits(names[start:], patterns[1:]) for start in range(len(names) + 1))
+    if patterns[0].startswith("**"):
+        rest = patterns[1:] if patterns[0] == "**" else [patterns[0][1:], *patterns[1:]]
+        return any(_fits(names[start:], rest) for start in range(len(names) + 1))
     return bool(names) and fnmatchcase(names[0], patterns[0]) and _fits(names[1:], patterns[1:])

@@ -61,7 +61,7 @@ def _action(given: Given) -> int:
             )
             print(f"{shown(own.table)}: {_flags(own, alone.get('only', options.only))}.", file=sys.stderr)
         print(f"{table.name}: {_counts(outcome, options)}", file=sys.stderr)
-    return SYNC.exit_code(options, outcome)
+    return job.exit_code(outcome)
 
 
 def _flags(counts: Summary, applied: Collection[str]) -> str:

@@ -143,9 +143,18 @@ class Adapter:
         return dict(sorted((misfits(batch, self._declared(format)) | self._with_new_fields(batch)).items()))
 
     def _declared(self, format: str) -> list[Field]:
-        """JSON can hold any value, so unlike a typed column it would not notice one that does not fit."""
+        """JSON can hold any value, so unlike a typed column it would not notice one that does not fit.
+
+        Nor would a folder's name, or a table's column for long numbers.
+        """
         layout = self._feed.schema.layout or Layout()
-        return with_declared_types((*layout, *layout.beyond)) if _is_json(format) else []
+        return [
+            field
+            for field in with_declared_types((*layout, *layout.beyond))
+            if _is_json(format)
+            or field.name in self._sink.untyped
+            or (FORMATS[format] is ROWS and not layout.diff and field.type and field.type.is_long_number)
+        ]
 
     def _with_new_fields(self, batch: Batch) -> dict[int, BadRecord]:
         if not (self._header and self._header.fields and self._is_checked):

@@ -1,7 +1,7 @@
 """The sink: the one protocol of every output, for commands, the library and the daemon."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -61,6 +61,7 @@ class Sink(ABC):
     widens = False  # it takes records whose fields or types are beyond the layout that it began with
     overlaps = False  # writes may go on between `prepare` and the end of `commit`
     commits_first = False  # its `commit` can be refused, so the other outputs wait for that
+    untyped: Collection[str] = ()  # the fields that it writes as text, though its format has typed columns
     set_aside: int | None = None  # if it deals with unwritable records itself, how many it has since this was reset
 
     def __init__(self, settings: Any, context: OutputContext) -> None:

@@ -1,7 +1,6 @@
 """From a parse tree to typed nodes, with every name resolved."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import field, replace
 from decimal import Decimal
@@ -24,7 +23,6 @@ from streammerge.records.schema.tally import detect
 from streammerge.records.schema.types import TEXT, Type
 from streammerge.structs import dataclass
 
-_A_POINT = re.compile(r"""['"],['"] *, *['"]\.['"]""")  # as in replace(x, ',', '.')
 _TESTS: dict[str, Callable[..., Node]] = {
     "is_null": logic.is_null,
     "member_of": logic.is_among,
@@ -47,7 +45,7 @@ class Checker:
     def place(self, start: int, stop: int, since: int | None = None) -> Place:
         sides = set() if since is None else {(node.side, node.source.part) for node in self.used[since:]}
         side, part = next(iter(sides)) if len(sides) == 1 else (None, 0)
-        commas = (side, part) in self.sources.with_decimal_commas and not _A_POINT.search(self.expression, start, stop)
+        commas = (side, part) in self.sources.with_decimal_commas
         return Place(self.column, self.expression, start, stop, side, part, commas)
 
     def _token(self, token: Token) -> Place:

@@ -46,7 +46,7 @@ class Place:
     stop: int
     side: Side | None = None
     part: int = 0  # of that side's records, if an earlier join has made them
-    beside_commas: bool = False  # some field of its input has decimal commas, and it writes no point itself
+    beside_commas: bool = False  # some field of its input has decimal commas
 
     def __str__(self) -> str:
         return shown(self.expression[self.start : self.stop], _CONTEXT)

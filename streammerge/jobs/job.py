@@ -18,6 +18,7 @@ from streammerge.operations.merge.options import MergeOptions
 from streammerge.operations.operation import OperationOptions
 from streammerge.options.urls import public
 from streammerge.plan.blame import working_for
+from streammerge.runtime.counts import Summary
 from streammerge.runtime.options import RunOptions
 from streammerge.runtime.places import NUMBER_MARK
 from streammerge.structs import cached_property, dataclass
@@ -112,6 +113,13 @@ class Job:
     @property
     def is_daemon(self) -> bool:
         return bool(self.keeping.state or self.server)
+
+    def exit_code(self, summary: Summary) -> int:
+        """Of a run that has succeeded."""
+        by_name = {each.name: each for each in summary.get("steps", ())}
+        return max(
+            (step.operation.exit_code(step.options, by_name.get(step.name, summary)) for step in self.steps), default=0
+        )
 
     def completed(self) -> "Job":
         """With what its options imply filled in. Refuses a job that could not keep its promises."""

@@ -49,6 +49,8 @@ class Wording:
             input = input if input in inputs and len(inputs) > 1 else None
             declarations = [_meant(each, known[each.flag]) for each in group]
             place = declarations[0].place
+            if place == "output" and any(each.place != place for each in known[group[0].flag]):
+                place = ""  # a step may have it too
             if self.face == "command":
                 section = ["--table", for_shell(table)] if table else ["--for", _for_shell(input)] if input else []
                 words = section if place == "input" else []

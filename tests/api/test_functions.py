@@ -141,3 +141,32 @@ def test_the_types_are_right(request):
     ]
     done = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda stream: stream,
+        lambda stream: stream.where(lambda record: record["n"] > 0),
+        lambda stream: stream.select(n=lambda record: record["n"] + 0),
+        lambda stream: stream.select(lambda record: {"n": record["n"] + 0}),
+    ],
+)
+async def test_python_is_given_no_value_that_does_not_fit_its_declared_type(tmp_path, use):
+    (path := tmp_path / "a.csv").write_text("n\n1\nx\n3\n")
+    with pytest.raises(sm.DataError, match="line 3: n x does not fit"):
+        await use(sm.read(path, types={"n": "int"})).collect()
+    assert await use(sm.read(path, types={"n": "int"}, rejects=tmp_path / "bad")).collect() == [{"n": 1}, {"n": 3}]
+
+
+async def test_a_function_as_a_filter_leaves_each_file_an_input_with_its_name(tmp_path):
+    for name, text in (("a", "k\n1\n2\n5\n"), ("b", "k\n3\n4\n")):
+        (tmp_path / f"{name}.csv").write_text(text)
+    odd = sm.read(tmp_path / "*.csv", rename={"k": "n"}).where(lambda record: record["n"] % 2)
+    merged = await sm.merge_sorted(odd, key="n", label="from").collect()
+    assert [(each["n"], each["from"][-5]) for each in merged] == [(1, "a"), (3, "b"), (5, "a")]
+
+
+async def test_a_field_to_drop_must_be_in_some_dict():
+    with pytest.raises(sm.UsageError, match="Did you mean ni_no"):
+        await sm.sort([{"n": 1}, {"n": 2, "ni_no": "x"}], key="n").drop("ni_num").collect()

@@ -99,7 +99,13 @@ def test_a_source_of_a_sync_keeps_the_shared_drop_beside_its_own(quick_cli, file
 
 @pytest.mark.parametrize(
     ("glob", "total"),
-    [("in/eu/**/*.csv", "2501.250"), ("in/**/eu/**/*.csv", "2501.250"), ("in/*/*.csv", "1252.500"), ("*.csv", "3750")],
+    [
+        ("in/eu/**/*.csv", "2501.250"),
+        ("in/**/eu/**/*.csv", "2501.250"),
+        ("in/eu/**.csv", "2501.250"),
+        ("in/*/*.csv", "1252.500"),
+        ("*.csv", "3750"),
+    ],
 )
 def test_a_glob_is_for_the_files_that_it_would_read(quick_cli, tmp_path, glob, total):
     (tmp_path / "in/eu/old").mkdir(parents=True)
@@ -113,3 +119,11 @@ def test_a_shared_type_may_be_for_a_field_that_a_table_lacks(quick_cli, files):
     files(a_csv="x\n1\n")
     quick_cli("merge", "new.csv", "-o", "s.db#t")
     assert quick_cli("merge", "s.db#t", "a.csv", "--type", "x=int").code == 0
+
+
+def test_a_source_of_a_sync_has_its_own_condition_in_the_place_of_the_shared_one(quick_cli, files):
+    files(a_csv="id,area\n1,DE\n")
+    own = "--for", "a.csv", "--where", "area = 'DE'", "-c", "id", "-c", "region='EU'"
+    for _ in range(2):
+        result = quick_cli("sync", "a.csv", "s.db#t", "-k", "id", "--where", "region = 'EU'", *own)
+    assert "1 identical" in result.stderr

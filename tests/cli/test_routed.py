@@ -8,6 +8,8 @@ from urllib.parse import unquote
 import pyarrow.parquet as pq
 import pytest
 
+from tests.daemon.job_rig import Daemon, append, lines
+
 VALUES = ["..", ".", "../x", "/etc/x", "a/b", "a%2Fb", "{shop}", "é ü", "-rf", "a\tb", "C:\\x"]
 
 
@@ -89,3 +91,25 @@ def test_a_record_that_json_refuses_leaves_the_others_their_files(quick_cli, fil
     files(a_csv="k,v\na,4.5\na,warm\nb,3\n")
     assert quick_cli("merge", "a.csv", "--type", "v=decimal", "--rejects", "bad", "-o", "o-{k}.jsonl").code == 0
     assert [(tmp_path / f"o-{k}.jsonl").read_text() for k in "ab"] == ['{"k":"a","v":4.5}\n', '{"k":"b","v":3}\n']
+
+
+@pytest.mark.parametrize("output", ["v={v}/p.parquet", "o.db#t"])
+def test_a_declared_type_holds_where_it_has_no_column_of_its_own(quick_cli, files, tmp_path, output):
+    files(a_csv=f"k,v\n1,5\n2,lots\n3,1.5\n4,{10**30}\n")
+    assert quick_cli("merge", "a.csv", "--type", "v=int", "--rejects", "bad", "-o", output).code == 0
+    assert (tmp_path / "bad").read_text().count("does not fit the type int") == 2
+
+
+def test_a_name_that_is_too_long_can_be_rejected(quick_cli, files, tmp_path):
+    files(a_csv=f"k,v\n{'x' * 300},1\na,2\n")
+    assert quick_cli("merge", "a.csv", "--rejects", "bad", "-o", "{k}/o.csv").code == 0
+    assert "the name xxx" in (tmp_path / "bad").read_text() and (tmp_path / "a/o.csv").read_text() == "k,v\na,2\n"
+
+
+def test_after_a_reject_an_output_that_is_given_a_filter_goes_on_with_its_files(tmp_path):
+    job = {"merge": {}, "rejects": "bad", "inputs": [{"path": "in.jsonl", "follow": True}]}
+    for count, own in ((1, {}), (2, {"where": "n > 0"})):
+        append(tmp_path / "in.jsonl", lines([{"k": "x" * 300, "n": 1}, {"k": "a", "n": count}]))
+        with Daemon(tmp_path, job | {"outputs": [{"path": "o-{k}.jsonl", **own}]}) as daemon:
+            assert len(daemon.start().until(count, "o-a.jsonl")) == count
+            daemon.stop()

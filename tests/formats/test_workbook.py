@@ -263,3 +263,4 @@ def test_a_sheet_with_one_table_below_another_needs_a_name(quick_cli, tmp_path):
         sheet.add_table("A4:A5", {"name": "Capex", "data": [[2]]})
     quick_cli("merge", "a.xlsx").assert_error(2, "several tables: Opex")
     assert quick_cli("merge", "a.xlsx#Capex").stdout.splitlines() == ["Column1", "2"]
+    assert quick_cli("merge", "a.xlsx", "--skip-rows", "3").stdout == "Column1\n2\n"

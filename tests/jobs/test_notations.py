@@ -276,11 +276,6 @@ def test_a_padded_number_that_stands_for_null_is_null(quick_cli, files):
     assert quick_cli("group", "a.csv", "--null=-999", "-c", "v=sum(v)").stdout.split() == ["v", "2.5"]
 
 
-def test_text_that_is_given_its_point_is_not_ambiguous(quick_cli, files):
-    files(a_csv="n;kg\n1;1,250\n2;2,5\n")
-    assert quick_cli("group", "a.csv", "-c", "s=sum(cast(replace(kg, ',', '.') as decimal))").stdout == "s\n3.750\n"
-
-
 @pytest.mark.parametrize("amount", ["€ 1.000,00", "36,00-"])
 def test_amounts_with_signs_show_decimal_commas_too(quick_cli, files, amount):
     files(a_csv=f"n;v\n2.500;{amount}\n12;{amount}\n")

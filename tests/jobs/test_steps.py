@@ -173,3 +173,12 @@ def test_a_step_may_have_the_name_of_one_that_is_implied(quick_cli, tmp_path):
     )
     assert quick_cli("run", "job.toml").code == 0
     assert [(tmp_path / name).read_text() for name in ("some.csv", "all.csv")] == ["id\n2\n", "id\n1\n2\n"]
+
+
+@pytest.mark.parametrize("after", [[], [{"operation": "sort", "key": "id"}]])
+@pytest.mark.parametrize(("new", "code"), [("1", 0), ("2", 1)])
+def test_a_job_has_the_exit_code_that_a_step_asks_for(quick_cli, files, after, new, code):
+    steps = [{"operation": "diff", "key": "id", "exit_code": True}, *after]
+    job = {"inputs": [{"path": "a.csv"}, {"path": "b.csv"}], "steps": steps, "outputs": [{"path": "o.csv"}]}
+    files(a_csv="id\n1\n", b_csv=f"id\n{new}\n", job_toml=toml(job))
+    assert quick_cli("run", "job.toml").code == code

@@ -178,3 +178,25 @@ def test_a_key_with_too_many_digits_spares_the_rows(quick_cli, files, postgres):
     files(a_csv="n\n1\n2\n33333\n")
     assert quick_cli("sync", "a.csv", postgres.table(), "--rejects", "r.jsonl", "--max-rejects", "1").code == 0
     assert len(postgres.rows()) == 3
+
+
+def test_dates_of_two_zones_are_synced_as_their_own_midnights(quick_cli, files, postgres, tmp_path):
+    postgres.run("create table t (n int primary key, t timestamptz)")
+    postgres.run("insert into t values (1, '2024-07-21 00:00Z'), (2, '2024-07-21 00:00Z')")
+    files(a_csv="n,t\n1,2024-07-21\n", b_csv="n,t\n2,2024-07-21\n")
+    words = [
+        "merge",
+        "a.csv",
+        "b.csv",
+        "--write",
+        "sync",
+        "--summary",
+        "s.json",
+        "--for",
+        "a.csv",
+        "--timezone",
+        "America/New_York",
+    ]
+    for changed in (1, 0):
+        assert quick_cli(*words, "-o", postgres.table()).code == 0
+        assert json.loads((tmp_path / "s.json").read_text())["flags"]["changed"] == changed

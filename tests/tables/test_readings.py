@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+import streammerge as sm
 from tests.tables import servers
 
 
@@ -153,3 +154,9 @@ def test_a_number_in_a_blob_column_is_not_base64(quick_cli, sqlite):
     assert quick_cli("merge", sqlite.table("t"), "--to", "csv").stdout == "v\n1234\n"
     for output in (sqlite.table("copy"), "copy.parquet"):
         quick_cli("merge", sqlite.table("t"), "-o", output).assert_error(3, "v 1234 does not fit")
+
+
+async def test_python_gets_none_for_a_marker_of_sqlite(sqlite):
+    sqlite.run("create table t (v text)")
+    sqlite.run("insert into t values ('none'), ('a')")
+    assert await sm.read(sqlite.table(), nulls="none").collect() == [{"v": None}, {"v": "a"}]

@@ -27,7 +27,7 @@ async def test_the_selection_of_a_sync_in_python_is_that_of_the_command(sqlite, 
         (tmp_path / "in").mkdir(exist_ok=True)
         (path := tmp_path / "in/t.csv").write_text("id,r,x\n" + "".join(f"{n},{r},0\n" for n, r in rows))
         records = [{"id": n, "r": r, "x": 0} for n, r in rows]
-        source = {"file": sm.read(path), "records": records, "set": sm.read(path.parent)}[form]
+        source = {"file": sm.read(path), "records": records, "set": sm.read(path.parent, where="id > 0")}[form]
         table = sqlite.table().removesuffix("#t" if form == "set" else "")
         return await sm.sync(source, table, key="id", drop="x", **options)
 

@@ -24,7 +24,7 @@ from streammerge.connectors.files.routes import Routes
 from streammerge.connectors.files.sinks import Direct
 from streammerge.connectors.pump import write_or_reject
 from streammerge.connectors.sink import OutputContext, Sink, never_complete
-from streammerge.errors import ResourceError, UsageError, listed, shown
+from streammerge.errors import ResourceError, UnfitValue, UsageError, listed, shown
 from streammerge.formats.encoding import Encoding
 from streammerge.formats.names import FORMATS
 from streammerge.kernel.binding import Ints
@@ -42,6 +42,14 @@ _OPEN_AT_ONCE = 32, 2  # text files; and those that gather large groups or uploa
 _SORT_MEMORY = 96 << 20
 _LONGEST_NAME = 240  # bytes, which leaves room for the name of its draft
 _REMEDY = say("Route by another field, or compute one with {--column}.")
+
+
+class _UnfitName(UsageError):
+    """One record's value cannot name a file, so the others may go on."""
+
+
+def _numbers_of(batch: Batch) -> Ints:
+    return cast(Ints, cast(ArrayKeys, batch.keys).values)
 
 
 class Routed(Sink):
@@ -71,6 +79,7 @@ class Routed(Sink):
         self._sorter = Sorter(self._run, min(self._run.budget.memory // 2, _SORT_MEMORY))
         self._rolls = rolls
         self._direct = MOST_FILES  # how many of the files are written as records come
+        self._refusals: list[UsageError] = []  # why records have no file. Their keys count down from -1
         self._prepared = self._saved = 0  # how many of the files the coming checkpoint lists, and the last did
         self._checkpointed = asyncio.Event()
 
@@ -92,6 +101,7 @@ class Routed(Sink):
         in_folders = self._routes.follow_hive() if FORMATS[format].columnar else []
         if in_folders and len(in_folders) >= len(layout.fields) > 0:
             raise UsageError("the folders would have every field, and the files none.", "Partition by fewer fields.")
+        self.untyped = in_folders
         self._in_files = Shape((), extras=True, dropped=frozenset(in_folders)) if in_folders else None
         await super().begin(layout.without(in_folders), format)
         if self.appears_at_end:
@@ -105,10 +115,15 @@ class Routed(Sink):
         A checkpoint must list a file before it gets a record. Else a restart would not know to cut it back.
         """
         numbers, paths = await self._run.compute(partial(self._routes.of, batch.rows), batch.nbytes)
+        self._refusals, of_paths = [], {}
         for path in dict.fromkeys(paths):
-            with suppress(UsageError):  # `write` meets it again
+            try:
                 await self._number(path)
-        keys = ArrayKeys(np.array([self._numbers.get(self._normal(path), -1) for path in paths])[numbers])
+                of_paths[path] = self._numbers[self._normal(path)]
+            except UsageError as error:
+                self._refusals.append(error)
+                of_paths[path] = -len(self._refusals)
+        keys = ArrayKeys(np.array([of_paths[path] for path in paths])[numbers])
         while self.awaits_checkpoint:
             self._checkpointed.clear()
             self.context.env.checkpoint_wanted.set()
@@ -116,7 +131,7 @@ class Routed(Sink):
         return Batch(batch.rows, batch.origin, keys, batch.changes)
 
     async def write(self, batch: Batch) -> None:
-        numbers = cast(Ints, cast(ArrayKeys, batch.keys).values)
+        numbers = _numbers_of(batch)
         for index in np.flatnonzero(numbers < 0).tolist():
             await self._write(self._refuse, batch.slice(index, index + 1))
         keyed = batch.with_keys(ArrayKeys(numbers))
@@ -195,10 +210,10 @@ class Routed(Sink):
             return
         if len(self._files) >= MOST_FILES:
             raise UsageError(f"the output would have more than {MOST_FILES:,} files.", _REMEDY)
-        if not self._is_url and max(map(len, os.fsencode(path).split(b"/"))) > _LONGEST_NAME:
-            raise UsageError(f"the name {shown(os.path.basename(path))} is too long for a file.", _REMEDY)
+        if not self._is_url and len(name := max(os.fsencode(path).split(b"/"), key=len)) > _LONGEST_NAME:
+            raise _UnfitName(f"the name {shown(os.fsdecode(name))} is too long for a file.", _REMEDY)
         if not self._is_url and (file := next((each for each in Path(path).parents if each.is_file()), None)):
-            raise UsageError(f"{shown(str(file), 400)} is a file, where this record needs a folder.", _REMEDY)
+            raise _UnfitName(f"{shown(str(file), 400)} is a file, where this record needs a folder.", _REMEDY)
         if self.context.resumes and not self._rolls:
             self._refuse_if_newer(path)
         await self._add(path, None)
@@ -224,11 +239,9 @@ class Routed(Sink):
 
     async def _refuse(self, record: Batch) -> None:
         """Raise the reason why a record has no file."""
-        try:
-            await self._number(self._routes.of(record.rows)[1][0])
-        except UsageError as error:
-            raise record.place(0).error(error.problem, error.remedy) from None
-        raise record.place(0).error("the record's file could not be opened.", _REMEDY)
+        error = self._refusals[-1 - int(_numbers_of(record)[0])]
+        refusal = record.place(0).error(error.problem, error.remedy)
+        raise UnfitValue.of(refusal, 0) if isinstance(error, _UnfitName) else refusal
 
     async def _begin(self, file: Sink) -> None:
         if file not in self._begun:
@@ -254,9 +267,8 @@ class Routed(Sink):
     async def _write_the_others(self) -> None:
         channel, last = drained(self._run, self._sorter), None
         while batch := await channel.next():
-            assert isinstance(batch.keys, ArrayKeys)
-            for start, stop in pairwise([*batch.keys.starts().tolist(), len(batch)]):
-                file = self._files[cast(Ints, batch.keys.values)[start]]
+            for start, stop in pairwise([*ArrayKeys(numbers := _numbers_of(batch)).starts().tolist(), len(batch)]):
+                file = self._files[numbers[start]]
                 if last and last is not file:
                     await last.end()
                 await self._fill(last := file, batch.slice(start, stop))

@@ -3,9 +3,9 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
+from streammerge.connectors.python.objects import as_objects
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
 from streammerge.plan.binding import BoundNode
@@ -17,10 +17,8 @@ from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.records.values import objects_of
-from streammerge.runtime.feed import Feed
+from streammerge.runtime.feed import Feed, hear_from
 from streammerge.runtime.nodes import NodeContext, Running, WorkNode
-from streammerge.runtime.run import Run
 from streammerge.structs import dataclass
 
 _AT_ONCE = 1024  # records; the loop stands still while functions are called on them
@@ -32,9 +30,9 @@ _AS_OBJECTS = Uses(every_type=True)  # a function tells numbers from text
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Filter(WorkNode):
-    """Keeps the records for which a function is true. Its input has one member."""
+    """Keeps the records for which a function is true. Each member goes through it by itself."""
 
-    repeatable = False
+    repeatable, per_member = False, True
 
     function: Callable[[Any], Any]
 
@@ -45,23 +43,30 @@ class Filter(WorkNode):
         return wanted | _AS_OBJECTS
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
-        return _Filtered(context.run, feeds[0], self.function)
+        return _Filtered(context, feeds[0], self.function)
 
 
 class _Filtered(Feed, Running):
-    def __init__(self, run: Run, input: Feed, function: Callable[[Any], Any]) -> None:
+    def __init__(self, context: NodeContext, input: Feed, function: Callable[[Any], Any]) -> None:
+        run = context.run
         super().__init__(input.schema, run.channel(input.name, input.channel.buffer, live=input.channel.live), [input])
         self.outputs = [self]
-        run.spawn(self._filter(run, input, function), self.channel)
+        run.starvation.inputs.add(input.channel)
+        run.spawn(self._filter(context, input, function), self.channel)
 
-    async def _filter(self, run: Run, input: Feed, function: Callable[[Any], Any]) -> None:
-        while taken := await _take_objects(run, input):
+    async def _filter(self, context: NodeContext, input: Feed, function: Callable[[Any], Any]) -> None:
+        await hear_from(context.run, [input])
+        input.begin_reading()
+        while taken := await _take_objects(context, input):
             results = refuse_async([function(record) for record in taken[1]], "where")
             await self.channel.put(taken[0].take([index for index, keep in enumerate(results) if keep]))
             await asyncio.sleep(0)
 
     def unconsumed(self) -> Iterable[Batch]:
         raise _cannot_give_back()
+
+    def retire(self) -> None:
+        self.inputs[0].retire()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,14 +96,14 @@ class _Mapped(Input):
         super().__init__(
             Description(id, pace, format="jsonl", objects=True), context.run.channel(name, context.buffer, live=live)
         )
-        self._run, self._node = context.run, node
+        self._context, self._run, self._node = context, context.run, node
 
     def read_from(self, feeds: Sequence[Feed]) -> None:
         self._run.spawn(self._map(feeds[0]) if self._node.concurrency else self._call(feeds[0]), self.channel)
 
     async def _call(self, input: Feed) -> None:
         """Emits   when the input has records."""
-        while taken := await _take_objects(self._run, input):
+        while taken := await _take_objects(self._context, input):
             results = refuse_async([self._node.function(record) for record in taken[1]], "select")
             await self.channel.put(Batch(ObjectRows(results), taken[0].origin))
             await asyncio.sleep(0)
@@ -109,7 +114,7 @@ class _Mapped(Input):
         Emits   each result when it and, if they are ordered, all earlier ones are there.
         Holds   a few times as many results as there are calls at once.
         """
-        calls = _Calls(self._run, self._node)
+        calls = _Calls(self._context, self._node)
         self._run.spawn(calls.begin_all(input))
         while task := await calls.due.get():
             await self.channel.put(await task)
@@ -121,12 +126,10 @@ class _Mapped(Input):
         raise _cannot_give_back()
 
 
-async def _take_objects(run: Run, input: Feed) -> tuple[Batch, list[Any]] | None:
+async def _take_objects(context: NodeContext, input: Feed) -> tuple[Batch, list[Any]] | None:
     if not (batch := await input.channel.peek()):
         return None
-    batch = input.channel.take(min(len(batch), _AT_ONCE))
-    size = 0 if isinstance(batch.rows, ObjectRows) else batch.nbytes
-    return batch, await run.compute(partial(objects_of, batch.rows, input.schema.layout), size)
+    return await as_objects(context.run, input, input.channel.take(min(len(batch), _AT_ONCE)), context.rejects)
 
 
 def _cannot_give_back() -> UsageError:
@@ -136,8 +139,8 @@ def _cannot_give_back() -> UsageError:
 class _Calls:
     """The first call that fails ends the stream, and closing the run cancels the others."""
 
-    def __init__(self, run: Run, node: Map) -> None:
-        self._run, self._node, self._count = run, node, node.concurrency or 1
+    def __init__(self, context: NodeContext, node: Map) -> None:
+        self._context, self._run, self._node, self._count = context, context.run, node, node.concurrency or 1
         self._slots, self.room = asyncio.Semaphore(self._count), asyncio.Semaphore(self._count * _AHEAD)
         self._running: set[asyncio.Task[Batch]] = set()
         self.due = asyncio.Queue[asyncio.Task[Batch] | None]()  # in the order of the results; None is the end
@@ -145,7 +148,7 @@ class _Calls:
 
     async def begin_all(self, input: Feed) -> None:
         try:
-            while taken := await _take_objects(self._run, input):
+            while taken := await _take_objects(self._context, input):
                 for index, record in enumerate(taken[1]):
                     await self.room.acquire()
                     await self._slots.acquire()

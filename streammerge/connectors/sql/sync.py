@@ -85,9 +85,13 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
 
 def _selected(source: Port, selection: Selection) -> Port:
     """A sync's selection is for its source. An input takes it as its own, so that it can still be a set of tables."""
-    if not isinstance(node := source.node, DeclaredInput):
+    node = source.node.inputs[0].node if source.node.place[:2] == ("selections", "inputs") else source.node
+    if not isinstance(node, DeclaredInput) or (
+        node is not source.node and (node.spec.options.columns or selection.columns)
+    ):
         return selected(source, selection, ("source",))
-    options = replace(node.spec.options, where=selection.where, columns=selection.columns, drop=selection.drop)
+    own = node.spec.options
+    options = replace(own, where=own.where + selection.where, columns=selection.columns, drop=own.drop + selection.drop)
     return replace(node.spec, options=options).port(type(node))
 
 
@@ -137,6 +141,8 @@ class FitsTable(WorkNode):
             return replace(column, verbatim=is_text and not (own and own.is_long_number))
 
         table = _with_fields(replace(table, layout=columns.without(passed_over).mapped(marked), identity=key), added)
+        instants = [own for own, each in fields.items() if each.type and each.type.measures.zoned]
+        given = given.mapped(lambda field: _from_its_midnight(field) if field.name in instants else field)
         of_text = [own for own in key if own in fields and _is_text(fields[own]) and _is_text(given.by_name[own])]
         source = replace(source, layout=(given := given.mapped(partial(_as_its_column, of_text))))
         if respelt:
@@ -158,6 +164,16 @@ class FitsTable(WorkNode):
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
         return Respelling(context, node, feeds, self._table)
+
+
+def _from_its_midnight(field: Field) -> Field:
+    """In a column with a zone, a date is the instant at which its day begins in its own input."""
+    type = field.type
+    return (
+        replace(field, type=type.read_as("datetime"))
+        if type and type.meant == "date" and type.spelling.mixed
+        else field
+    )
 
 
 def _is_text(field: Field) -> bool:

@@ -4,6 +4,7 @@ A sheet is loaded whole, with room for every cell up to its last. So a tiny file
 the library ends its process if it gets none. Here that has a limit, and harms nothing else.
 
 It writes pickles: lists of rows, from the sheet's first row on, or in their place a problem and a remedy.
+With `some` for `rows`, its reader will skip some.
 With `sheets` for `rows`, there is a row for each sheet that has data: its name, and whether it is visible.
 """
 
@@ -134,7 +135,7 @@ def _sheets(file: io.BytesIO) -> Iterator[list[Any]]:
         yield [each.name, each.visible == SheetVisibleEnum.Visible]
 
 
-def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
+def _rows(file: io.BytesIO, name: str | None = None, *, is_whole: bool) -> Iterator[list[Any]]:
     book, tables = _opened(file), tables_in(file)
     sheet, area = _part(book, name, tables)
     if not (sheet and sheet.start):
@@ -145,7 +146,7 @@ def _rows(file: io.BytesIO, name: str | None = None) -> Iterator[list[Any]]:
             "Open the workbook in Excel or LibreOffice, and save it.",
         )
     own = [table for table in tables if table.sheet == sheet.name]
-    if area == Area():
+    if is_whole and area == Area():
         _refuse_stacked(own)
     kinds = defaultdict[int, set[type]](set)  # by column, those of its dates and times
     for cells in _within(sheet, area, own):
@@ -208,7 +209,7 @@ def main(wanted: str, *part: str) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     out, file = sys.stdout.buffer, io.BytesIO(sys.stdin.buffer.read())
-    rows = _sheets(file) if wanted == "sheets" else _rows(file, *part)
+    rows = _sheets(file) if wanted == "sheets" else _rows(file, *part, is_whole=wanted == "rows")
     try:
         for first in rows:
             pickle.dump([first, *islice(rows, max(_CELLS_AT_ONCE // len(first), 100))], out)

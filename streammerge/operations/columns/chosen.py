@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from streammerge.errors import UsageError, listed, shown
 from streammerge.expressions.columns import ColumnSpec
-from streammerge.expressions.errors import Side
+from streammerge.expressions.errors import NotAsDeclared, Side
 from streammerge.expressions.sources import Sources
 from streammerge.messages import say
 from streammerge.operations.columns.assembly import Assembler, Part, Picked
 from streammerge.operations.columns.specs import Function, Spec, is_star, owner_of_members
+from streammerge.operations.inputs.declared import unfit, with_declared_types
 from streammerge.options.selection import Selection
 from streammerge.plan.schema import Schema
 from streammerge.records.results import refuse_async
@@ -87,8 +88,13 @@ class Evaluated:
 @dataclass(frozen=True)
 class Called:
     functions: Sequence[Function]
+    declared: Mapping[Side, Sequence[Field]]  # a function is given no value that does not fit its type
 
     def __call__(self, a: Picked, b: Picked) -> Rows:
+        for name, fields in self.declared.items():
+            for each in fields:
+                for index, problem, remedy in unfit((a if name == "a" else b).whole, each):
+                    raise NotAsDeclared(index, problem, remedy, name, each.part)
         arguments = zip(*(side.records() for side in ([a] if a is b else [a, b])), strict=True)
         records = [{function.name: function.call(*each) for function in self.functions} for each in arguments]
         refuse_async([value for record in records for value in record.values()], "a column")
@@ -158,9 +164,10 @@ def chosen_columns(
 ) -> tuple[Layout, list[Part]]:
     """`usual` gives what a bare * stands for, if that is not just the fields of A."""
     columns = _Columns()
+    declared = {side: with_declared_types(input.layout or ()) for side, input in inputs.items() if not input.objects}
     for spec in (each for given in specs for each in _with_members(given, sources)):
         if isinstance(spec, Function):
-            columns.add(Field(spec.name, spec.type, json=True), Called([spec]))
+            columns.add(Field(spec.name, spec.type, json=True), Called([spec], declared))
         elif usual and is_star(spec) and spec.expression == "*":
             columns.add_all(*usual())
         elif is_star(spec):
@@ -221,8 +228,8 @@ def _joined_up(parts: Sequence[Part]) -> list[Part]:
     joined: list[Part] = []
     for part in parts:
         match joined[-1:], part:
-            case [Called(earlier)], Called(later):
-                joined[-1] = Called([*earlier, *later])
+            case [Called(earlier, declared)], Called(later):
+                joined[-1] = Called([*earlier, *later], declared)
             case [PassedOn(side, Shape(earlier, False))], PassedOn(other, Shape(later, False)) if side == other:
                 joined[-1] = PassedOn(side, Shape((*earlier, *later)))
             case _:

@@ -49,9 +49,7 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     assembler = assembler_of(parts, {"a": input}, selection.where, sources)
     dropping = None
     if selection.drop and layout:
-        layout, dropping = bind_drop(
-            selection.drop, layout, may_bring_any_field=input.may_bring_any_field or input.objects
-        )
+        layout, dropping = bind_drop(selection.drop, layout, may_bring_any_field=input.may_bring_any_field)
     output = replace(input, layout=layout, shape=None)
     if specs is not None:
         output = replace(output, objects=False)

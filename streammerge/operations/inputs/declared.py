@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from streammerge.errors import shown
@@ -11,6 +11,7 @@ from streammerge.messages import say
 from streammerge.records.batch import Batch
 from streammerge.records.keys.keyspec import KeyPart
 from streammerge.records.origin import BadRecord
+from streammerge.records.rows.rows import Rows
 from streammerge.records.schema.layout import Field
 from streammerge.records.schema.remedies import advice_on_filler, type_that_reads
 from streammerge.records.schema.types import FAMILIES, Type
@@ -31,19 +32,24 @@ def _can_refuse(type: Type) -> bool:
 
 def misfits(batch: Batch, fields: Iterable[Field]) -> dict[int, BadRecord]:
     """By index. Each record is held to the type that it was read with. This blocks."""
-    bad = {}
-    for field in fields:
-        assert field.type
-        values: Texts = batch.rows.convert(field.name, _unfit_values)
-        for index in (~values.is_null()).nonzero()[0].tolist():
-            value = (values[index] or b"").decode()
-            if field.type.kind == "int" and re.fullmatch(r"-?[0-9]+\.0+", value):  # as pandas writes them beside a null
-                continue
-            fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
-            problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
-            remedy = advice_on_filler(value) + say("Correct the record, or use {--type:{}}.", fitting)
-            bad[index] = batch.bad(index, problem, remedy, part=field.part)
-    return bad
+    return {
+        index: batch.bad(index, problem, remedy, part=field.part)
+        for field in fields
+        for index, problem, remedy in unfit(batch.rows, field)
+    }
+
+
+def unfit(rows: Rows, field: Field) -> Iterator[tuple[int, str, str]]:
+    """The index of each record whose value does not fit, with the problem and a remedy."""
+    assert field.type
+    values: Texts = rows.convert(field.name, _unfit_values)
+    for index in (~values.is_null()).nonzero()[0].tolist():
+        value = (values[index] or b"").decode()
+        if field.type.kind == "int" and re.fullmatch(r"-?[0-9]+\.0+", value):  # as pandas writes them beside a null
+            continue
+        fitting = f"{field.name}={type_that_reads(value, field.type) or 'text'}"
+        problem = f"{shown(field.name)} {shown(value)} does not fit the type {field.type}."
+        yield index, problem, advice_on_filler(value) + say("Correct the record, or use {--type:{}}.", fitting)
 
 
 def _unfit_values(column: Column) -> Texts:

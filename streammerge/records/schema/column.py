@@ -215,7 +215,10 @@ class Column:
             return self.unmarked_cells().to_strings()
         if kind == "float" and self.form == "stored" and self.is_stored_as(pa.float64()):  # JSON has no way to say NaN
             return list(self.values.to_pylist())
-        return as_kind(json_values.loads_lines(joined(self.json_cells().fill_null("null"), "\n").buffer().data), kind)
+        values = self.json_cells()
+        if self.form == "json" and self.type and self.type.spelling.nulls:
+            values = values.nulled(self.unmarked_cells().nulls())
+        return as_kind(json_values.loads_lines(joined(values.fill_null("null"), "\n").buffer().data), kind)
 
     def is_stored_as(self, target: pa.DataType) -> bool:
         return self.form == "stored" and self.arrow == target

@@ -1,0 +1,26 @@
+"""Records as the caller's own code gets them."""
+
+from functools import partial
+from typing import Any
+
+from streammerge.operations.inputs.declared import misfits, with_declared_types
+from streammerge.records.batch import Batch
+from streammerge.records.rows.object_rows import ObjectRows
+from streammerge.records.values import objects_of
+from streammerge.runtime.feed import Feed
+from streammerge.runtime.rejects import Rejects
+from streammerge.runtime.run import Run
+
+
+async def as_objects(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> tuple[Batch, list[Any]]:
+    """A feed's batch and its objects. A record whose value does not fit its declared type is rejected."""
+    layout, shaped = feed.schema.layout, feed.in_layout(batch)
+    if isinstance(shaped.rows, ObjectRows):
+        return batch, shaped.rows.objects()
+    declared = with_declared_types((*layout, *layout.beyond) if layout else ())
+    if declared and (bad := await run.compute(partial(misfits, shaped, declared), batch.nbytes)):
+        if error := rejects.add([bad[index] for index in sorted(bad)])[1]:
+            raise error
+        batch, shaped = batch.without(sorted(bad)), shaped.without(sorted(bad))
+        await rejects.flush()
+    return batch, await run.compute(partial(objects_of, shaped.rows, layout), batch.nbytes) if batch else []
