@@ -5,15 +5,14 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from operator import length_hint
 from typing import Any, Generic, Self, TypeVar
 
-from streammerge.connectors.python.objects import as_objects
+from streammerge.connectors.python.objects import Objects, as_objects
 from streammerge.errors import Error, ResourceError, UsageError
 from streammerge.jobs.execution import Execution
 from streammerge.options.wording import speaking
 from streammerge.plan.nodes import Port
 from streammerge.records.batch import Batch
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.runtime.counts import Counts, Summary
-from streammerge.runtime.rejects import Rejects
+from streammerge.runtime.counts import Summary
 from streammerge.runtime.threads import to_the_end
 
 T = TypeVar("T")
@@ -34,10 +33,8 @@ class Reader(Generic[T]):
         self._records: Iterator[T] = iter(())
         self._batch: Batch | None = None
         self._tags: list[int] | None = None
-        self._finishes, self._rejects = finishes, Rejects(execution.env.rejects, Counts())
-        self._converting: tuple[int, int, asyncio.Task[tuple[Batch, list[Any]]]] | None = (
-            None  # after its place and size
-        )
+        self._finishes = finishes
+        self._converting: tuple[int, asyncio.Task[Objects]] | None = None  # and its place in the channel
         self._left_over: list[Batch] | Error | None = None
         run.last_looks.append(self._collect_left_over)
         # Another task may still be waiting in a read.
@@ -64,9 +61,7 @@ class Reader(Generic[T]):
 
     def stats(self) -> Summary:
         """The counts so far. `written` counts the records that this reader has given."""
-        return self._execution.summarizer.summary(
-            self._execution.taken - self._rejects.counts.events["rejected"] - length_hint(self._records)
-        )
+        return self._execution.summarizer.summary(self._execution.taken - length_hint(self._records))
 
     def add(self, input: Any) -> None:
         """Give a greedy merge one more input."""
@@ -110,23 +105,23 @@ class Reader(Generic[T]):
                     await to_the_end(self._execution.finish())
                 return False
             if isinstance(batch.rows, ObjectRows):
-                count, records = len(batch), batch.rows.items
+                records, count = batch.rows.items, len(batch)
             else:
-                count, (batch, records) = await self._converted(batch.slice(0, _OBJECTS_AT_ONCE))
+                batch, records, count = await self._converted(batch.slice(0, _OBJECTS_AT_ONCE))
             if channel.taken == before:
                 channel.drop(count)
                 self._records, self._batch, self._tags = iter(records), batch, None
         return True
 
-    async def _converted(self, batch: Batch) -> tuple[int, tuple[Batch, list[Any]]]:
+    async def _converted(self, batch: Batch) -> Objects:
         """The work outlives a read that times out, or reads that all time out would begin it again for ever."""
         if not self._converting or self._converting[0] != self._feed.channel.taken:
-            task = self._run.spawn(as_objects(self._run, self._feed, batch, self._rejects))
-            self._converting = self._feed.channel.taken, len(batch), task
-        _, count, task = self._converting
+            task = self._run.spawn(as_objects(self._run, self._feed, batch, self._execution.rejects))
+            self._converting = self._feed.channel.taken, task
+        _, task = self._converting
         await asyncio.wait([task])
         self._check_open()
-        return count, task.result()
+        return task.result()
 
     def _tag(self) -> int:
         """The index of the input that the next record is from."""

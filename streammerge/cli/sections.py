@@ -1,6 +1,7 @@
 """`--for INPUT`: giving each input its own options."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -55,6 +56,9 @@ class _Sections:
         for target, section in zip(self._targets, given.sections, strict=True):
             self._check(target, section)
         self._of_whole = list(map(self._covering, self._arguments, self._files))
+        self._places = defaultdict[str, list[int]](list)  # at which each input is given. Those of one are twins
+        for place, argument in enumerate(given.arguments):
+            self._places[_identity(argument)].append(place)
         self._own = [section.options(InputOptions) for section in given.sections]
 
     def _check(self, target: str, section: Given) -> None:
@@ -112,23 +116,18 @@ class _Sections:
             self._by_sections[sections] = replace(options, where=where, drop=before.drop + own.drop)
         return self._by_sections[sections]
 
-    def _twins(self, place: int) -> list[int]:
-        """The places at which an input is given."""
-        argument = self._arguments[place]
-        return [at for at, each in enumerate(self._arguments) if _are_one(each, argument)]
-
     def _is_for_a_twin(self, section: int, place: int) -> bool:
         """A section is for the twin that is spelt so, or for the one whose turn it is."""
         targets, arguments = self._targets, self._arguments
         if (target := targets[section]) not in arguments:
             return False
         if target != arguments[place]:
-            return _are_one(target, arguments[place])
+            return _identity(target) == _identity(arguments[place])
         is_in_turn = targets.count(target) == arguments.count(target)
         return is_in_turn and targets[:section].count(target) != arguments[:place].count(target)
 
     def _refuse_doubt(self, place: int) -> None:
-        twins = self._twins(place)
+        twins = self._places[_identity(self._arguments[place])]
         for_all = set.intersection(*(set(self._for(at)) for at in twins))
         if twins[1:] and sum(self._own[at].selects for at in for_all) > 1:
             argument = shown(public(self._arguments[place]), 400)
@@ -140,12 +139,12 @@ class _Sections:
     def _query(self, place: int) -> str | None:
         """The last one, but a database that is given as often as it has queries has one each time."""
         queries = [query for at in self._for(place) if (query := self._given.sections[at].options(Query).query)]
-        twins = self._twins(place)
+        twins = self._places[_identity(self._arguments[place])]
         return queries[twins.index(place) if len(queries) == len(twins) else -1] if queries else None
 
 
-def _are_one(input: str, other: str) -> bool:
-    return _means(input, other) and _means(other, input)
+def _identity(input: str) -> str:
+    return input if is_url(input) else os.path.abspath(plain_path(input))
 
 
 def _files_of(argument: str) -> list[str]:

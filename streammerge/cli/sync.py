@@ -56,9 +56,7 @@ def _action(given: Given) -> int:
         return outcome
     if not changes.quiet:
         for own in outcome.get("tables", ()):
-            alone = next(
-                (each for name, each in options.per_table.items() if name.casefold() == own.table.casefold()), {}
-            )
+            alone = {name.casefold(): each for name, each in options.per_table.items()}.get(own.table.casefold(), {})
             print(f"{shown(own.table)}: {_flags(own, alone.get('only', options.only))}.", file=sys.stderr)
         print(f"{table.name}: {_counts(outcome, options)}", file=sys.stderr)
     return job.exit_code(outcome)

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from copy import copy
 from functools import partial
 from typing import Any
 
@@ -12,14 +11,13 @@ from streammerge.connectors.connector import OutputSpec
 from streammerge.connectors.sink import OutputContext
 from streammerge.errors import ResourceError, UsageError, shown
 from streammerge.runtime.environment import Environment
-from streammerge.runtime.places import Places
 from streammerge.runtime.threads import in_thread
 
 
 async def close(env: Environment, old: OutputSpec, saved: Any, successors: Sequence[OutputSpec]) -> None:
     """It may have been removed, or closed by an earlier start. But it must not have been moved to a successor."""
     try:
-        (own := copy(env)).places = Places()  # since a successor may take its files
+        own = env.without_reservations()  # since a successor may take its files
         context = OutputContext(own, old.name, old.options, old.folder, resumes=True, saved=saved)
         sink = old.connector.load("sink")(old.settings, context)
         await sink.open(saved)

@@ -36,6 +36,7 @@ from streammerge.runtime.counts import Counts, Summary
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import Gap
+from streammerge.runtime.rejects import Rejects
 from streammerge.runtime.state import Scope
 from streammerge.runtime.threads import to_the_end
 from streammerge.wiring.wiring import Reader, StartAgain, Surveys, Wiring
@@ -98,6 +99,7 @@ class Execution:
         self.env, self.run, self.store = env, env.run, store
         self.feeds: Sequence[Feed] = ()
         self.pumps: list[Pump] = []
+        self.rejects = Rejects(env.rejects, Counts())  # of a caller that reads the feeds itself
         self._outputs, self._state = list(outputs), state or Scope()
         self._named = [output.settings.format(output.options) for output in outputs]
         self._cluster: Cluster | None = None
@@ -139,7 +141,7 @@ class Execution:
     @property
     def taken(self) -> int:
         """How many records a caller that reads the feeds itself has taken."""
-        return sum(feed.channel.taken for feed in self.feeds)
+        return sum(feed.channel.taken for feed in self.feeds) - self.rejects.counts.events["rejected"]
 
     def summary(self) -> Summary:
         written = sum(pump.written for pump in self.pumps) if self._outputs else self.taken

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from copy import copy
 from typing import Any, TypeVar
 
 from streammerge.options.wording import Wording, current, speaking
@@ -35,6 +36,12 @@ class Environment:
             current().face, lambda: [each.id.name for each in self.inputs], lambda: self.inputs.tables
         )
         self._shared: dict[Callable[[], Any], Any] = {}
+
+    def without_reservations(self) -> "Environment":
+        """The same, but the paths that are reserved through it stay free in this one."""
+        other = copy(self)
+        other.places = Places()
+        return other
 
     def shared(self, make: Callable[[], T]) -> T:
         """The one thing of a kind that several inputs or outputs use together, such as their transactions."""

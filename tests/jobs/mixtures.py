@@ -56,6 +56,7 @@ _SELECTIONS = [
     {"columns": ["*", "spare=id"], "drop": "spare"},
     {"columns": ["id", "at", "price=nvl(price, 0)", "name"]},
     {"columns": ["id", "at", "price=iif(id > 3, price, price * 2)", "name=upper(name)"]},
+    {"columns": ["*", "price=iif(id > 6, price * 1.0, price * 1)"]},
     {"columns": ["*", "price=greatest(price, id)"], "where": "name not like 'c%' or id between 2 and 5"},
 ]
 

@@ -36,3 +36,9 @@ async def test_the_selection_of_a_sync_in_python_is_that_of_the_command(sqlite, 
         await sync((1, "EU"), (2, "EU"), where="r = 'US'")
     assert (await sync((3, "US"), (4, "EU"), where="r = 'US'")).flags.deleted == 1
     assert sqlite.rows() == [(1, "EU"), (2, "EU"), (3, "US")]
+
+
+async def test_a_source_with_a_selection_keeps_its_rejects(sqlite, tmp_path):
+    (path := tmp_path / "a.csv").write_text("id\n1\n2,3\n")
+    source = sm.read(path, rejects=tmp_path / "bad", max_rejects=1)
+    assert (await sm.sync(source, sqlite.table(), key="id", where="id > 0")).inputs[1].rejected == 1

@@ -2,20 +2,16 @@
 
 import asyncio
 import re
-from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
 from itertools import chain
-from math import isnan
-from numbers import Number
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streammerge.connectors.python.mixed import are_mixed
 from streammerge.connectors.python.one_shot import use_up
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import DataError, shown
@@ -27,13 +23,10 @@ from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
 from streammerge.records.schema.layout import Field, Layout
-from streammerge.records.schema.scalars import PANDAS_NULLS
 from streammerge.records.schema.types import BLANK
 from streammerge.structs import dataclass
 
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
-_LISTS, _MOMENTS = (list, tuple, set, np.ndarray), (datetime, np.datetime64)
-_KINDS = (bool, np.bool_), Number, str, bytes, _MOMENTS, date, time, timedelta, _LISTS, dict
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -140,30 +133,9 @@ def _of_no_one_type(frame: Any) -> Iterator[object]:
     if library == "polars":
         yield from (name for name, type in frame.schema.items() if type.is_object())
     if library == "pandas":
-        levels = (
-            (name, frame.index.get_level_values(at)) for at, name in enumerate(frame.index.names) if name is not None
-        )
-        columns = chain(frame.items(), levels)
-        yield from (name for name, column in columns if column.dtype == object and _are_mixed(list(column.dropna())))
-
-
-def _are_mixed(values: Sequence[Any]) -> bool:
-    """The elements of all the lists get one type too, and so does each member of the dicts."""
-    classes = set(map(type, values))
-    kinds = {next((kind for kind in _KINDS if issubclass(each, kind)), None) for each in classes}
-    if kinds == {_LISTS}:
-        return _are_mixed([item for each in values for item in each if not _is_null(item)])
-    if kinds == {_MOMENTS}:
-        return len({getattr(each, "tzinfo", None) is None for each in values}) > 1
-    members = defaultdict[object, list[Any]](list)
-    for each in values if kinds == {dict} else ():
-        for name, value in each.items():
-            members[name] += [] if _is_null(value) else [value]
-    return len(kinds) > 1 or any(map(_are_mixed, members.values()))
-
-
-def _is_null(value: object) -> bool:
-    return value is None or type(value).__name__ in PANDAS_NULLS or (isinstance(value, float) and isnan(value))
+        named = [(at, name) for at, name in enumerate(frame.index.names) if name is not None]
+        columns = chain(frame.items(), ((name, frame.index.get_level_values(at)) for at, name in named))
+        yield from (name for name, column in columns if column.dtype == object and are_mixed(list(column.dropna())))
 
 
 def _of_pandas(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from streammerge.connectors.python.objects import as_objects
+from streammerge.connectors.python.objects import Objects, as_objects
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.errors import UsageError
 from streammerge.plan.binding import BoundNode
@@ -58,8 +58,8 @@ class _Filtered(Feed, Running):
         await hear_from(context.run, [input])
         input.begin_reading()
         while taken := await _take_objects(context, input):
-            results = refuse_async([function(record) for record in taken[1]], "where")
-            await self.channel.put(taken[0].take([index for index, keep in enumerate(results) if keep]))
+            results = refuse_async([function(record) for record in taken.records], "where")
+            await self.channel.put(taken.batch.take([index for index, keep in enumerate(results) if keep]))
             await asyncio.sleep(0)
 
     def unconsumed(self) -> Iterable[Batch]:
@@ -104,8 +104,8 @@ class _Mapped(Input):
     async def _call(self, input: Feed) -> None:
         """Emits   when the input has records."""
         while taken := await _take_objects(self._context, input):
-            results = refuse_async([self._node.function(record) for record in taken[1]], "select")
-            await self.channel.put(Batch(ObjectRows(results), taken[0].origin))
+            results = refuse_async([self._node.function(record) for record in taken.records], "select")
+            await self.channel.put(Batch(ObjectRows(results), taken.batch.origin))
             await asyncio.sleep(0)
 
     async def _map(self, input: Feed) -> None:
@@ -126,7 +126,7 @@ class _Mapped(Input):
         raise _cannot_give_back()
 
 
-async def _take_objects(context: NodeContext, input: Feed) -> tuple[Batch, list[Any]] | None:
+async def _take_objects(context: NodeContext, input: Feed) -> Objects | None:
     if not (batch := await input.channel.peek()):
         return None
     return await as_objects(context.run, input, input.channel.take(min(len(batch), _AT_ONCE)), context.rejects)
@@ -149,10 +149,10 @@ class _Calls:
     async def begin_all(self, input: Feed) -> None:
         try:
             while taken := await _take_objects(self._context, input):
-                for index, record in enumerate(taken[1]):
+                for index, record in enumerate(taken.records):
                     await self.room.acquire()
                     await self._slots.acquire()
-                    self._begin(taken[0].slice(index, index + 1), record)
+                    self._begin(taken.batch.slice(index, index + 1), record)
         except Exception as error:
             self.input_error = error
         if self._running:

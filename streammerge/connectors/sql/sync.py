@@ -65,9 +65,8 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
     """The diff of an output's table and its records. Without `options`, it has those of the output."""
     settings = cast(SqlOutput, output.settings)
     zones = [leaf.spec.options.timezone for leaf in source.node.leaves() if isinstance(leaf, DeclaredInput)]
-    old, output = as_it_is(
-        output, InputOptions(timezone=next(iter(zones), "UTC"), where=options.where if options else ())
-    )
+    scope = options.where if options else ()
+    old, output = as_it_is(output, InputOptions(timezone=next(iter(zones), "UTC"), where=scope))
     if options and options.selects:
         source, options = _selected(source, options), replace(options, where=(), columns=None, drop=())
     name = SYNC.name if options else f"sync {output.name}"
@@ -85,14 +84,13 @@ def synced(source: Port, output: OutputSpec, options: SyncOptions | None = None)
 
 def _selected(source: Port, selection: Selection) -> Port:
     """A sync's selection is for its source. An input takes it as its own, so that it can still be a set of tables."""
-    node = source.node.inputs[0].node if source.node.place[:2] == ("selections", "inputs") else source.node
-    if not isinstance(node, DeclaredInput) or (
-        node is not source.node and (node.spec.options.columns or selection.columns)
-    ):
+    has_its_own = source.node.place[:2] == ("selections", "inputs")
+    node = source.node.inputs[0].node if has_its_own else source.node
+    if not isinstance(node, DeclaredInput) or (has_its_own and (node.spec.options.columns or selection.columns)):
         return selected(source, selection, ("source",))
     own = node.spec.options
     options = replace(own, where=own.where + selection.where, columns=selection.columns, drop=own.drop + selection.drop)
-    return replace(node.spec, options=options).port(type(node))
+    return Port(replace(node.spec, options=options).port(type(node)).node.copied(limits=source.node.limits))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -168,12 +166,9 @@ class FitsTable(WorkNode):
 
 def _from_its_midnight(field: Field) -> Field:
     """In a column with a zone, a date is the instant at which its day begins in its own input."""
-    type = field.type
-    return (
-        replace(field, type=type.read_as("datetime"))
-        if type and type.meant == "date" and type.spelling.mixed
-        else field
-    )
+    if (type := field.type) and type.meant == "date" and type.spelling.mixed:
+        return replace(field, type=type.read_as("datetime"))
+    return field
 
 
 def _is_text(field: Field) -> bool:
