@@ -33,7 +33,7 @@ class Branch(Stream[T]):
 
     def __init__(self, execution: Execution, output: int) -> None:
         self._reader = _BranchReader[T](execution, output, as_port, finishes=False)
-        node = BranchInput(branch=execution.feeds[output], unread=self._reader.take_back)
+        node = BranchInput(branch=execution.feeds[output], rejects=execution.rejects, unread=self._reader.take_back)
         super().__init__(Port(node), {}, is_input=True)
 
     async def __aenter__(self) -> Reader[T]:

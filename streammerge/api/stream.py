@@ -82,7 +82,7 @@ class Stream(Generic[T]):
         """The records for which an expression, or a function of the record, is true."""
         if isinstance(condition, str):
             return self._selected({"where": condition})
-        return self._through(lambda port: Port(Filter(inputs=(port,), function=condition)))
+        return Stream(Port(Filter(inputs=(self._port,), function=condition)), self._settings)
 
     @overload
     def select(self, function: Callable[[T], U], /) -> "Stream[U]": ...
@@ -104,15 +104,12 @@ class Stream(Generic[T]):
 
     @speaking(LIBRARY)
     def _selected(self, given: Mapping[str, Any], more: Mapping[str, Any] | None = None) -> "Stream[Any]":
+        """As the input of a merge, each file of a glob is still an input of its own."""
         selection = build(Selection, given)
         if more:
             selection = Selection(columns=(*(selection.columns or ()), *(build(Selection, more).columns or ())))
-        return self._through(lambda port: selected(port, selection, ()))
-
-    def _through(self, node: Callable[[Port], Port]) -> "Stream[Any]":
-        """As the input of a merge, each file of a glob is still an input of its own."""
-        stream = Stream[Any](node(self._port), self._settings)
-        stream._own = node(self._own)
+        stream = Stream[Any](selected(self._port, selection, ()), self._settings)
+        stream._own = selected(self._own, selection, ())
         return stream
 
     async def collect(self) -> list[T]:

@@ -84,4 +84,5 @@ async def _until_signalled(job: Job, progress: bool) -> Summary | int:
             raise
     if not received:
         return summary
-    return 0 if graceful and received[0] == signal.SIGTERM else 128 + received[0]
+    is_a_check = not job.is_endless and any(getattr(step.options, "exit_code", False) for step in job.steps)
+    return 0 if graceful and received[0] == signal.SIGTERM and not is_a_check else 128 + received[0]

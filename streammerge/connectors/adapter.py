@@ -143,7 +143,7 @@ class Adapter:
         return dict(sorted((misfits(batch, self._declared(format)) | self._with_new_fields(batch)).items()))
 
     def _declared(self, format: str) -> list[Field]:
-        """JSON can hold any value, so unlike a typed column it would not notice one that does not fit.
+        """JSON and a sheet can hold any value, so unlike a typed column they would not notice one that does not fit.
 
         Nor would a folder's name, or a table's column for long numbers.
         """
@@ -152,6 +152,7 @@ class Adapter:
             field
             for field in with_declared_types((*layout, *layout.beyond))
             if _is_json(format)
+            or FORMATS[format].cells
             or field.name in self._sink.untyped
             or (FORMATS[format] is ROWS and not layout.diff and field.type and field.type.is_long_number)
         ]

@@ -41,7 +41,7 @@ from streammerge.errors import ResourceError, listed
 from streammerge.jobs.job import Job
 from streammerge.jobs.store import Save
 from streammerge.options.urls import is_url
-from streammerge.runtime.counts import Summary
+from streammerge.runtime.counts import Summary, as_summary
 from streammerge.runtime.environment import Environment
 from streammerge.runtime.places import NUMBER_MARK
 from streammerge.runtime.spool import Ticket
@@ -205,7 +205,7 @@ class Keeper:
             refuse_changed(signed["job"], now["job"], str(folder))
             refuse_replaced(signed["files"], now["files"])
         if is_whole:
-            return Summary(pending["summary"])
+            return Summary(as_summary(pending["summary"]))
         if is_read:
             raise ResourceError(
                 f"a run has changed {listed(each.name for each in committed)} and ended before all its other outputs "

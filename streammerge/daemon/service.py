@@ -26,7 +26,7 @@ from streammerge.jobs.job import REJECTS, Job
 from streammerge.jobs.planning import outputs_of
 from streammerge.options.wording import Wording, speaking
 from streammerge.plan.binding import BoundPlan
-from streammerge.runtime.counts import Summary
+from streammerge.runtime.counts import Summary, as_summary
 from streammerge.runtime.disk import Disk
 from streammerge.runtime.environment import Environment, new_environment
 from streammerge.runtime.state import Scope
@@ -126,7 +126,7 @@ class Service:
             await in_thread(keeper.load)
             if keeper.last["finished"]:
                 log.warning("the job finished in an earlier run. To run it again, remove %s.", job.keeping.state)
-                return Summary(keeper.last["finished"])
+                return Summary(as_summary(keeper.last["finished"]))
         try:
             if earlier := await self._start(execution := await self._execution(DeclaredInput, surveys)):
                 return earlier

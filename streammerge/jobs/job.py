@@ -118,7 +118,7 @@ class Job:
         """Of a run that has succeeded."""
         by_name = {each.name: each for each in summary.get("steps", ())}
         return max(
-            (step.operation.exit_code(step.options, by_name.get(step.name, summary)) for step in self.steps), default=0
+            (step.operation.exit_code(step.options, by_name.get(step.title, summary)) for step in self.steps), default=0
         )
 
     def completed(self) -> "Job":

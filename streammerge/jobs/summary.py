@@ -8,7 +8,7 @@ from typing import Any, cast
 from streammerge.connectors.pump import Pump
 from streammerge.operations.building import AsOne
 from streammerge.operations.step import StepNode
-from streammerge.runtime.counts import Counts, Summary
+from streammerge.runtime.counts import Counts, Summary, as_summary
 from streammerge.runtime.nodes import Running
 from streammerge.wiring.wiring import Wiring
 
@@ -85,7 +85,7 @@ class Summarizer:
     def _steps(self) -> list[Summary]:
         nodes = self._nodes()
         earlier = (each for name, each in self._finished.items() if all(node.name != name for node in nodes))
-        return [*(_as_summary(each) for each in earlier), *map(self._of_step, nodes)]
+        return [*(as_summary(each) for each in earlier), *map(self._of_step, nodes)]
 
     def _of_step(self, node: StepNode) -> Summary:
         wiring = self._wiring
@@ -97,7 +97,7 @@ class Summarizer:
         }
         events = dict(sum((each.events for each in counts), Counter[str]()))
         tables = {name: Summary(table) for each in counts for name, table in each.tables.items()}
-        tables |= {name: _as_summary(own) for each in wiring.running(node) for name, own in each.results().items()}
+        tables |= {name: as_summary(own) for each in wiring.running(node) for name, own in each.results().items()}
         written = sum(running.written for running in self.results_of(node))
         return Summary(name=node.name, written=written, **events, **tables, **held)
 
@@ -128,9 +128,3 @@ def _added(tables: Iterable[Mapping[str, int]]) -> Summary:
     for table in tables:
         total.update(table)
     return Summary(total)
-
-
-def _as_summary(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return Summary({name: _as_summary(each) for name, each in value.items()})
-    return list(map(_as_summary, value)) if isinstance(value, list) else value

@@ -75,6 +75,13 @@ class Summary(dict[str, Any]):
             raise AttributeError(name) from None
 
 
+def as_summary(value: Any) -> Any:
+    """JSON values, with each object in them a `Summary`."""
+    if isinstance(value, Mapping):
+        return Summary({name: as_summary(each) for name, each in value.items()})
+    return list(map(as_summary, value)) if isinstance(value, list) else value
+
+
 class InputRegistry:
     """The inputs of a run, each with its counts."""
 

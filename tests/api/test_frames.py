@@ -262,6 +262,6 @@ async def test_a_frame_can_be_exploded():
     assert table.to_pydict() == {"id": [1, 1, 2], "l": [5, 6, None]}
 
 
-async def test_a_series_is_a_frame_of_one_column():
+async def test_a_series_with_a_named_index_is_a_frame_of_one_column():
     totals = pd.DataFrame({"k": ["a", "a"], "n": [1, 2]}).groupby("k").n.sum()
     assert await sm.merge_greedy(totals).collect() == [{"n": 3, "k": "a"}]

@@ -159,12 +159,25 @@ async def test_python_is_given_no_value_that_does_not_fit_its_declared_type(tmp_
     assert await use(sm.read(path, types={"n": "int"}, rejects=tmp_path / "bad")).collect() == [{"n": 1}, {"n": 3}]
 
 
-async def test_a_function_as_a_filter_leaves_each_file_an_input_with_its_name(tmp_path):
-    for name, text in (("a", "k\n1\n2\n5\n"), ("b", "k\n3\n4\n")):
+async def test_a_function_as_a_filter_keeps_a_files_name_and_a_globs_types(tmp_path):
+    for name, text in (("a", "zip\n02134\n"), ("b", "zip\n10001\n")):
         (tmp_path / f"{name}.csv").write_text(text)
-    odd = sm.read(tmp_path / "*.csv", rename={"k": "n"}).where(lambda record: record["n"] % 2)
-    merged = await sm.merge_sorted(odd, key="n", label="from").collect()
-    assert [(each["n"], each["from"][-5]) for each in merged] == [(1, "a"), (3, "b"), (5, "a")]
+    one = sm.read(tmp_path / "b.csv", name="box").where(lambda record: True)
+    assert await sm.merge_greedy(one, label="from").collect() == [{"zip": 10001, "from": "box"}]
+    both = sm.read(tmp_path / "*.csv").where(lambda record: record["zip"] == "10001")
+    assert await sm.sort(both, key="zip").collect() == [{"zip": "10001"}]
+
+
+async def test_a_branch_rejects_what_does_not_fit_as_its_split_would(tmp_path):
+    (path := tmp_path / "a.csv").write_text("n\n1\nx\n3\n")
+    async with sm.split_round_robin(sm.read(path, types={"n": "int"}, rejects=tmp_path / "bad"), 2) as branches:
+        assert await asyncio.gather(*(each.collect() for each in branches)) == [[{"n": 1}, {"n": 3}], []]
+    assert '"line":3' in (tmp_path / "bad").read_text()
+
+
+async def test_a_generator_may_bring_a_field_to_drop_at_any_time():
+    records = ({"n": n, "secret": 1} if n == 1500 else {"n": n} for n in range(2000))
+    assert await sm.merge_greedy(records).drop("secret").collect() == [{"n": n} for n in range(2000)]
 
 
 async def test_a_field_to_drop_must_be_in_some_dict():

@@ -288,3 +288,9 @@ def test_a_bad_record_that_was_held_through_a_restart_is_rejected(tmp_path):
         daemon.start()
         eventually(lambda: len(records_of(tmp_path / "o.jsonl")) == 2)
     assert [each["line"] for each in records_of(tmp_path / "r.jsonl")] == [3]
+
+
+def test_no_periods_keep_the_type_of_their_time(quick_cli, tmp_path):
+    pq.write_table(pa.table({"d": pa.array([], pa.date32())}), tmp_path / "a.parquet")
+    assert quick_cli("group", "a.parquet", "--time", "d", "--every", "1d", "-o", "o.parquet").code == 0
+    assert pq.read_schema(tmp_path / "o.parquet").field("d").type == pa.date32()

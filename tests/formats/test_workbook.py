@@ -264,3 +264,10 @@ def test_a_sheet_with_one_table_below_another_needs_a_name(quick_cli, tmp_path):
     quick_cli("merge", "a.xlsx").assert_error(2, "several tables: Opex")
     assert quick_cli("merge", "a.xlsx#Capex").stdout.splitlines() == ["Column1", "2"]
     assert quick_cli("merge", "a.xlsx", "--skip-rows", "3").stdout == "Column1\n2\n"
+    quick_cli("merge", "a.xlsx", "--skip-rows", "1").assert_error(2, "several tables")
+
+
+def test_a_sheet_takes_no_value_that_does_not_fit_its_declared_type(quick_cli, files):
+    files(a_csv="day\n7/1/24\n")
+    result = quick_cli("merge", "a.csv", "--type", "day=date(%m/%d/%Y)", "-o", "a.xlsx")
+    result.assert_error(3, "day=date(%m/%d/%y)")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import streammerge as sm
 from tests.clock import run_virtually
-from tests.daemon.job_rig import records_of, toml
+from tests.daemon.job_rig import Daemon, eventually, records_of, toml
 from tests.inputs import tiny_blocks
 from tests.jobs.graphs import graphs
 
@@ -180,5 +180,40 @@ def test_a_step_may_have_the_name_of_one_that_is_implied(quick_cli, tmp_path):
 def test_a_job_has_the_exit_code_that_a_step_asks_for(quick_cli, files, after, new, code):
     steps = [{"operation": "diff", "key": "id", "exit_code": True}, *after]
     job = {"inputs": [{"path": "a.csv"}, {"path": "b.csv"}], "steps": steps, "outputs": [{"path": "o.csv"}]}
-    files(a_csv="id\n1\n", b_csv=f"id\n{new}\n", job_toml=toml(job))
-    assert quick_cli("run", "job.toml").code == code
+    files(a_csv="id\n1\n", b_csv=f"id\n{new}\n", job_toml=toml({"state": "s"} | job))
+    assert [quick_cli("run", "job.toml").code for _ in range(2)] == [code, code]
+
+
+def test_a_check_that_is_stopped_does_not_say_that_all_is_well(files, tmp_path):
+    files(a_csv="id\n" + "".join(f"{n}\n" for n in range(200_000)), b_csv="id\n1\n")
+    job = {"diff": {"key": "id", "exit_code": True}, "inputs": [{"path": "a.csv"}, {"path": "b.csv"}]}
+    with Daemon(tmp_path, job | {"state": "s", "outputs": [{"path": "o.csv"}]}) as daemon:
+        daemon.start()
+        eventually(lambda: "is running" in daemon.log)
+        daemon.process.terminate()
+        assert daemon.wait() != 0
+
+
+@pytest.mark.parametrize("after", [{"operation": "group", "key": "n,ok"}, {"operation": "dedupe", "key": "n,ok"}])
+def test_a_declared_type_outlasts_a_merge_with_a_stored_one(quick_cli, files, tmp_path, after):
+    inputs = [{"path": "a.csv", "types": {"n": "int", "ok": "bool"}}, {"path": "b.parquet"}]
+    job = {"inputs": inputs, "steps": [{"operation": "merge"}, after], "outputs": [{"path": "o.jsonl"}]}
+    files(a_csv="n,ok\n007,1\n", b_csv="n,ok\n7,true\n", job_toml=toml(job))
+    quick_cli("merge", "b.csv", "-o", "b.parquet")
+    assert quick_cli("run", "job.toml").code == 0
+    (record,) = map(json.loads, (tmp_path / "o.jsonl").read_text().splitlines())
+    assert (record["n"], record["ok"]) == (7, True)
+
+
+def test_a_declared_int_meets_a_stored_decimal_as_a_number(quick_cli, files):
+    files(a_csv="k\n1\n", b_csv="k\n1.00\n1.50\n")
+    quick_cli("merge", "b.csv", "-o", "b.parquet")
+    assert quick_cli("join", "a.csv", "b.parquet", "-k", "k", "--for", "a.csv", "--type", "k=int").stdout == "k\n1\n"
+
+
+def test_the_differences_of_a_match_are_compared_by_value(quick_cli, files, tmp_path):
+    steps = [{"operation": "match", "key": "k", "amount": "v"}, {"operation": "group", "key": "difference"}]
+    job = {"inputs": [{"path": "a.csv"}, {"path": "b.csv"}], "steps": steps, "outputs": [{"path": "o.csv"}]}
+    files(a_csv="k,v\na,-1.50\n", b_csv="k,v\nb,1.5\n", job_toml=toml(job))
+    assert quick_cli("run", "job.toml").code == 0
+    assert (tmp_path / "o.csv").read_text() == "difference,count\n-1.50,2\n"

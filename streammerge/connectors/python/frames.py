@@ -96,7 +96,9 @@ class _FrameSource(Input):
         frame, parts, done, options = self._frame, None, 0, self._options
         if hasattr(type(frame), "collect_batches"):
             frame, parts = frame.limit(0).collect(), frame.collect_batches()
-        if _library(frame) == "pandas" and hasattr(type(frame), "to_frame"):
+        if (
+            _library(frame) == "pandas" and hasattr(type(frame), "to_frame") and any(frame.index.names)
+        ):  # as groupby gives it
             frame = frame.to_frame()
         tidy = _of_pandas if _library(frame) == "pandas" else lambda batch: batch
         with self._reader(frame) as reader:

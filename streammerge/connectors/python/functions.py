@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streammerge.connectors.python.objects import Objects, as_objects
@@ -17,7 +18,7 @@ from streammerge.records.batch import Batch
 from streammerge.records.origin import InputId
 from streammerge.records.results import refuse_async
 from streammerge.records.rows.object_rows import ObjectRows
-from streammerge.runtime.feed import Feed, hear_from
+from streammerge.runtime.feed import Feed
 from streammerge.runtime.nodes import NodeContext, Running, WorkNode
 from streammerge.structs import dataclass
 
@@ -30,33 +31,31 @@ _AS_OBJECTS = Uses(every_type=True)  # a function tells numbers from text
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Filter(WorkNode):
-    """Keeps the records for which a function is true. Each member goes through it by itself."""
+    """Keeps the records for which a function is true. Its input has one member, so a glob's files share their types."""
 
-    repeatable, per_member = False, True
+    repeatable = False
 
     function: Callable[[Any], Any]
 
     def bind(self, inputs: Sequence[Schema]) -> Bound:
-        return Bound(inputs)
+        (input,) = inputs
+        return Bound([replace(input, name=_name_after(input.sources, input.name))])
 
     def uses(self, index: int, inputs: Sequence[Schema], wanted: Uses) -> Uses:
         return wanted | _AS_OBJECTS
 
     def start(self, context: NodeContext, node: BoundNode, feeds: Sequence[Feed]) -> Running:
-        return _Filtered(context, feeds[0], self.function)
+        return _Filtered(context, node.outputs[0], feeds[0], self.function)
 
 
 class _Filtered(Feed, Running):
-    def __init__(self, context: NodeContext, input: Feed, function: Callable[[Any], Any]) -> None:
+    def __init__(self, context: NodeContext, schema: Schema, input: Feed, function: Callable[[Any], Any]) -> None:
         run = context.run
-        super().__init__(input.schema, run.channel(input.name, input.channel.buffer, live=input.channel.live), [input])
+        super().__init__(schema, run.channel(input.name, input.channel.buffer, live=input.channel.live), [input])
         self.outputs = [self]
-        run.starvation.inputs.add(input.channel)
         run.spawn(self._filter(context, input, function), self.channel)
 
     async def _filter(self, context: NodeContext, input: Feed, function: Callable[[Any], Any]) -> None:
-        await hear_from(context.run, [input])
-        input.begin_reading()
         while taken := await _take_objects(context, input):
             results = refuse_async([function(record) for record in taken.records], "where")
             await self.channel.put(taken.batch.take([index for index, keep in enumerate(results) if keep]))
@@ -64,9 +63,6 @@ class _Filtered(Feed, Running):
 
     def unconsumed(self) -> Iterable[Batch]:
         raise _cannot_give_back()
-
-    def retire(self) -> None:
-        self.inputs[0].retire()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,7 +86,7 @@ class _Mapped(Input):
     def __init__(self, context: ReadContext, node: Map) -> None:
         behind = context.behind
         pace = max([Pace.PIPED, *(each.pace for each in behind)])
-        name = behind[0].id.name if len(behind) == 1 else "merge"
+        name = _name_after(behind, "merge")
         id = InputId(-1, name, "record", any(each.id.sender for each in behind), context.place)
         live = bool(node.concurrency) or any(each.pace > Pace.STORED for each in behind)
         super().__init__(
@@ -130,6 +126,11 @@ async def _take_objects(context: NodeContext, input: Feed) -> Objects | None:
     if not (batch := await input.channel.peek()):
         return None
     return await as_objects(context.run, input, input.channel.take(min(len(batch), _AT_ONCE)), context.rejects)
+
+
+def _name_after(inputs: Sequence[Description], of_several: str) -> str:
+    """What a label calls the records that have been through a function."""
+    return inputs[0].id.name if len(inputs) == 1 else of_several
 
 
 def _cannot_give_back() -> UsageError:

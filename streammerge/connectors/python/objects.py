@@ -19,15 +19,20 @@ class Objects(NamedTuple):
 
 
 async def as_objects(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> Objects:
+    if isinstance(batch.rows, ObjectRows):
+        return Objects(batch, batch.rows.objects(), len(batch))
+    good = await without_misfits(run, feed, batch, rejects)
+    records = await run.compute(partial(objects_of, good.rows, feed.schema.layout), good.nbytes) if good else []
+    return Objects(good, records, len(batch))
+
+
+async def without_misfits(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> Batch:
     """A record whose value does not fit its declared type is rejected."""
-    layout, shaped, taken = feed.schema.layout, feed.in_layout(batch), len(batch)
-    if isinstance(shaped.rows, ObjectRows):
-        return Objects(batch, shaped.rows.objects(), taken)
+    layout = feed.schema.layout
     declared = with_declared_types((*layout, *layout.beyond) if layout else ())
-    if declared and (bad := await run.compute(partial(misfits, shaped, declared), batch.nbytes)):
+    if declared and (bad := await run.compute(partial(misfits, batch, declared), batch.nbytes)):
         if error := rejects.add([bad[index] for index in sorted(bad)])[1]:
             raise error
-        batch, shaped = batch.without(sorted(bad)), shaped.without(sorted(bad))
+        batch = batch.without(sorted(bad))
         await rejects.flush()
-    records = await run.compute(partial(objects_of, shaped.rows, layout), batch.nbytes) if batch else []
-    return Objects(batch, records, taken)
+    return batch

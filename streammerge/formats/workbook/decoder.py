@@ -33,8 +33,8 @@ class WorkbookDecoder(FileDecoder):
     def parsed(self, input: InputId, format: str) -> Iterator[Parsed]:
         if not self.file.peek(1):  # type: ignore[attr-defined]
             return
-        wanted = "some" if self.options.skip_rows or self.options.skip_footer else "rows"
-        with closing(_loaded(self.file, input.name, wanted, *filter(None, [self.part]))) as loaded:  # type: ignore[type-var]
+        arguments = "rows", str(self.options.skip_rows), *filter(None, [self.part])
+        with closing(_loaded(self.file, input.name, *arguments)) as loaded:  # type: ignore[type-var]
             rows = self._filled(islice(enumerate(loaded, 1), self.options.skip_rows, None))
             rows = self._filled(map(_without_totals, _but_last(rows, self.options.skip_footer)))
             if not (first := list(islice(rows, _LOOKED_AT))):

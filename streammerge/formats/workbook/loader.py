@@ -1,10 +1,10 @@
-"""The process that loads one sheet: python -m streammerge.formats.workbook.loader rows [PART] < BOOK.
+"""The process that loads one sheet: python -m streammerge.formats.workbook.loader rows SKIPPED [PART] < BOOK.
 
 A sheet is loaded whole, with room for every cell up to its last. So a tiny file can ask for any amount of memory, and
 the library ends its process if it gets none. Here that has a limit, and harms nothing else.
 
 It writes pickles: lists of rows, from the sheet's first row on, or in their place a problem and a remedy.
-With `some` for `rows`, its reader will skip some.
+SKIPPED is how many of those its reader will pass over.
 With `sheets` for `rows`, there is a row for each sheet that has data: its name, and whether it is visible.
 """
 
@@ -135,7 +135,7 @@ def _sheets(file: io.BytesIO) -> Iterator[list[Any]]:
         yield [each.name, each.visible == SheetVisibleEnum.Visible]
 
 
-def _rows(file: io.BytesIO, name: str | None = None, *, is_whole: bool) -> Iterator[list[Any]]:
+def _rows(file: io.BytesIO, skipped: str, name: str | None = None) -> Iterator[list[Any]]:
     book, tables = _opened(file), tables_in(file)
     sheet, area = _part(book, name, tables)
     if not (sheet and sheet.start):
@@ -146,8 +146,8 @@ def _rows(file: io.BytesIO, name: str | None = None, *, is_whole: bool) -> Itera
             "Open the workbook in Excel or LibreOffice, and save it.",
         )
     own = [table for table in tables if table.sheet == sheet.name]
-    if is_whole and area == Area():
-        _refuse_stacked(own)
+    if area == Area():
+        _refuse_stacked([table for table in own if table.area.bottom > int(skipped)])
     kinds = defaultdict[int, set[type]](set)  # by column, those of its dates and times
     for cells in _within(sheet, area, own):
         if not _MOMENTS.isdisjoint(types := list(map(type, cells))):
@@ -204,12 +204,12 @@ def _refuse_early_dates(
                 )
 
 
-def main(wanted: str, *part: str) -> None:
+def main(wanted: str, *arguments: str) -> None:
     with suppress(ValueError, OSError):  # the limit is lower already, or the system has none
         resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     out, file = sys.stdout.buffer, io.BytesIO(sys.stdin.buffer.read())
-    rows = _sheets(file) if wanted == "sheets" else _rows(file, *part, is_whole=wanted == "rows")
+    rows = _sheets(file) if wanted == "sheets" else _rows(file, *arguments)
     try:
         for first in rows:
             pickle.dump([first, *islice(rows, max(_CELLS_AT_ONCE // len(first), 100))], out)

@@ -16,6 +16,7 @@ from streammerge.operations.columns.dropping import Dropping, bind_drop
 from streammerge.operations.columns.specs import Function, specs_of
 from streammerge.options.selection import Selection
 from streammerge.plan.binding import BoundNode
+from streammerge.plan.description import Pace
 from streammerge.plan.names import unseen_names
 from streammerge.plan.nodes import Bound
 from streammerge.plan.schema import Schema
@@ -49,7 +50,10 @@ def bind_selection(selection: Selection, input: Schema) -> BoundSelection:
     assembler = assembler_of(parts, {"a": input}, selection.where, sources)
     dropping = None
     if selection.drop and layout:
-        layout, dropping = bind_drop(selection.drop, layout, may_bring_any_field=input.may_bring_any_field)
+        is_generated = input.objects and input.pace > Pace.STORED
+        layout, dropping = bind_drop(
+            selection.drop, layout, may_bring_any_field=input.may_bring_any_field or is_generated
+        )
     output = replace(input, layout=layout, shape=None)
     if specs is not None:
         output = replace(output, objects=False)

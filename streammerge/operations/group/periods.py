@@ -57,7 +57,7 @@ class Periods:
     @property
     def type(self) -> Type | None:
         """Of their starts, which are in the plain notation."""
-        if not self.times or self.times.basis == "blank":
+        if not self.times or (self.times.basis == "blank" and not (self.times.is_stored and self._family)):
             return None
         scale = max(-int((Decimal(self.length) / SECOND).normalize().as_tuple().exponent), 0)
         if self._family == "number":

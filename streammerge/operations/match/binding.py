@@ -150,7 +150,7 @@ def _type_of_difference(amounts: BoundKey) -> Type:
     scales = [MOST_DIGITS if each.meant == "float" else each.measures.scale for each in types]
     if all(each.meant == "int" for each in types):
         return Type("int")
-    return Type("decimal", measures=Measures(MOST_DIGITS + 2, min(max(scales), MOST_DIGITS)))
+    return Type("decimal", by_value=True, measures=Measures(MOST_DIGITS + 2, min(max(scales), MOST_DIGITS)))
 
 
 def uses_of_match(options: MatchOptions, index: int, wanted: Uses) -> Uses:

@@ -116,14 +116,16 @@ class SequencerPer:
         await self._counts.make_ready(each_value, self._waiting)
         channel.drop(count)
         unseen = set(each_value if self._firsts else ()).difference(self._counts.next).difference(self._waiting)
-        due, stored, stale, far = self._count(batch, each_value)
+        due, behind, stored, stale, far = self._count(batch, each_value)
         if self._firsts and unseen:
-            firsts = {each_value[index]: index for index in sorted(due + stored)[::-1] if each_value[index] in unseen}
+            firsts = {
+                each_value[index]: index for index in sorted(due + behind + stored)[::-1] if each_value[index] in unseen
+            }
             self._firsts.add(channel, batch.take(sorted(firsts.values())))
         late, refused = self._judged(batch, stale, far)
-        if stored:
-            self._store.add(batch.take(stored).compact())
-        self._written += len(due) + len(late)
+        for some in filter(None, (stored, behind)):  # apart, so that one that waits does not keep the others stored
+            self._store.add(batch.take(some).compact())
+        self._written += len(due) + len(behind) + len(late)
         await self._context.rejects.emit(self._output, [batch.take(sorted(due + late) if late else due)], bad + refused)
         if self._held * _FOR_A_WAITING_RECORD > max(self._run.budget.memory, 64 << 20):
             raise ResourceError(
@@ -132,8 +134,8 @@ class SequencerPer:
             )
         await self._put_out()
 
-    def _count(self, batch: Batch, values: list[Any]) -> tuple[list[int], list[int], list[int], list[int]]:
-        """The records that can go out at once, those to store, those whose number has been had, and absurd ones.
+    def _count(self, batch: Batch, values: list[Any]) -> tuple[list[int], ...]:
+        """The records that go out at once, those behind others, those that wait, repeats or late ones, and absurd ones.
 
         What a record lets out is `pending`. So are all later ones, so that the order does not depend on the batches.
         """
@@ -148,15 +150,15 @@ class SequencerPer:
         stored: list[int] = []
         stale: list[int] = []
         far: list[int] = []
+        behind: list[int] = []
         deadline = asyncio.get_running_loop().time() + (timeout or 0)
         for index, (value, number) in enumerate(zip(values, numbers, strict=True)):
             expected = counts.get(value, start)
             if number == expected and value not in waiting:
                 counts[value] = number + 1
                 if self._pending:
-                    self._pending.append(self._store.end + len(stored))
-                    self._written += 1
-                (stored if self._pending else due).append(index)
+                    self._pending.append(~len(behind))
+                (behind if self._pending else due).append(index)
             elif number < expected or number in waiting.get(value, ()):
                 stale.append(index)
             elif number > expected + self._max_jump and batch.place(index).input.sender:
@@ -172,7 +174,9 @@ class SequencerPer:
                 elif timeout:
                     self._deadlines.append((deadline, value, number))
         self._counts.note(values)
-        return due, stored, stale, far
+        first = self._store.end + len(stored)
+        self._pending = [serial if serial >= 0 else first + ~serial for serial in self._pending]
+        return due, behind, stored, stale, far
 
     def _let_out(self, value: Any, number: int) -> None:
         waiting, first = self._waiting[value], number

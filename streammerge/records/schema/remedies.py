@@ -50,8 +50,11 @@ def _has_marks_of(value: str, format: str) -> bool:
 
 def type_that_reads(value: str, wanted: Type) -> Type | None:
     """A type that would read a value which the wanted one does not: the same kind in another notation, or a wider."""
-    family = wanted.family
-    return next(_that_read(value, [*_PLAIN.get(family, []), *_NOTATIONS[family]]), None) if family else None
+    if not (family := wanted.family):
+        return None
+    start = (wanted.spelling.format or "")[:2]  # so that the month stays first if the user has said so
+    others = sorted(_NOTATIONS[family], key=lambda each: not (each.spelling.format or "").startswith(start))
+    return next(_that_read(value, [*_PLAIN.get(family, []), *others]), None)
 
 
 def notations_of(value: str, family: Family) -> list[Type]:

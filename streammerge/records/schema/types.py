@@ -284,7 +284,7 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
     return Type(
         kind,
         spelling,
-        basis=a.basis if a.basis == b.basis else "detected",
+        basis=_basis_of_both(a, b),
         reads=a.reads if alike else None,
         by_value=a.by_value or b.by_value or are_values,
         measures=measures,
@@ -292,6 +292,13 @@ def widen(a: Type | None, b: Type | None) -> Type | None:
         encoding=a.encoding if a.encoding == b.encoding else None,
         nested=_nested_in_both(a, b),
     )
+
+
+def _basis_of_both(a: Type, b: Type) -> Any:
+    """Every stored integer or boolean fits the declared type, which alone reads the other input's 007 or t."""
+    if {a.basis, b.basis} == {"declared", "stored"} and a.kind == b.kind in ("int", "bool"):
+        return "declared"
+    return a.basis if a.basis == b.basis else "detected"
 
 
 def _stored_in_both(a: Type, b: Type) -> Any:
