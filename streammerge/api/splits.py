@@ -33,7 +33,7 @@ class Branch(Stream[T]):
 
     def __init__(self, execution: Execution, output: int) -> None:
         self._reader = _BranchReader[T](execution, output, as_port, finishes=False)
-        node = BranchInput(branch=execution.feeds[output], rejects=execution.rejects, unread=self._reader.take_back)
+        node = BranchInput(branch=execution.feeds[output], unread=self._reader.take_back)
         super().__init__(Port(node), {}, is_input=True)
 
     async def __aenter__(self) -> Reader[T]:
@@ -41,6 +41,10 @@ class Branch(Stream[T]):
 
     async def __aexit__(self, *exception: object) -> None:
         """The split's own block closes its branches."""
+
+    async def collect(self) -> list[T]:
+        """Within the split's own run, which has the rejects files."""
+        return [record async for batch in self._reader.batches() for record in batch]
 
     def __aiter__(self) -> Reader[T]:  # type: ignore[override]
         return self._reader

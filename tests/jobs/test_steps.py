@@ -205,12 +205,6 @@ def test_a_declared_type_outlasts_a_merge_with_a_stored_one(quick_cli, files, tm
     assert (record["n"], record["ok"]) == (7, True)
 
 
-def test_a_declared_int_meets_a_stored_decimal_as_a_number(quick_cli, files):
-    files(a_csv="k\n1\n", b_csv="k\n1.00\n1.50\n")
-    quick_cli("merge", "b.csv", "-o", "b.parquet")
-    assert quick_cli("join", "a.csv", "b.parquet", "-k", "k", "--for", "a.csv", "--type", "k=int").stdout == "k\n1\n"
-
-
 def test_the_differences_of_a_match_are_compared_by_value(quick_cli, files, tmp_path):
     steps = [{"operation": "match", "key": "k", "amount": "v"}, {"operation": "group", "key": "difference"}]
     job = {"inputs": [{"path": "a.csv"}, {"path": "b.csv"}], "steps": steps, "outputs": [{"path": "o.csv"}]}

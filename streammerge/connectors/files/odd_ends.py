@@ -15,7 +15,7 @@ from streammerge.records.schema.notations import ALWAYS_NULL, FORMS, form_of, is
 log = logging.getLogger("streammerge")
 
 _LOOKED_AT = 10  # records at each end
-_OF_ALL = r"due|ttc|ht|g[eé]n[eé]rale?|geral|net|gross|amount|[a-z]+s|(?:for|of|all) .*|(?-i:[A-Z]{3})|[(0-9].*"
+_OF_ALL = r"due|ttc|ht|g[eé]n[eé]rale?|geral|net|gross|amount|[a-z]+[^s]s|(?:for|of|all) .*|(?-i:[A-Z]{3})|[(0-9].*"
 _WHOSE = "grand |report |account |fund |sub-?|sous-"
 _TOTAL = re.compile(rf"(?i)(?:(?:{_WHOSE})?tota(?:l[es]?|ux)(?: (?:{_OF_ALL}))?|sum|summe|gesamt(?:summe)?) ?:?")
 

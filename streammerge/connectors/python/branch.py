@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-from streammerge.connectors.python.objects import without_misfits
 from streammerge.connectors.python.one_shot import claim
 from streammerge.describing.input import Input, InputNode, ReadContext
 from streammerge.plan.description import Description, Pace
 from streammerge.records.batch import Batch
 from streammerge.records.origin import Span
 from streammerge.runtime.feed import Feed
-from streammerge.runtime.rejects import Rejects
 from streammerge.structs import dataclass
 
 
@@ -18,7 +16,6 @@ class BranchInput(InputNode):
     repeatable = False
 
     branch: Feed
-    rejects: Rejects  # of the split
     unread: Callable[[], Batch | None]  # takes back what the branch's own reader has not given out
 
     async def open(self, context: ReadContext) -> list[Input]:
@@ -30,7 +27,7 @@ class _Forwarded(Input):
     has_writer = True  # branches have one, so a merge of them must spill one while it waits for another
 
     def __init__(self, context: ReadContext, node: BranchInput) -> None:
-        self._run, self._node, schema = context.run, node, node.branch.schema
+        self._node, schema = node, node.branch.schema
         self._counts = context.env.inputs.add(schema.name, "record", context.options)
         format = next(filter(None, (source.format for source in schema.sources)), None)
         declared = Description(self._counts.id, max(schema.pace, Pace.PIPED), format=format, objects=schema.objects)
@@ -49,8 +46,6 @@ class _Forwarded(Input):
                 self.declare(branch.schema.layout)
             if not batch:
                 return
-            if self._node.rejects.files.files and not branch.schema.objects:  # only the split's run has those files
-                batch = await without_misfits(self._run, branch, batch, self._node.rejects)
             numbers = range(counts.read + 1, counts.read + 1 + len(batch))
             counts.add(len(batch))
             await self.channel.put(Batch(batch.rows, Span(counts.id, numbers)))

@@ -21,12 +21,12 @@ class Objects(NamedTuple):
 async def as_objects(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> Objects:
     if isinstance(batch.rows, ObjectRows):
         return Objects(batch, batch.rows.objects(), len(batch))
-    good = await without_misfits(run, feed, batch, rejects)
+    good = await _without_misfits(run, feed, batch, rejects)
     records = await run.compute(partial(objects_of, good.rows, feed.schema.layout), good.nbytes) if good else []
     return Objects(good, records, len(batch))
 
 
-async def without_misfits(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> Batch:
+async def _without_misfits(run: Run, feed: Feed, batch: Batch, rejects: Rejects) -> Batch:
     """A record whose value does not fit its declared type is rejected."""
     layout = feed.schema.layout
     declared = with_declared_types((*layout, *layout.beyond) if layout else ())

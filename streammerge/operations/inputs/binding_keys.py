@@ -159,8 +159,6 @@ def _decided(purpose: Purpose, sides: Sequence[tuple[Schema, BoundPart]]) -> Com
     if declared := [type for type in owns if type.basis == "declared"]:
         _refuse_ambiguous(sides)
         kind = reduce(lambda a, b: widen(a, b) or a, declared).kind
-        if kind == "int" and not sides[0][1].part.type and any(t.certain and t.kind in NUMBERS[1:] for t in owns):
-            kind = "decimal"  # for the input that stores fractions, and declares nothing
         has_times = kind == "date" and any(type.meant == "datetime" for type in owns)  # in an input that declares none
         return Comparison(Type("datetime" if has_times else kind, basis="declared"))
     if purpose in ("match", "tell apart"):
