@@ -11,7 +11,7 @@ _ONLY_FLAGS = (FOR, "--output", "--quiet", "--schema")
 _HEAD = """# Options
 
 This page is made from the program's own declarations. A flag is for the command line. Its key is for a job file, and is
-also the library's keyword. The other pages of the reference have the rules behind them."""
+also the library's keyword, except for `exit_code`. The other pages of the reference have the rules behind them."""
 
 
 def _cell(text: str) -> str:
