@@ -53,9 +53,8 @@ def run_in_foreground(job: Job, *, progress: bool) -> Summary | int:
 
 
 def _print_closing_lines(job: Job, summary: Summary) -> None:
-    of_steps = {step.name: step for step in summary.get("steps", ())}
-    for step in job.steps:
-        if lines := step.operation.closing(of_steps.get(step.title, summary)):
+    for step, own in job.by_step(summary):
+        if lines := step.operation.closing(own):
             print(lines, file=sys.stderr)
 
 

@@ -114,12 +114,14 @@ class Job:
     def is_daemon(self) -> bool:
         return bool(self.keeping.state or self.server)
 
+    def by_step(self, summary: Summary) -> list[tuple[StepSpec, Summary]]:
+        """Each step with its counts. Those of a job's only step may be the whole summary."""
+        by_name = {each.name: each for each in summary.get("steps", ())}
+        return [(step, by_name.get(step.title, summary)) for step in self.steps]
+
     def exit_code(self, summary: Summary) -> int:
         """Of a run that has succeeded."""
-        by_name = {each.name: each for each in summary.get("steps", ())}
-        return max(
-            (step.operation.exit_code(step.options, by_name.get(step.title, summary)) for step in self.steps), default=0
-        )
+        return max((step.operation.exit_code(step.options, own) for step, own in self.by_step(summary)), default=0)
 
     def completed(self) -> "Job":
         """With what its options imply filled in. Refuses a job that could not keep its promises."""

@@ -96,11 +96,10 @@ class _FrameSource(Input):
         frame, parts, done, options = self._frame, None, 0, self._options
         if hasattr(type(frame), "collect_batches"):
             frame, parts = frame.limit(0).collect(), frame.collect_batches()
-        if (
-            _library(frame) == "pandas" and hasattr(type(frame), "to_frame") and any(frame.index.names)
-        ):  # as groupby gives it
+        is_of_pandas = _library(frame) == "pandas"
+        if is_of_pandas and hasattr(type(frame), "to_frame") and any(frame.index.names):  # a series from groupby
             frame = frame.to_frame()
-        tidy = _of_pandas if _library(frame) == "pandas" else lambda batch: batch
+        tidy = _of_pandas if is_of_pandas else lambda batch: batch
         with self._reader(frame) as reader:
             schema = tidy(pa.record_batch([pa.nulls(0, each) for each in reader.schema.types], reader.schema)).schema
             layout = layout_of(schema, self.id)

@@ -53,8 +53,10 @@ class Argument:
     def identities(self, column: Column) -> ArrayKeys:
         """Equal for the values that would be one key."""
         by_identity = Comparison(None, untyped=True, by_text=True)
-        part = BoundPart(_PART, "", (), by_identity, self.field.type or BLANK, holds_values=self.field.holds_values)
-        encoded = replace(part, nests=True).encode(TableRows({"": column}, len(column)))
+        part = BoundPart(
+            _PART, "", (), by_identity, self.field.type or BLANK, holds_values=self.field.holds_values, nests=True
+        )
+        encoded = part.encode(TableRows({"": column}, len(column)))
         return ArrayKeys(encoded.as_bytes(_PART) if (integers := encoded.as_ints()) is None else integers)
 
     def check_order(self, frame: Frame, column: Column) -> None:

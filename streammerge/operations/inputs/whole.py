@@ -94,8 +94,10 @@ class WholeKeys:
         }
 
     def _of(self, rows: Rows, name: str, parts: Parts) -> Texts:
-        late = BoundPart(KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY, holds_values=True, nests=True)
-        return parts.get(name, late).identities(rows)
+        part = parts.get(name) or BoundPart(
+            KeyPart(name, folding=self._folding), name, (), _BY_IDENTITY, holds_values=True, nests=True
+        )
+        return part.identities(rows)
 
     def of_objects(self, items: Sequence[Any]) -> ListKeys:
         return ListKeys([self._plain(item, self._counts) for item in items])

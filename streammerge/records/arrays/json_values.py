@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from datetime import date
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import orjson
@@ -17,6 +17,7 @@ from streammerge.errors import DataError
 from streammerge.records.schema.scalars import PANDAS_NULLS, moment_identity, number_text
 
 _ANY_SIZE = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _exact(text: str) -> Decimal | str:
@@ -78,17 +79,17 @@ def same_value(a: str, b: str) -> bool:
 def canonical(text: str, fold: Callable[[str], str]) -> str:
     """One text for all that have the `same_value` once their strings are folded. Text that is no JSON is one string."""
 
-    quoted = partial(json.dumps, ensure_ascii=False)
-
     def spelt(value: Any) -> str:
         if isinstance(value, dict):
-            members = (f"{quoted(name)}:{spelt(value[name])}" for name in sorted(value) if value[name] is not None)
+            members = (f"{_as_json(name)}:{spelt(value[name])}" for name in sorted(value) if value[name] is not None)
             return f"{{{','.join(members)}}}"
         if isinstance(value, str):
-            return quoted(fold(moment_identity(value)))
+            return _as_json(fold(moment_identity(value)))
         if isinstance(value, list):
             return f"[{','.join(map(spelt, value))}]"
-        return number_text(_ANY_SIZE.normalize(value) or Decimal(0)) if type(value) in (int, Decimal) else quoted(value)
+        return (
+            number_text(_ANY_SIZE.normalize(value) or Decimal(0)) if type(value) in (int, Decimal) else _as_json(value)
+        )
 
     try:
         return spelt(loads(text, _exact))
